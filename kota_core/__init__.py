@@ -1,0 +1,1 @@
+"""The public API of KOTA. Every other module of this package is private."""
