@@ -1,0 +1,88 @@
+"""`kota bundles` and `kota context`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from kota_core._commands import Command, print_json, print_table
+from kota_core._gateway import Gateway
+from kota_core._json import JSON
+
+
+def _configure_bundles(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("list", help="show every installed bundle (the default)")
+    actions.add_parser("enable", help="switch a bundle on").add_argument("key", metavar="KEY")
+    actions.add_parser("disable", help="switch a bundle off").add_argument("key", metavar="KEY")
+
+
+async def _bundles(gateway: Gateway, arguments: Namespace) -> None:
+    if arguments.action == "enable":
+        _show(await gateway.bundles.enable(arguments.key), arguments)
+    elif arguments.action == "disable":
+        _show(await gateway.bundles.disable(arguments.key), arguments)
+    elif arguments.json:
+        print_json(gateway.bundles.describe())
+    else:
+        rows = [(each["key"], *_state(each)) for each in gateway.bundles.describe()["bundles"]]
+        print_table(["BUNDLE", "STATE", "DESCRIPTION"], rows)
+
+
+def _state(bundle: JSON) -> tuple[str, str]:
+    if "error" in bundle:
+        return "failed", bundle["error"]
+    if "unavailable" in bundle:
+        return "not set up", bundle["unavailable"]
+    if bundle["autoEnabled"] and "needsDisabled" in bundle:
+        return "off", f"Needs {' and '.join(bundle['needsDisabled'])}, which is disabled."
+    return "locked" if "locked" in bundle else "enabled" if bundle["enabled"] else "disabled", bundle["description"]
+
+
+def _configure_context(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("get", aliases=["show"], help="show the context (the default)")
+    setter = actions.add_parser("set", help="replace the active contexts, the disabled bundles, or both")
+    setter.add_argument("--active", nargs="*", metavar="NAME", help="the active contexts; none clears them")
+    setter.add_argument("--disabled", nargs="*", metavar="KEY", help="the disabled bundles; none clears them")
+    setter.set_defaults(refuse=setter.error)
+    actions.add_parser("save", help="store the context as a preset").add_argument("name", metavar="NAME")
+    actions.add_parser("use", help="switch to a preset").add_argument("name", metavar="NAME")
+
+
+async def _context(gateway: Gateway, arguments: Namespace) -> int:
+    if arguments.action == "set":
+        if arguments.active is None and arguments.disabled is None:
+            arguments.refuse("give --active, --disabled, or both")
+        outcome = await gateway.bundles.set_context(_items(arguments.active), _items(arguments.disabled))
+    elif arguments.action == "save":
+        outcome = await gateway.bundles.save_preset(arguments.name)
+    elif arguments.action == "use":
+        outcome = await gateway.bundles.use_preset(arguments.name)
+    else:
+        outcome = await gateway.bundles.get_context()
+    _show(outcome, arguments)
+    return int("error" in outcome)
+
+
+def _items(words: list[str] | None) -> list[str] | None:
+    return None if words is None else [item.strip() for word in words for item in word.split(",") if item.strip()]
+
+
+def _show(outcome: JSON, arguments: Namespace) -> None:
+    if arguments.json:
+        print_json(outcome)
+        return
+    if "message" in outcome:
+        print(outcome["message"])
+    for key in ("active_contexts", "disabled_bundles", "presets"):
+        if key in outcome:
+            print(f"{key.replace('_', ' ').capitalize()}: {', '.join(outcome[key]) or 'none'}")
+    if "config_path" in outcome:
+        print(f"File: {outcome['config_path']}{'' if outcome['exists'] else ' (not written yet)'}")
+    for problem in [*outcome.get("warnings", ()), *filter(None, [outcome.get("error")])]:
+        print(f"kota: {problem}", file=sys.stderr)
+
+
+COMMANDS = [
+    Command("bundles", "List, enable and disable bundles.", _bundles, _configure_bundles),
+    Command("context", "Show and change the active contexts and disabled bundles.", _context, _configure_context),
+]

@@ -1,0 +1,86 @@
+"""`kota serve` and `kota stdio`."""
+
+import asyncio
+import gc
+import logging
+import signal
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from kota_core._commands import Command
+from kota_core._errors import ConfigError
+from kota_core._gate import DEFAULT_VIEW, FilterContext
+from kota_core._gateway import Gateway
+
+log = logging.getLogger("kota")
+
+_DEFAULT_PORT = "8084"
+
+
+def add_view_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--view", default=DEFAULT_VIEW, help="all (the default), or one that a plugin offers")
+    parser.add_argument("--task-type", metavar="TYPE", help="list only the tools of this task type")
+
+
+def _configure_serve(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="default 127.0.0.1; any other machine needs a token")
+    parser.add_argument("--port", type=_port, help=f"default PORT, or {_DEFAULT_PORT}; 0 picks a free one")
+    add_view_flags(parser)
+
+
+def _port(text: str) -> int:
+    if not (text.strip().isdecimal() and int(text) < 65536):
+        raise ArgumentTypeError("expected a number from 0 to 65535")
+    return int(text)
+
+
+async def _serve(gateway: Gateway, arguments: Namespace) -> None:
+    from kota_core._server.http_server import HttpServer
+
+    try:
+        port = _port(gateway.environ.get("PORT") or _DEFAULT_PORT) if arguments.port is None else arguments.port
+    except ArgumentTypeError as error:
+        raise ConfigError(f"PORT: {error}.") from None
+    stop = _stop_on_signals()
+    server = HttpServer(gateway, arguments.host.strip("[]") or "0.0.0.0", port, _options(arguments))
+    async with gateway:
+        await _ready(gateway, arguments)
+        await server.start()
+        log.info("KOTA is serving MCP at %s", gateway.endpoint)
+        await stop.wait()
+        await server.stop()
+
+
+async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
+    from kota_core._server.stdio import StdioServer
+
+    stop = _stop_on_signals()
+    gateway.endpoint = "stdio"
+    async with gateway:
+        await _ready(gateway, arguments)
+        await StdioServer(gateway, _options(arguments), stop).serve(arguments.streams)
+
+
+async def _ready(gateway: Gateway, arguments: Namespace) -> None:
+    # A wrong view or task type should stop the command, not fail each list.
+    if arguments.task_type or arguments.view != DEFAULT_VIEW:
+        await gateway.gate.get_available_tools(FilterContext(view=arguments.view, task_type=arguments.task_type))
+    # What exists by now lives as long as the process, so the collector need not walk it again.
+    gc.freeze()
+
+
+def _options(arguments: Namespace) -> dict[str, str]:
+    return {key: value for key in ("view", "task_type") if (value := getattr(arguments, key))}
+
+
+def _stop_on_signals() -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        try:
+            loop.add_signal_handler(number, stop.set)
+        except NotImplementedError:  # Windows
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    return stop
+
+
+STDIO = Command("stdio", "Serve MCP on stdin and stdout, until stdin closes.", _stdio, add_view_flags)
+COMMANDS = [Command("serve", "Serve MCP over Streamable HTTP, at /mcp.", _serve, _configure_serve), STDIO]

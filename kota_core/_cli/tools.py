@@ -1,0 +1,143 @@
+"""`kota tools` and `kota call`."""
+
+import contextlib
+import json
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import Counter
+
+from kota_core._call import Call, Channel
+from kota_core._cli.serve import add_view_flags
+from kota_core._commands import Command, print_json, print_table
+from kota_core._entries import OWNER, Tool
+from kota_core._errors import ProtocolError
+from kota_core._gate import FilterContext, Selection
+from kota_core._gateway import Gateway
+from kota_core._json import JSON
+
+_DISCOVER_SECONDS = 60
+_HIDDEN_ROWS = 40
+
+
+def _configure_tools(parser: ArgumentParser) -> None:
+    parser.add_argument("--query", help="what the model wants to do, in words")
+    add_view_flags(parser)
+    parser.add_argument("--all", action="store_true", help="ask closed toolboxes too, and show every hidden tool")
+
+
+async def _tools(gateway: Gateway, arguments: Namespace) -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        async with gateway:
+            await gateway._prepare(Call(gateway, "tools/list", {}, OWNER, Channel()))
+            if arguments.all:
+                await gateway.discover(_DISCOVER_SECONDS)
+            context = FilterContext(query=arguments.query, task_type=arguments.task_type, view=arguments.view)
+            report = _report(await gateway.gate.get_available_tools(context), gateway._catalog.tools)
+    if arguments.json:
+        print_json(report)
+    else:
+        _print_report(report, every_hidden=arguments.all)
+
+
+def _report(selection: Selection, known: dict[str, Tool]) -> JSON:
+    def row(tool: Tool) -> JSON:
+        return {"name": tool.name, "source": tool.source, "tokens": tool.tokens}
+
+    sources: dict[str, JSON] = {}
+    for name, tool in known.items():
+        totals = sources.setdefault(tool.source, {"tools": 0, "listed_tools": 0, "tokens": 0, "listed_tokens": 0})
+        for prefix in ("", "listed_") if name in selection.tools else ("",):
+            totals[f"{prefix}tools"] += 1
+            totals[f"{prefix}tokens"] += tool.tokens
+    listed, total = selection.metadata["context_size"], sum(tool.tokens for tool in known.values())
+    return {
+        "tools": [{**tool.definition, **row(tool)} for tool in selection.tools.values()],
+        "hidden": [
+            {**row(known[name]), "reason": reason} for name, reason in selection.hidden.items() if name in known
+        ],
+        "sources": [{"source": source, **totals} for source, totals in sources.items()],
+        "tokens": listed,
+        "total_tokens": total,
+        "saved_tokens": total - listed,
+        "_metadata": selection.metadata,
+    }
+
+
+def _print_report(report: JSON, *, every_hidden: bool) -> None:
+    print_table(
+        ["TOOL", "TOKENS", "DESCRIPTION"],
+        [(tool["name"], tool["tokens"], _summary(tool.get("description") or "")) for tool in report["tools"]],
+    )
+    if hidden := report["hidden"]:
+        print()
+        if every_hidden or len(hidden) <= _HIDDEN_ROWS:
+            print_table(["HIDDEN", "TOKENS", "WHY"], [(row["name"], row["tokens"], row["reason"]) for row in hidden])
+        else:
+            print_table(["HIDDEN, BECAUSE (--all names them)", "TOOLS"], Counter(r["reason"] for r in hidden).items())
+    print()
+    print_table(
+        ["SOURCE", "TOOLS", "LISTED", "TOKENS", "LISTED TOKENS"],
+        [(r["source"], r["tools"], r["listed_tools"], r["tokens"], r["listed_tokens"]) for r in report["sources"]],
+    )
+    saved = report["saved_tokens"] / (report["total_tokens"] or 1)
+    print(
+        f"\n{len(report['tools']):,} tools listed, at about {report['tokens']:,} tokens. "
+        f"All known tools would cost {report['total_tokens']:,}: {saved:.0%} saved."
+    )
+
+
+def _summary(description: str) -> str:
+    line = description.strip().partition("\n")[0]
+    return line if len(line) <= 70 else f"{line[:69]}…"
+
+
+def _configure_call(parser: ArgumentParser) -> None:
+    parser.add_argument("tool", metavar="TOOL")
+    parser.add_argument("arguments", metavar="JSON", nargs="?", default="{}", help="an object; - reads stdin")
+
+
+def _json_object(text: str) -> JSON:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ArgumentTypeError(f'not valid JSON ({error}). Quote it like \'{{"key": "value"}}\'') from None
+    if not isinstance(value, dict):
+        raise ArgumentTypeError('expected a JSON object, like \'{"key": "value"}\'')
+    return value
+
+
+async def _call(gateway: Gateway, arguments: Namespace) -> int:
+    try:
+        given = _json_object(sys.stdin.read().lstrip("\ufeff") if arguments.arguments == "-" else arguments.arguments)
+    except ArgumentTypeError as error:
+        print(f"kota: JSON: {error}", file=sys.stderr)
+        return 2
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            async with gateway:
+                result = await gateway.call(arguments.tool, given)
+    except ProtocolError as error:
+        if arguments.json:
+            print_json({"error": error.to_wire()})
+        raise
+    failed = bool(result.get("isError"))
+    if arguments.json:
+        print_json(result)
+    elif not result.get("content") and "structuredContent" in result:
+        print_json(result["structuredContent"])
+    else:
+        for block in result.get("content") or ():
+            print(_as_text(block), file=sys.stderr if failed else sys.stdout)
+    return int(failed)
+
+
+def _as_text(block: JSON) -> str:
+    inner = block.get("resource", block)
+    label = " ".join(str(part) for part in (block.get("type"), inner.get("mimeType"), inner.get("uri")) if part)
+    return str(inner["text"]).encode("utf-8", "replace").decode() if "text" in inner else f"[{label}; see --json]"
+
+
+COMMANDS = [
+    Command("tools", "Show the tools that a model would see, and what they cost.", _tools, _configure_tools),
+    Command("call", "Call one tool, opening its toolbox if needed.", _call, _configure_call),
+]

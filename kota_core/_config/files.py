@@ -1,0 +1,165 @@
+"""Text and JSON files as people save them, and writes that cannot lose one."""
+
+import codecs
+import contextlib
+import copy
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from kota_core._config import jsonc
+from kota_core._errors import ConfigError
+from kota_core._json import JSON
+
+MAX_FILE_BYTES = 16 << 20
+_LOCK_SECONDS = 30
+# The UTF-32 marks come first, because the little-endian one begins with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+def _encoding_of(data: bytes) -> tuple[bytes, str]:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return mark, encoding
+    if 0 in data[:2] and data[:2] != b"\0\0":
+        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return b"", "utf-8"
+
+
+class TextFile:
+    """A file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Failures are `ConfigError`s."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read_text(self) -> str | None:
+        """The text, or None when there is no such file."""
+        data = self._read_bytes()
+        return None if data is None else self._decode(data)
+
+    def update_text(self, change: Callable[[str], str]) -> None:
+        """Replace the text by `change(text)`: atomically, locked against other processes, through a symlink.
+
+        The file keeps its encoding and mode. A new one is readable by its owner only.
+        """
+        with self._locked() as target:
+            data = self._read_bytes() or b""
+            text = self._decode(data)
+            if (changed := change(text)) != text:
+                mark, encoding = _encoding_of(data)
+                _replace(target, mark + changed.encode(encoding, "backslashreplace"))
+
+    def _read_bytes(self) -> bytes | None:
+        try:
+            with self.path.open("rb") as file:
+                if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                    raise ConfigError(f"{self.path}: larger than {MAX_FILE_BYTES >> 20} MiB. Is it the right file?")
+                return file.read(MAX_FILE_BYTES)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise ConfigError(f"{self.path}: cannot be read ({error.strerror}). Check its path and mode.") from None
+
+    def _decode(self, data: bytes) -> str:
+        mark, encoding = _encoding_of(data)
+        try:
+            return data[len(mark) :].decode(encoding)
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise ConfigError(f"{self.path}: line {line}: not valid {encoding.upper()}. Save it as UTF-8.") from None
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[Path]:
+        from filelock import FileLock, Timeout
+
+        target = Path(os.path.realpath(self.path))
+        try:
+            # A rename would replace a read-only file, and root may write to one; neither is what its owner meant.
+            if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+                raise ConfigError(f"{self.path}: is read-only, so nothing was changed. Make it writable (chmod u+w).")
+            target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS):
+                yield target
+        except Timeout:
+            raise ConfigError(f"{self.path}: another process has held its lock for too long. Try again.") from None
+        except OSError as error:
+            raise ConfigError(
+                f"{self.path}: cannot be written ({error.strerror}), so nothing was changed. "
+                "Check the disk, and the mode of its folder."
+            ) from None
+
+
+class JsonFile(TextFile):
+    """A JSON object that may carry comments, trailing commas and `_comment` keys."""
+
+    def read(self, *, live: bool = False) -> JSON:
+        """The object; empty when the file is missing or blank.
+
+        With `live`, for a re-read after an edit, a blank file is an error: it may be half saved.
+        """
+        text = self.read_text()
+        if live and text is not None and not text.strip():
+            raise ConfigError(f"{self.path}: is empty. Write {{}} to clear it.")
+        return self._parse(text or "")
+
+    def update(self, change: Callable[[JSON], object]) -> JSON:
+        """Let `change` edit the object in place, and write the difference. Comments and layout stay."""
+        document: JSON = {}
+
+        def rewrite(text: str) -> str:
+            document.update(copy.deepcopy(self._parse(text)))
+            change(document)
+            changed = jsonc.rewrite(text, document)
+            if self._parse(changed) != document:
+                raise ConfigError(f"{self.path}: could not be changed without harm. Make the change by hand.")
+            return changed
+
+        self.update_text(rewrite)
+        return document
+
+    def _parse(self, text: str) -> JSON:
+        try:
+            document = {} if jsonc.is_blank(text) else jsonc.parse(text).value
+        except jsonc.JsoncError as error:
+            raise ConfigError(f"{self.path}: {error}") from None
+        if not isinstance(document, dict):
+            raise ConfigError(f"{self.path}: line 1, column 1: expected an object. Put the settings between {{ }}.")
+        return document
+
+    def _replace_if_broken(self, check: Callable[[JSON], object], fallback: JSON) -> Path | None:
+        """If the file fails to parse or to pass `check`, keep it as a backup and write `fallback` instead."""
+        with self._locked() as target:
+            data = self._read_bytes()
+            try:
+                check(self._parse(self._decode(data or b"")))
+            except ConfigError:
+                backup = target.with_name(f"{target.name}.broken-{time.time_ns() // 1_000_000}.bak")
+                _replace(backup, data or b"")
+                _replace(target, jsonc.rewrite("", fallback).encode())
+                return backup
+        return None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        with open(temporary, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            old = target.stat()
+            temporary.chmod(stat.S_IMODE(old.st_mode))
+            with contextlib.suppress(PermissionError, AttributeError):
+                os.chown(temporary, old.st_uid, old.st_gid)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,120 @@
+"""Settings from `kota.toml`, `.env` and the environment."""
+
+import io
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import attrs
+
+from kota_core._config.files import TextFile
+from kota_core._errors import ConfigError, did_you_mean
+from kota_core._json import JSON
+from kota_core._secrets import Secrets
+from kota_core._tools.schema import schema_of
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class GatewaySettings:
+    """The top-level keys of `kota.toml`."""
+
+    locked_bundles: Annotated[tuple[str, ...], "Bundles that are off, and that no tool can enable."] = ()
+    guards: Annotated[tuple[str, ...], "Plugins without which the gateway refuses to start."] = ()
+    allowed_hosts: Annotated[tuple[str, ...], "Host names that a proxy or tunnel sends."] = ()
+    allowed_origins: Annotated[tuple[str, ...], "Other origins whose requests are admitted."] = ()
+    timezone: Annotated[str | None, "The user's time zone, such as Europe/Lisbon."] = None
+    drain_timeout: Annotated[float, "Seconds for calls in flight to finish at shutdown.", {"minimum": 0}] = 0
+    max_request_bytes: Annotated[int, "The largest HTTP request body.", {"minimum": 1024}] = 16 << 20
+
+
+def read_environment(home: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """`environ`, over the variables of `.env` in the home."""
+    path = home / ".env"
+    if (text := TextFile(path).read_text()) is None:
+        return dict(environ)
+    from dotenv.parser import parse_stream
+
+    from_file = {}
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        if binding.error:
+            raise ConfigError(f"{path}: line {binding.original.line}: expected NAME=value. Check the quotes.")
+        if binding.key and binding.value is not None:
+            from_file[binding.key] = binding.value
+    return {**from_file, **environ}
+
+
+class Settings:
+    """Reads attrs classes from the tables of `kota.toml`; `KOTA_<TABLE>_<KEY>` overrides a key."""
+
+    def __init__(self, path: Path, environ: Mapping[str, str], secrets: Secrets, warn: Callable[[str], None]) -> None:
+        self._path = path
+        self._environ = environ
+        self._secrets = secrets
+        self._warn = warn
+        self._document: JSON = {}
+        if text := TextFile(path).read_text():
+            import tomllib
+
+            try:
+                self._document = tomllib.loads(text)
+            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                raise ConfigError(f"{path}: {error}. Correct the TOML there.") from None
+
+    def read_top_level(self) -> GatewaySettings:
+        known = attrs.fields_dict(GatewaySettings)
+        for table, values in self._document.items():
+            # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
+            for key in values.keys() & {"locked_bundles", "guards"} if isinstance(values, dict) else ():
+                raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
+        scalars = {key: value for key, value in self._document.items() if key in known or not isinstance(value, dict)}
+        for key in scalars.keys() - known.keys():
+            if hint := did_you_mean(key, ["locked_bundles", "guards"]):
+                raise ConfigError(f"{self._path}: {key}: unknown key.{hint}")
+        return self._structure(GatewaySettings, scalars, "")
+
+    def read(self, cls: type[T], table: str) -> T:
+        values = self._document.get(table, {})
+        if not isinstance(values, dict):
+            raise ConfigError(f"{self._path}: {table}: expected a table. Write [{table}] on a line of its own.")
+        return self._structure(cls, values, f"{table}.")
+
+    def _structure(self, cls: type[T], table: JSON, prefix: str) -> T:
+        fields = attrs.fields_dict(cls)  # type: ignore[arg-type]
+        for key in table.keys() - fields.keys():
+            self._warn(f"{self._path}: {prefix}{key}: unknown key, ignored.{did_you_mean(key, fields)}")
+        values = {key: value for key, value in table.items() if key in fields}
+        variables = {key: f"KOTA_{prefix}{key}".replace(".", "_").upper() for key in fields}
+        overridden = {key for key, variable in variables.items() if variable in self._environ}
+        if not values and not overridden and all(field.default is not attrs.NOTHING for field in fields.values()):
+            return cls()  # spares start-up the import of the validator
+        from kota_core._tools.arguments import Mismatch, Reader
+
+        schema = schema_of(cls)
+        for key in overridden:
+            values[key] = _from_variable(self._environ[variables[key]], schema["properties"][key])
+        self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
+        try:
+            return Reader(schema, show_values=False).structure(json.loads(json.dumps(values, default=str)), cls)
+        except Mismatch as mismatch:
+            path, problem = mismatch.problems[0]
+            key = path.partition(".")[0].partition("[")[0]
+            place = variables[key] if key in overridden else f"{self._path}: {prefix}{path}".rstrip(".")
+            fix = f" Set it there, or as {variables[key]}." if key in fields and key not in values else ""
+            raise ConfigError(f"{place}: {problem}{fix}") from None
+
+
+def _from_variable(text: str, schema: JSON) -> Any:
+    kinds = {option.get("type") for option in schema.get("anyOf", [schema])}
+    if "string" in kinds:
+        return text
+    if "boolean" in kinds and text.lower() in ("1", "0", "true", "false", "yes", "no", "on", "off"):
+        return text.lower() in ("1", "true", "yes", "on")
+    if "array" in kinds and not text.lstrip().startswith("["):
+        return [item.strip() for item in text.split(",") if item.strip()]
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

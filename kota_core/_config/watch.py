@@ -1,0 +1,56 @@
+"""Noticing edits. Polling a handful of files is cheap, and works through symlinks and on every file system."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from kota_core._errors import KotaError
+
+log = logging.getLogger("kota")
+
+POLL_SECONDS = 0.2
+# Some editors save by deleting the file and writing a new one.
+_GONE_SECONDS = 0.5
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Watch:
+    """Calls `on_change`, plain or async, when a file differs from when it was last seen."""
+
+    def __init__(self, path: Path, on_change: Callable[[], object]) -> None:
+        self._path = path
+        self._on_change = on_change
+        self._seen = _stamp(path)
+        self._gone_since: float | None = None
+        self._applying = asyncio.Lock()
+
+    async def check(self) -> None:
+        async with self._applying:
+            if not self._changed():
+                return
+            try:
+                if inspect.isawaitable(outcome := self._on_change()):
+                    await outcome
+            except KotaError as error:
+                log.warning("%s The last good state stays in use.", error)
+            except Exception:
+                log.exception("%s: applying the edit failed", self._path)
+
+    def _changed(self) -> bool:
+        stamp = _stamp(self._path)
+        if stamp is None and self._seen is not None:
+            self._gone_since = self._gone_since or time.monotonic()
+            if time.monotonic() - self._gone_since < _GONE_SECONDS:
+                return False
+        changed, self._seen, self._gone_since = stamp != self._seen, stamp, None
+        return changed

@@ -1,0 +1,116 @@
+"""What is known of a plugin without importing it: its entry point and its package's metadata."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import EntryPoint, entry_points
+
+from attrs import field, frozen
+
+API_VERSION = 1
+
+_KEY = re.compile(r"[a-z][a-z0-9_]*")
+_RESERVED = ("kota", "workbench", "core", "database", "redis")
+
+
+@frozen(kw_only=True)
+class PluginInfo:
+    """An installed plugin."""
+
+    key: str
+    package: str
+    version: str = ""
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    """The keys of the plugins without which it does not load."""
+    guard: bool = False
+    required: bool = False
+    problem: str | None = None
+    """Why it will never load."""
+    _load: Callable[[], object] = field(repr=False, eq=False)
+
+
+def discover() -> dict[str, PluginInfo]:
+    """Every plugin of the entry-point group `kota`, by key."""
+    points = sorted(entry_points(group="kota"), key=lambda point: point.name)
+    described = [(point, _headers(point)) for point in points]
+    keys_of_package: dict[str, list[str]] = {}
+    packages_of_key: dict[str, list[str]] = {}
+    for point, headers in described:
+        keys_of_package.setdefault(_normal(_first(headers, "name")), []).append(point.name)
+        packages_of_key.setdefault(point.name, []).append(_first(headers, "name"))
+    plugins: dict[str, PluginInfo] = {}
+    for point, headers in described:
+        plugin = _describe(point, headers, keys_of_package, packages_of_key[point.name])
+        # Of two packages with one key the guard counts, so that a clash cannot switch it off.
+        if plugin.guard or point.name not in plugins:
+            plugins[point.name] = plugin
+    return plugins
+
+
+def with_needs(keys: Iterable[str], plugins: Mapping[str, PluginInfo]) -> list[str]:
+    """These keys and all that they need, each after its needs."""
+    ordered: list[str] = []
+    seen: set[str] = set()
+
+    def visit(key: str) -> None:
+        if key in plugins and key not in seen:
+            seen.add(key)
+            for need in plugins[key].needs:
+                visit(need)
+            ordered.append(key)
+
+    for key in keys:
+        visit(key)
+    return ordered
+
+
+def _describe(
+    point: EntryPoint, headers: dict[str, list[str]], keys_of_package: dict[str, list[str]], packages: list[str]
+) -> PluginInfo:
+    keywords = [word for word in re.split(r"\s*,\s*", _first(headers, "keywords")) if word]
+    needs = [word.removeprefix("kota:needs:") for word in keywords if word.startswith("kota:needs:")]
+    for requirement in headers.get("requires-dist", ()):
+        if ";" not in requirement:
+            needs += keys_of_package.get(_normal(re.split(r"[^\w.-]", requirement)[0]), ())
+    api = next((word.removeprefix("kota:api:") for word in keywords if word.startswith("kota:api:")), "1")
+    package, problem = _first(headers, "name"), None
+    if len(packages) > 1:
+        problem = f"the packages {' and '.join(packages)} both have this key. Uninstall one of them."
+    elif not _KEY.fullmatch(point.name) or point.name in _RESERVED:
+        problem = f"{package} must rename its entry point: a key matches {_KEY.pattern}, and is none of {_RESERVED}."
+    elif not (api.isdecimal() and 1 <= int(api) <= API_VERSION):
+        problem = (
+            f"{package} needs version {api} of the plugin API, and this KOTA has version {API_VERSION}. "
+            f"Upgrade kota-core, or install a release of {package} made for this one."
+        )
+    return PluginInfo(
+        key=point.name,
+        package=package,
+        version=_first(headers, "version"),
+        description=_first(headers, "summary"),
+        tags=tuple(word for word in keywords if not word.startswith("kota:")),
+        needs=tuple(dict.fromkeys(need for need in needs if need != point.name)),
+        guard="kota:guard" in keywords,
+        required="kota:required" in keywords,
+        problem=problem,
+        load=point.load,
+    )
+
+
+def _headers(point: EntryPoint) -> dict[str, list[str]]:
+    """The one-line fields of the package's metadata. The mail parser behind `dist.metadata` is slow to import."""
+    text = point.dist and (point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO"))
+    headers: dict[str, list[str]] = {}
+    for line in (text or "").partition("\n\n")[0].splitlines():
+        name, _, value = line.partition(":")
+        headers.setdefault(name.lower(), []).append(value.strip())
+    return headers
+
+
+def _first(headers: dict[str, list[str]], name: str) -> str:
+    return headers.get(name, [""])[0]
+
+
+def _normal(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()

@@ -1,0 +1,47 @@
+"""A bundle's contexts, held open by one task, since task groups and cancel scopes must be left where they began."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+
+from kota_core._errors import KotaError
+
+log = logging.getLogger("kota")
+
+_ENTER_SECONDS = 20
+
+
+class Lifespan:
+    def __init__(self, key: str, contexts: Sequence[Callable[[], contextlib.AbstractAsyncContextManager[object]]]):
+        self._key = key
+        self._entered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._leaving = asyncio.Event()
+        self.left = asyncio.create_task(self._hold(contexts))
+
+    async def enter(self) -> None:
+        try:
+            await asyncio.wait([self._entered], timeout=_ENTER_SECONDS)
+        finally:
+            if not self._entered.done():
+                self.left.cancel()
+        if not self._entered.done():
+            raise KotaError(f"its lifespan did not open within {_ENTER_SECONDS} seconds.")
+        self._entered.result()
+
+    async def leave(self) -> None:
+        self._leaving.set()
+        await asyncio.wait([self.left])
+
+    async def _hold(self, contexts: Sequence[Callable[[], contextlib.AbstractAsyncContextManager[object]]]) -> None:
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                for open_context in contexts:
+                    await stack.enter_async_context(open_context())
+                self._entered.set_result(None)
+                await self._leaving.wait()
+        except Exception as error:
+            if self._entered.done():
+                log.exception("The lifespan of the plugin %s failed", self._key)
+            else:
+                self._entered.set_exception(error)

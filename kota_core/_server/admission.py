@@ -1,0 +1,103 @@
+"""Who may come in over HTTP: Host, Origin and the bearer token."""
+
+import base64
+import binascii
+import hmac
+import ipaddress
+import logging
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from kota_core._entries import OWNER, Caller
+from kota_core._gateway import Gateway
+from kota_core._server.asgi import Refusal
+
+log = logging.getLogger("kota")
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _host_name(authority: str) -> str:
+    """The name in `name:port` or in a URL; empty if there is anything odd about it."""
+    try:
+        parts = urlsplit(authority if "://" in authority else f"//{authority}")
+        _ = parts.port
+    except ValueError:
+        return ""
+    return "" if "@" in parts.netloc or parts.path.strip("/") else (parts.hostname or "").rstrip(".")
+
+
+class Admission:
+    def __init__(self, gateway: Gateway, bound_to: str) -> None:
+        self._gateway = gateway
+        self._public = not is_loopback(bound_to)
+        self._token = gateway.environ.get("MCP_AUTH_TOKEN", "").strip().encode()
+        self._hosts = [_host_name(host.removesuffix(":*")) for host in gateway._options.allowed_hosts]
+        self._bound_to = bound_to.lower()
+        self._origins = {origin.rstrip("/").lower() for origin in gateway._options.allowed_origins}
+        self.check_origin = lru_cache(256)(self._check_origin)
+
+    def _check_origin(self, host: str, origin: str | None) -> None:
+        name = _host_name(host)
+        # Rebinding needs a DNS name, so on a public bind any address will do.
+        if not (self._is_own(name) or (self._public and (name == self._bound_to or _address(name)))):
+            raise Refusal(403, "This Host is not allowed. For a proxy or tunnel, add it to allowed_hosts in kota.toml.")
+        if origin is None or origin.lower() in self._origins:
+            return
+        scheme, _, authority = origin.partition("://")
+        if scheme not in ("http", "https") or not (self._is_own(_host_name(authority)) or authority == host):
+            raise Refusal(403, "This Origin is not allowed. To admit it, add it to allowed_origins in kota.toml.")
+
+    def _is_own(self, name: str) -> bool:
+        return bool(name) and (is_loopback(name) or any(fnmatchcase(name, allowed) for allowed in self._hosts))
+
+    async def is_protected(self) -> bool:
+        if self._token:
+            return True
+        for authenticator in self._gateway._authenticators:
+            if await authenticator.required():
+                return True
+        return False
+
+    async def caller(self, authorization: str | None, *, browser: bool = False) -> Caller:
+        """A browser cannot send a bearer token when it opens a page, so a page takes one as a Basic password."""
+        try:
+            # A public bind stays shut even if the last token has been revoked since it started.
+            if not self._public and not await self.is_protected():
+                return OWNER
+            token = _token_of(authorization or "", basic=browser)
+            if self._token and hmac.compare_digest(token.encode("latin-1", "replace"), self._token):
+                return OWNER
+            for authenticator in self._gateway._authenticators if token else ():
+                if caller := await authenticator.authenticate(token):
+                    return caller
+        except Exception as error:
+            log.warning("A token could not be checked: %s", error)
+            raise Refusal(503, "Tokens cannot be checked at the moment. Try again.", {"retry-after": "1"}) from None
+        fields = {"realm": "kota", **({"error": "invalid_token"} if token else {})}
+        for authenticator in self._gateway._authenticators:
+            fields |= authenticator.challenge()
+        bearer = "Bearer " + ", ".join(f'{key}="{value}"' for key, value in fields.items())
+        challenge = 'Basic realm="KOTA: enter a token as the password"' if browser else bearer
+        raise Refusal(401, "Send a valid token as Authorization: Bearer TOKEN.", {"www-authenticate": challenge})
+
+
+def _token_of(authorization: str, *, basic: bool) -> str:
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "basic" and basic:
+        try:
+            return base64.b64decode(value).partition(b":")[2].decode("latin-1")
+        except (binascii.Error, ValueError):
+            return ""
+    return value.strip() if scheme.lower() == "bearer" else ""

@@ -1,0 +1,183 @@
+"""The little of ASGI that the gateway needs."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
+from typing import Any, TypeAlias
+from urllib.parse import parse_qsl
+
+from kota_core._json import JSON, encode_json
+from kota_core._server import protocol
+from kota_core._server.messages import write_response
+
+Scope: TypeAlias = MutableMapping[str, Any]
+Receive: TypeAlias = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+Headers: TypeAlias = Iterable[tuple[bytes, bytes]]
+
+JSON_TYPE = (b"content-type", b"application/json")
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+_KEEP_ALIVE_SECONDS = 15
+# Most calls are over sooner, and never pay for the task that watches the connection.
+_WATCH_AFTER_SECONDS = 0.05
+_BODY_SECONDS = 60
+_MOST_QUEUED_BYTES = 4 << 20
+
+
+class Refusal(Exception):
+    """Ends a request with an HTTP error."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers or {}
+
+
+class Request:
+    __slots__ = ("headers", "receive", "scope", "send")
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        if len(self.headers) < len(scope["headers"]):
+            # Joined as HTTP defines, so that a repeated header matches nothing that one copy would.
+            self.headers = {}
+            for name, value in ((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]):
+                self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+
+    @property
+    def query(self) -> dict[str, str]:
+        text = self.scope["query_string"]
+        return dict(parse_qsl(text.decode("utf-8", "replace"))) if text else {}
+
+    async def body(self, limit: int) -> bytes:
+        if int(self.headers.get("content-length", 0)) > limit:
+            raise _too_large(limit)
+        event = await self.receive()
+        chunks = [event.get("body", b"")]
+        size = len(chunks[0])
+        while event.get("more_body") and size <= limit:
+            try:
+                async with asyncio.timeout(_BODY_SECONDS):
+                    event = await self.receive()
+            except TimeoutError:
+                raise Refusal(408, "The request body stopped arriving.", {"connection": "close"}) from None
+            chunks.append(event.get("body", b""))
+            size += len(chunks[-1])
+        if size > limit:
+            raise _too_large(limit)
+        if event["type"] == "http.disconnect":
+            raise Refusal(400, "The request body is incomplete.")
+        return b"".join(chunks)
+
+    async def respond(self, status: int, body: bytes = b"", headers: Headers = ()) -> None:
+        length = (b"content-length", b"%d" % len(body))
+        await self.send({"type": "http.response.start", "status": status, "headers": [length, *headers]})
+        await self.send({"type": "http.response.body", "body": body})
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, f"The request is larger than {limit} bytes. max_request_bytes in kota.toml sets the limit.")
+
+
+def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in headers.items()]
+
+
+class ResponseStream:
+    """The answer to one HTTP request: plain JSON if the response comes first, and server-sent events otherwise."""
+
+    __slots__ = ("_events", "_finished", "_gone", "_queued", "_request", "_response", "_wake", "_watcher", "streams")
+
+    def __init__(self, request: Request, *, streams: bool) -> None:
+        self.streams = streams
+        self._request = request
+        self._events: deque[bytes] = deque()
+        self._queued = 0
+        self._response: JSON | None = None
+        self._finished = self._gone = False
+        self._wake: asyncio.Future[None] | None = None
+        self._watcher: asyncio.Task[None] | None = None
+
+    def send(self, message: JSON) -> bool:
+        if self._finished or not self.streams:
+            return False
+        event = b"event: message\ndata: %s\n\n" % encode_json(message)
+        if self._queued > _MOST_QUEUED_BYTES and (
+            message["method"] not in protocol.LISTEN_FLAGS or event in self._events
+        ):
+            return False
+        self._queue(event)
+        return True
+
+    def finish(self, response: JSON | None) -> None:
+        if not self._finished:
+            self._response, self._finished = response, True
+            self._rouse()
+
+    async def deliver(self, status_of: Callable[[JSON], int], headers: Headers = ()) -> bool:
+        """Write everything out as it comes. False if the client left first."""
+        watch = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
+        try:
+            await self._wait()
+            if self._response is not None and not self._events:
+                body = write_response(self._response)
+                await self._request.respond(status_of(self._response), body, [JSON_TYPE, *headers])
+            else:
+                await self._stream(headers)
+        finally:
+            watch.cancel()
+            self._finished = True
+            if self._watcher:
+                self._watcher.cancel()
+        return not self._gone
+
+    def open_now(self) -> None:
+        """Send the headers of an event stream without waiting for an event."""
+        self._queue(b": open\n\n")
+
+    async def _stream(self, headers: Headers) -> None:
+        send = self._request.send
+        await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS, *headers]})
+        while self._events or not self._finished:
+            await self._wait()
+            data, self._queued = b"".join(self._events), 0
+            self._events.clear()
+            await send({"type": "http.response.body", "body": data, "more_body": True})
+        last = b"event: message\ndata: %s\n\n" % write_response(self._response) if self._response else b""
+        await send({"type": "http.response.body", "body": last})
+
+    async def _wait(self) -> None:
+        if not self._events and not self._finished:
+            self._wake = asyncio.get_running_loop().create_future()
+            await self._wake
+
+    def _queue(self, event: bytes) -> None:
+        self._events.append(event)
+        self._queued += len(event)
+        self._rouse()
+
+    def _rouse(self) -> None:
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
+                    if (await self._request.receive())["type"] == "http.disconnect":
+                        break
+            except TimeoutError:
+                if self.streams and not self._events:
+                    self._queue(b": keep-alive\n\n")
+        self._gone = not self._finished
+        self.finish(None)

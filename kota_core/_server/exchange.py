@@ -1,0 +1,176 @@
+"""One request being answered: its task, and the way back to its client.
+
+A stateless client cannot be sent a request. When a running call must ask one something, the call is parked: the client
+gets `input_required`, and its retry, which names the call in `requestState`, takes the place of the first request.
+"""
+
+import asyncio
+import itertools
+import secrets
+from typing import TYPE_CHECKING, Any, Protocol
+
+from kota_core._call import Channel
+from kota_core._entries import Caller
+from kota_core._errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
+from kota_core._json import JSON
+from kota_core._server import protocol
+
+if TYPE_CHECKING:
+    from kota_core._server.session import Session
+
+PARKED_SECONDS = 600
+PARKED_PREFIX = "kota-parked:"
+_question_numbers = itertools.count(1)
+
+
+class Reply(Protocol):
+    """Where the messages that belong to one request go."""
+
+    def send(self, message: JSON) -> bool:
+        """Send a notification or a request ahead of the response. False if it could not be."""
+
+    def finish(self, response: JSON | None) -> None:
+        """Send the response. A cancelled request has none."""
+
+
+class Exchange(Channel):
+    __slots__ = (
+        "_expiry",
+        "_held",
+        "_questions",
+        "caller",
+        "headers",
+        "id",
+        "method",
+        "params",
+        "reply",
+        "session",
+        "task",
+    )
+
+    task: asyncio.Task[None]
+
+    def __init__(
+        self, session: "Session", request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None
+    ) -> None:
+        self.method: str = request["method"]
+        self.params: JSON = request["params"]
+        self.caller = caller
+        self.headers = headers
+        self.client = session
+        self._questions: dict[str, tuple[JSON, asyncio.Future[JSON]]] = {}
+        self._held: tuple[str, JSON] | None = None
+        self._expiry: asyncio.TimerHandle | None = None
+        self._attach(session, request, reply)
+
+    def _attach(self, session: "Session", request: JSON, reply: Reply) -> None:
+        meta = request["params"].get("_meta") or {}
+        self.session = session
+        self.id = request["id"]
+        self.reply: Reply | None = reply
+        self.progress_token = meta.get("progressToken")
+        self.stateless = protocol.VERSION_KEY in meta and self.method != "initialize"
+        self.capabilities = meta[protocol.CAPABILITIES_KEY] if self.stateless else session.capabilities
+        self.log_level = meta.get(protocol.LOG_LEVEL_KEY) if self.stateless else session.log_level
+        session.running[self.id] = self
+
+    def _detach(self, response: JSON | None) -> None:
+        reply, self.reply = self.reply, None
+        if self.session.running.get(self.id) is self:
+            del self.session.running[self.id]
+        if reply is not None:
+            reply.finish(response)
+
+    def answer(self, member: str, value: JSON) -> None:
+        """Respond with a `result` or an `error`; while parked, when the client comes back."""
+        if self.reply is None:
+            self._held = member, value
+            return
+        if self.stateless and member == "result":
+            value = self.session.server.in_stateless_form(self.method, value)
+        self._detach({"jsonrpc": "2.0", "id": self.id, member: value})
+
+    def cancel(self) -> None:
+        self.task.cancel()
+        self._detach(None)
+
+    def notify(self, method: str, params: JSON) -> None:
+        if method == "notifications/progress":
+            if self.progress_token is None or self.reply is None:
+                return
+            params = {**params, "progressToken": self.progress_token}
+        elif method == "notifications/message" and not self._wants_log(params.get("level")):
+            return
+        message = protocol.notification(method, params)
+        if self.reply is not None:
+            self.reply.send(message)
+        elif not self.stateless:
+            self.session.push(message)
+
+    def _wants_log(self, level: Any) -> bool:
+        lowest = self.log_level if self.stateless else self.session.log_level
+        return lowest is not None and level not in protocol.LOG_LEVELS[: protocol.LOG_LEVELS.index(lowest)]
+
+    async def ask(self, method: str, params: JSON) -> JSON:
+        needed = protocol.CAPABILITY_OF_REQUEST.get(method)
+        if needed and self.capabilities.get(needed) is None:
+            data: JSON = {"requiredCapabilities": {needed: {}}}
+            code = protocol.MISSING_CAPABILITY if self.stateless else METHOD_NOT_FOUND
+            raise ProtocolError(code, f"The client does not support {needed}.", data)
+        if not self.stateless:
+            return await self.session.ask(method, params, self.reply)
+        if not needed or self.method not in protocol.RESUMABLE or self.task.done():
+            raise ProtocolError(METHOD_NOT_FOUND, f"A stateless client cannot be sent {method} now.")
+        loop, key = asyncio.get_running_loop(), f"q{next(_question_numbers)}"
+        answer: asyncio.Future[JSON] = loop.create_future()
+        self._questions[key] = {"method": method, "params": params}, answer
+        loop.call_soon(self._park)
+        try:
+            return await answer
+        finally:
+            self._questions.pop(key, None)
+
+    def _park(self) -> None:
+        if self.reply is None or not self._questions:
+            return
+        server = self.session.server
+        state = f"{PARKED_PREFIX}{server.instance}:{secrets.token_urlsafe(24)}"
+        server.parked[state] = self
+        self._expiry = asyncio.get_running_loop().call_later(PARKED_SECONDS, self._expire, state)
+        requests = {key: request for key, (request, _) in self._questions.items()}
+        self.answer("result", {"resultType": "input_required", "inputRequests": requests, "requestState": state})
+
+    def _expire(self, state: str) -> None:
+        del self.session.server.parked[state]
+        self.task.cancel()
+
+    def resume(self, session: "Session", request: JSON, caller: Caller, reply: Reply) -> None:
+        """Take a retry in place of the request that was parked."""
+        params = request["params"]
+        same = all(params.get(key) == self.params.get(key) for key in ("name", "uri"))
+        if caller.name != self.caller.name or request["method"] != self.method or not same:
+            raise ProtocolError(INVALID_PARAMS, "params.requestState belongs to another request.")
+        if (params.get("arguments") or {}) != (self.params.get("arguments") or {}):
+            raise ProtocolError(INVALID_PARAMS, "A retry must have the arguments of the first request.")
+        answers = params.get("inputResponses") or {}
+        if not isinstance(answers, dict) or not all(isinstance(answer, dict) for answer in answers.values()):
+            raise ProtocolError(INVALID_PARAMS, "params.inputResponses: expected an object for each request.")
+        del session.server.parked[params["requestState"]]
+        if self._expiry:
+            self._expiry.cancel()
+        self._attach(session, request, reply)
+        for key in answers.keys() & self._questions.keys():
+            if not (waiting := self._questions.pop(key)[1]).done():
+                waiting.set_result(answers[key])
+        if self._held:
+            self.answer(*self._held)
+        else:
+            self._park()  # again, if a question was left open
+
+    def interrupt(self) -> None:
+        """End it because the gateway is stopping."""
+        self.task.cancel()
+        if self.method == "subscriptions/listen":
+            self.answer("result", {"_meta": {protocol.SUBSCRIPTION_KEY: self.id}})
+        else:
+            self.answer("error", ProtocolError(INTERNAL_ERROR, "KOTA stopped before the call finished.").to_wire())

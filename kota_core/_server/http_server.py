@@ -1,0 +1,81 @@
+"""Listening for HTTP, and stopping in good order."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Iterator, Mapping
+
+import uvicorn
+
+from kota_core._errors import StartupError
+from kota_core._gateway import Gateway
+from kota_core._server.admission import Admission, is_loopback
+from kota_core._server.http_app import HttpApp
+from kota_core._server.server import Server
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the command handles them, so that the gateway closes too
+
+
+class HttpServer:
+    def __init__(self, gateway: Gateway, host: str, port: int, options: Mapping[str, str] | None = None) -> None:
+        self._gateway = gateway
+        self._host = host
+        self._options = options or {}
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        # Bound now, to know the port; it listens only once the gateway is known to be protected.
+        self._socket = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        try:
+            if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):  # on Windows, reuse would share a port that is in use
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._socket.bind((host, port))
+        except OSError as error:
+            self._socket.close()
+            raise StartupError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --host and --port."
+            ) from None
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        gateway.endpoint = f"{self.url}/mcp"
+
+    async def start(self) -> None:
+        admission = Admission(self._gateway, self._host)
+        if not is_loopback(self._host) and not await admission.is_protected():
+            self._socket.close()
+            raise StartupError(
+                f"{self._host} can be reached from other machines. Set MCP_AUTH_TOKEN to a long random value, "
+                "or bind to 127.0.0.1."
+            )
+        self._server = Server(self._gateway)
+        self._app = HttpApp(self._server, admission, self._options)
+        config = uvicorn.Config(
+            self._app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=1,
+        )
+        self._uvicorn = _Uvicorn(config)
+        self._serving = asyncio.create_task(self._uvicorn.serve([self._socket]))
+        while not self._uvicorn.started:
+            if self._serving.done():
+                self._serving.result()
+                raise StartupError(f"Cannot listen on {self.url}.")
+            await asyncio.sleep(0.001)
+
+    async def stop(self) -> None:
+        self._gateway.draining = True
+        for listener in self._uvicorn.servers:
+            listener.close()
+        await self._server.drain(self._gateway._options.drain_timeout)
+        self._app.mcp.close()
+        self._uvicorn.should_exit = True
+        await self._serving

@@ -1,0 +1,66 @@
+"""The facts of MCP that the server needs. Tests hold them equal to the SDK's, which is too slow to import at launch."""
+
+from typing import Any
+
+from kota_core._errors import INVALID_PARAMS, ProtocolError
+from kota_core._json import JSON
+
+HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+STATELESS_VERSIONS = ("2026-07-28",)
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+# Outside the range that JSON-RPC and MCP reserve.
+OVERLOADED = -31000
+
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+CAPABILITY_OF_REQUEST = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
+LISTEN_FLAGS = {
+    "notifications/tools/list_changed": "toolsListChanged",
+    "notifications/prompts/list_changed": "promptsListChanged",
+    "notifications/resources/list_changed": "resourcesListChanged",
+}
+RESOURCE_UPDATED = "notifications/resources/updated"
+HANDSHAKE_ONLY = frozenset(
+    {"initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"}
+    | {"tasks/list", "tasks/result"}
+)
+STATELESS_ONLY = frozenset({"server/discover", "subscriptions/listen", "tasks/update"})
+CACHEABLE = frozenset(
+    {"server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"}
+)
+RESUMABLE = frozenset({"tools/call", "prompts/get", "resources/read"})
+
+
+def check_envelope(meta: Any) -> None:
+    """Refuse a stateless request whose `_meta` lacks a required field."""
+    for key, kind in ((VERSION_KEY, str), (CAPABILITIES_KEY, dict)):
+        if type(meta) is not dict or type(meta.get(key)) is not kind:
+            raise ProtocolError(INVALID_PARAMS, f"params._meta: {key} is missing or has the wrong type.")
+    if meta.get(LOG_LEVEL_KEY) not in (None, *LOG_LEVELS):
+        raise ProtocolError(INVALID_PARAMS, f"params._meta: {LOG_LEVEL_KEY} is one of {', '.join(LOG_LEVELS)}.")
+
+
+def check_version(version: str) -> None:
+    if version not in STATELESS_VERSIONS:
+        data = {"supported": list(STATELESS_VERSIONS), "requested": version}
+        raise ProtocolError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+
+
+def error_response(request_id: Any, error: ProtocolError) -> JSON:
+    return {"jsonrpc": "2.0", "id": request_id, "error": error.to_wire()}
+
+
+def notification(method: str, params: JSON) -> JSON:
+    return {"jsonrpc": "2.0", "method": method, "params": params}

@@ -1,0 +1,209 @@
+"""The Streamable HTTP transport at /mcp: sessions for the handshake era, single requests for the stateless one."""
+
+import base64
+import secrets
+from collections import deque
+from collections.abc import Mapping
+
+from kota_core._entries import Caller
+from kota_core._errors import INVALID_REQUEST, METHOD_NOT_FOUND, ProtocolError
+from kota_core._json import JSON, encode_json
+from kota_core._server import protocol
+from kota_core._server.asgi import JSON_TYPE, Refusal, Request, ResponseStream
+from kota_core._server.messages import BadMessage, read_message
+from kota_core._server.server import Server
+from kota_core._server.session import Session
+
+MOST_SESSIONS = 2048
+_BACKLOG = 32
+_NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"} | dict.fromkeys(
+    ("tasks/get", "tasks/update", "tasks/cancel"), "taskId"
+)
+_STATELESS_STATUS = {
+    protocol.HEADER_MISMATCH: 400,
+    protocol.MISSING_CAPABILITY: 400,
+    protocol.UNSUPPORTED_VERSION: 400,
+    METHOD_NOT_FOUND: 404,
+}
+
+
+class _HttpSession:
+    """A session, and its stream for messages that belong to no request."""
+
+    def __init__(self, server: Server, options: Mapping[str, str], caller: Caller) -> None:
+        self.owner = caller.name
+        self.session = Session(server, options, self._push)
+        self.stream: ResponseStream | None = None
+        self.backlog: deque[JSON] = deque(maxlen=_BACKLOG)
+
+    def _push(self, message: JSON) -> bool:
+        if self.stream is not None:
+            return self.stream.send(message)
+        if "id" not in message and message not in self.backlog:
+            self.backlog.append(message)
+        return False
+
+    def close(self) -> None:
+        self.session.close()
+        if self.stream:
+            self.stream.finish(None)
+
+
+class StreamableHttp:
+    def __init__(self, server: Server, options: Mapping[str, str]) -> None:
+        self._server = server
+        self._options = options
+        self._limit = server.gateway._options.max_request_bytes
+        self._sessions: dict[str, _HttpSession] = {}
+
+    async def handle(self, request: Request, caller: Caller) -> None:
+        method = request.scope["method"]
+        if method == "POST":
+            await self._post(request, caller)
+        elif method not in ("GET", "DELETE") or "mcp-session-id" not in request.headers:
+            raise Refusal(405, "POST JSON-RPC messages here. GET and DELETE need an Mcp-Session-Id.", {"allow": "POST"})
+        elif method == "GET":
+            await self._listen(request, self._find_session(request, caller))
+        else:
+            self._find_session(request, caller).close()
+            del self._sessions[request.headers["mcp-session-id"]]
+            await request.respond(200)
+
+    def close(self) -> None:
+        for session in self._sessions.values():
+            session.close()
+
+    async def _post(self, request: Request, caller: Caller) -> None:
+        headers = request.headers
+        if not headers.get("content-type", "").lower().startswith("application/json"):
+            raise Refusal(415, "Send Content-Type: application/json.")
+        try:
+            message = read_message(await request.body(self._limit))
+        except BadMessage as bad:
+            await request.respond(400, encode_json(bad.response), [JSON_TYPE])
+            return
+        version = headers.get("mcp-protocol-version")
+        enveloped = "method" in message and protocol.VERSION_KEY in (message["params"].get("_meta") or ())
+        opening = message.get("method") == "initialize" and not enveloped
+        if enveloped or not (opening or version is None or version in protocol.HANDSHAKE_VERSIONS):
+            await self._post_stateless(request, message, caller)
+            return
+        extra = []
+        if opening and "id" in message:
+            session_id = self._open_session(request, caller)
+            session, extra = self._sessions[session_id].session, [(b"mcp-session-id", session_id.encode())]
+        elif "mcp-session-id" in headers:
+            session = self._find_session(request, caller).session
+            session.options = self._options_of(request) if request.scope["query_string"] else session.options
+        else:
+            session = self._single_use_session(request)
+        if "id" in message and "method" in message:
+            reply = ResponseStream(request, streams=_accepts_events(headers))
+            session.start(message, caller, reply)
+            # In this era, a client that disconnects has not cancelled.
+            await reply.deliver(_always_ok, extra)
+        else:
+            session.hear(message)
+            await request.respond(202)
+
+    async def _post_stateless(self, request: Request, message: JSON, caller: Caller) -> None:
+        if "id" not in message:
+            await request.respond(202)
+            return
+        try:
+            _check_headers(message, request.headers)
+        except ProtocolError as error:
+            status = _STATELESS_STATUS.get(error.code, 400)
+            await request.respond(status, encode_json(protocol.error_response(message["id"], error)), [JSON_TYPE])
+            return
+        session = self._single_use_session(request)
+        streams = message["method"] == "subscriptions/listen" or _accepts_events(request.headers)
+        reply = ResponseStream(request, streams=streams)
+        session.start(message, caller, reply, request.headers)
+        try:
+            await reply.deliver(_stateless_status)
+        finally:
+            if session.running:
+                session.close()
+
+    async def _listen(self, request: Request, session: _HttpSession) -> None:
+        if session.stream:
+            session.stream.finish(None)
+        session.stream = stream = ResponseStream(request, streams=True)
+        stream.open_now()
+        while session.backlog:
+            stream.send(session.backlog.popleft())
+        try:
+            await stream.deliver(_always_ok)
+        finally:
+            if session.stream is stream:
+                session.stream = None
+
+    def _options_of(self, request: Request) -> Mapping[str, str]:
+        return {**self._options, **request.query} if request.scope["query_string"] else self._options
+
+    def _single_use_session(self, request: Request) -> Session:
+        return Session(self._server, self._options_of(request), _nowhere)
+
+    def _open_session(self, request: Request, caller: Caller) -> str:
+        if len(self._sessions) >= MOST_SESSIONS:
+            # Clients often leave without a word. The one that is evicted gets 404, and starts again.
+            idle = (key for key, each in self._sessions.items() if not each.stream and not each.session.running)
+            if (oldest := next(idle, None)) is None:
+                raise Refusal(503, f"KOTA has {MOST_SESSIONS} busy sessions. Try again.", {"retry-after": "1"})
+            self._sessions.pop(oldest).close()
+        session_id = secrets.token_hex(16)
+        self._sessions[session_id] = _HttpSession(self._server, self._options_of(request), caller)
+        return session_id
+
+    def _find_session(self, request: Request, caller: Caller) -> _HttpSession:
+        session_id = request.headers["mcp-session-id"]
+        session = self._sessions.get(session_id)
+        if session is None or session.owner != caller.name:
+            raise Refusal(404, "This session has ended. Send initialize to start a new one.")
+        self._sessions[session_id] = self._sessions.pop(session_id)  # the most recently used is last
+        return session
+
+
+def _check_headers(message: JSON, headers: Mapping[str, str]) -> None:
+    """A stateless request repeats parts of its body in headers, for proxies to route by. They must agree."""
+    if "method" not in message:
+        raise ProtocolError(INVALID_REQUEST, "A stateless client sends no responses.")
+    method, params = message["method"], message["params"]
+    protocol.check_envelope(params.get("_meta"))
+    version = params["_meta"][protocol.VERSION_KEY]
+    pairs = [("MCP-Protocol-Version", headers.get("mcp-protocol-version"), version)]
+    pairs.append(("Mcp-Method", headers.get("mcp-method"), method))
+    if method in _NAME_FIELDS and (name := params.get(_NAME_FIELDS[method])) is not None:
+        pairs.append(("Mcp-Name", _decoded(headers.get("mcp-name", "")), name))
+    for header, sent, in_body in pairs:
+        if sent is None or sent.strip() != str(in_body).strip():
+            raise ProtocolError(protocol.HEADER_MISMATCH, f"The {header} header is missing, or differs from the body.")
+    protocol.check_version(version)
+    if method == "initialize":
+        raise ProtocolError(METHOD_NOT_FOUND, "Method not found in this version of the protocol: initialize")
+
+
+def _decoded(value: str) -> str | None:
+    if not (value.startswith("=?base64?") and value.endswith("?=")):
+        return value
+    try:
+        return base64.b64decode(value[9:-2], validate=True).decode()
+    except ValueError:
+        return None
+
+
+def _accepts_events(headers: Mapping[str, str]) -> bool:
+    return "text/event-stream" in headers.get("accept", "")
+
+
+def _stateless_status(response: JSON) -> int:
+    return _STATELESS_STATUS.get(response["error"]["code"], 200) if "error" in response else 200
+
+
+def _always_ok(_: JSON) -> int:
+    return 200
+
+
+def _nowhere(_: JSON) -> bool:
+    return False

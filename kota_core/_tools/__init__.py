@@ -1,0 +1,1 @@
+"""Turning typed functions into tools."""
