@@ -37,7 +37,7 @@ class LinkEvents(Protocol):
         """A message came. `related_id` is the request on whose stream it did, where the transport knows."""
 
     def failed(self, request_id: Any, error: LinkError) -> None:
-        """One request will get no response. With an id of None, no request in flight will."""
+        """One request will get no response. The id is None when the link cannot tell which."""
 
     def closed(self, error: LinkError) -> None:
         """The link is gone, though nobody closed it."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 _EDGE_BYTES = 512
 _ID = rb'"id"\s*:\s*(?:(-?\d+)|"([^"\\]*)")\s*'
 _FLAT_MEMBER = rb'"\w+"\s*:\s*"[^"\\]*"\s*'
-_ID_IN_HEAD = re.compile(rb"\s*\{\s*(?:%s,\s*)*%s," % (_FLAT_MEMBER, _ID))
+_ID_IN_HEAD = re.compile(rb"[^{]*\{\s*(?:%s,\s*)*%s," % (_FLAT_MEMBER, _ID))
 _ID_IN_TAIL = re.compile(rb"%s(?:,\s*%s)*\}\s*$" % (_ID, _FLAT_MEMBER))
 
 
@@ -33,7 +33,7 @@ class LineReader:
             if self._size or end - start > self._limit:
                 self._hold(data[start:end])
                 self.flush()
-            elif end > start:
+            else:
                 self._on_line(data[start:end])
             start = end + 1
         if start < len(data):

@@ -107,7 +107,8 @@ class Settings:
 
 
 def _from_variable(text: str, schema: JSON) -> Any:
-    kinds = {option.get("type") for option in schema.get("anyOf", [schema])}
+    types = [option.get("type") for option in schema.get("anyOf", [schema])]
+    kinds = {kind for each in types for kind in (each if isinstance(each, list) else [each])}
     if "string" in kinds:
         return text
     if "boolean" in kinds and text.lower() in ("1", "0", "true", "false", "yes", "no", "on", "off"):

@@ -1,13 +1,15 @@
 """Checking JSON against a schema, and turning it into typed values and back. Imported on first use: it is slow to."""
 
+import dataclasses
 import datetime
 import decimal
 import itertools
 import json
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints, is_typeddict
 
+import attrs
 import cattrs
 from cattrs.preconf.json import make_converter
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
@@ -69,6 +71,29 @@ def _union_hook(union: Any) -> Callable[[Any, Any], Any]:
     return structure
 
 
+def _is_record(cls: Any) -> bool:
+    return isinstance(cls, type) and (attrs.has(cls) or dataclasses.is_dataclass(cls) or is_typeddict(cls))
+
+
+def _record_hook(cls: type) -> Callable[[Any, Any], Any]:
+    """Structure a class's fields by their bare types: cattrs would hash `Annotated`, and the dicts in it."""
+    hints = get_type_hints(cls)
+    aliases = {field.name: field.alias for field in attrs.fields(cls)} if attrs.has(cls) else {}
+
+    def structure(values: JSON, _: Any) -> Any:
+        typed = {name: _converter.structure(value, hints.get(name, Any)) for name, value in values.items()}
+        return cls(**{aliases.get(name, name): value for name, value in typed.items()})
+
+    return structure
+
+
+def _unstructure_record(record: Any) -> JSON:
+    fields = attrs.fields(type(record)) if attrs.has(type(record)) else dataclasses.fields(record)
+    return {field.name: _converter.unstructure(getattr(record, field.name)) for field in fields}
+
+
+_converter.register_structure_hook_factory(_is_record, _record_hook)
+_converter.register_unstructure_hook_func(lambda cls: _is_record(cls) and not is_typeddict(cls), _unstructure_record)
 for _name, (_cls, _parse, _) in _FORMATS.items():
     _add_format(_name, _cls, _parse)
 _converter.register_structure_hook(decimal.Decimal, lambda value, _: decimal.Decimal(str(value)))
@@ -135,7 +160,7 @@ def convert(value: Any, cls: type[T], name: str) -> T:
     """Structure a checked value. What can still fail is a class's own validator."""
     try:
         return _converter.structure(value, cls)
-    except (cattrs.BaseValidationError, ValueError, ArithmeticError) as error:
+    except (cattrs.BaseValidationError, ValueError, TypeError, KeyError, ArithmeticError) as error:
         lines = cattrs.transform_error(error, name, lambda cause, _: str(cause.args[0] if cause.args else "is invalid"))
         pairs = [line.rpartition(" @ ") for line in lines]
         raise Mismatch([(path.lstrip("."), problem.rstrip(".") + ".") for problem, _, path in pairs]) from None
@@ -154,6 +179,8 @@ def _describe(schema: JSON) -> str:
         return "one of " + ", ".join(json.dumps(value, ensure_ascii=False) for value in schema["enum"])
     if "anyOf" in schema:
         kind = " or ".join(_describe(option) for option in schema["anyOf"])
+    elif isinstance(schema.get("type"), list):
+        kind = " or ".join(_KINDS[option] for option in schema["type"])
     elif schema.get("format") in _FORMATS:
         kind = _FORMATS[schema["format"]][2]
     elif schema.get("items"):

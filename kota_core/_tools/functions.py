@@ -38,7 +38,7 @@ class TypedFunction:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.description, documented = _split_docstring(inspect.getdoc(function) or "")
-        hints = get_type_hints(function, include_extras=True)
+        hints, bare_hints = get_type_hints(function, include_extras=True), get_type_hints(function)
         self._types: dict[str, Any] = {}
         self._call_parameters = []
         fields = []
@@ -48,9 +48,9 @@ class TypedFunction:
             if hints.get(name) is Call:
                 self._call_parameters.append(name)
                 continue
-            self._types[name] = hints.get(name, Any)
+            self._types[name] = bare_hints.get(name, Any)
             default = REQUIRED if parameter.default is parameter.empty else parameter.default
-            fields.append((name, self._types[name], default))
+            fields.append((name, hints.get(name, Any), default))
         self.schema = object_schema(fields)
         for name in documented.keys() & self._types.keys():
             self.schema["properties"][name].setdefault("description", documented[name])

@@ -55,7 +55,10 @@ def schema_of(annotation: Any, enclosing: tuple[type, ...] = ()) -> JSON:
     if origin in _SCALARS:
         return dict(_SCALARS[origin])
     if origin in UNIONS:
-        return {"anyOf": [schema_of(option, enclosing) for option in arguments]}
+        options = [schema_of(option, enclosing) for option in arguments]
+        if all(option.keys() == {"type"} for option in options):
+            return {"type": list(dict.fromkeys(option["type"] for option in options))}
+        return {"anyOf": options}
     if origin is Literal:
         return _choice([value.value if isinstance(value, enum.Enum) else value for value in arguments])
     if origin is tuple and arguments and arguments[-1] is not Ellipsis:
