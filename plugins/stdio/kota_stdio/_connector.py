@@ -1,0 +1,97 @@
+"""Starting children, and seeing to it that none outlives the gateway."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+
+from kota_core import Gateway, Link, LinkError, LinkEvents, ServerSpec
+from kota_stdio import _tree
+from kota_stdio._launch import child_environment, command_line
+from kota_stdio._link import ChildLink
+
+# A child gets this long to go after its stdin closes, and as long again after SIGTERM.
+_GRACE_SECONDS = 0.75
+
+
+class StdioConnector:
+    types = ("stdio",)
+    local = True
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._mark = os.urandom(12).hex()
+        self._numbers = itertools.count()
+        self._links: set[ChildLink] = set()
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
+        mark = f"{self._mark}-{next(self._numbers)}-"
+        environment = {**child_environment(server.options, self._gateway.environ), _tree.MARK: mark}
+        command = command_line(server.options, environment)
+        link = ChildLink(events, server.max_message_bytes, lambda: self._end(link, mark))
+        self._links.add(link)
+        self._tell_reaper("")
+        try:
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: link, *command, env=environment, cwd=server.options.get("cwd"), start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            self._links.discard(link)
+            self._dismiss_idle_reaper()
+            raise LinkError(f"could not be run ({command[0]}): {error}.", delivered=False) from None
+        self._tell_reaper(f"+{link.pid}\n")
+        return link
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await asyncio.gather(*(link.abort("was stopped with its connector.") for link in list(self._links)))
+
+    async def _end(self, link: ChildLink, mark: str) -> None:
+        await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
+        if sys.platform == "win32":
+            if not link.exited.done():
+                command = ["taskkill", "/T", "/F", "/PID", str(link.pid)]
+                await asyncio.to_thread(subprocess.run, command, capture_output=True)
+        else:
+            # Also when the child itself has gone: killing `npx` leaves its `node`.
+            if _tree.signal_group(link.pid, signal.SIGTERM):
+                await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
+                await asyncio.sleep(0.05)
+                _tree.signal_group(link.pid, signal.SIGKILL)
+            await asyncio.to_thread(_tree.kill_marked, mark)
+        await asyncio.wait([link.exited], timeout=0.25)
+        self._links.discard(link)
+        self._tell_reaper(f"-{link.pid}\n")
+        self._dismiss_idle_reaper()
+
+    def _tell_reaper(self, line: str) -> None:
+        if sys.platform == "win32" or not self._links:
+            return
+        if self._reaper is None or self._reaper.poll() is not None:
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _tree.__file__, self._mark],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                env={},
+                start_new_session=True,
+            )
+            line = "".join(f"+{link.pid}\n" for link in self._links if link.pid)
+        with contextlib.suppress(OSError):
+            if self._reaper.stdin:
+                self._reaper.stdin.write(line.encode())
+
+    def _dismiss_idle_reaper(self) -> None:
+        if self._reaper and not self._links:
+            reaper, self._reaper = self._reaper, None
+            reaper.kill()
+            reaper.communicate()

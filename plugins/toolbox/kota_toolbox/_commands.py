@@ -1,0 +1,89 @@
+"""`kota status`, `kota logs` and `kota refresh`."""
+
+import re
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from datetime import timedelta
+
+from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table
+from kota_toolbox._log import log_path
+from kota_toolbox._service import Toolboxes, pick
+from kota_toolbox._status import running_gateways
+
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _status(gateway: Gateway, arguments: Namespace) -> None:
+    gateways = running_gateways(gateway.home)
+    if arguments.json:
+        print_json({"gateways": gateways})
+        return
+    if not gateways:
+        print(f"No gateway is running on {gateway.home}.")
+    for each in gateways:
+        uptime = timedelta(seconds=round(time.time() - each["started"]))
+        print(f"Gateway {each['pid']} on {each['endpoint']}, up {uptime}, with {each['config']}")
+        _print_servers(each["servers"])
+        print()
+
+
+def _print_servers(servers: list[JSON]) -> None:
+    rows = [(s["name"], s["state"], "yes" if s["open"] else "no", s["tools"], s["last_error"] or "") for s in servers]
+    if rows:
+        print_table(["SERVER", "STATE", "OPEN", "TOOLS", "LAST ERROR"], rows)
+    else:
+        print("No servers are configured.")
+
+
+def _configure_logs(parser: ArgumentParser) -> None:
+    parser.add_argument("server", metavar="SERVER", help="its name, or TOOLBOX/SERVER")
+    parser.add_argument("-n", "--lines", type=int, default=200, help="how many of the last lines; default 200")
+
+
+def _logs(gateway: Gateway, arguments: Namespace) -> None:
+    name = _logged_name(gateway, arguments.server)
+    path = log_path(gateway, name)
+    texts = [each.read_text("utf-8", "replace") for each in (path.with_suffix(".log.1"), path) if each.exists()]
+    lines = _CONTROL.sub("", "".join(texts)).splitlines()[-max(arguments.lines, 1) :]
+    if arguments.json:
+        print_json({"server": name, "path": str(path), "lines": lines})
+    else:
+        print("\n".join(lines) or f"{name} has not logged anything yet.")
+
+
+def _logged_name(gateway: Gateway, word: str) -> str:
+    # A running gateway may use another config than this command does.
+    if log_path(gateway, word).exists():
+        return word
+    running: set[str] = {server["name"] for each in running_gateways(gateway.home) for server in each["servers"]}
+    names = sorted(name for name in running if word in (name, *name.split("/", 1)))
+    names = names or [server.name for server in pick(gateway.service(Toolboxes).read_config(), word)]
+    if len(names) > 1:
+        raise KotaError(f"{word} could be {' or '.join(names)}. Name one.")
+    return names[0]
+
+
+def _configure_refresh(parser: ArgumentParser) -> None:
+    parser.add_argument("servers", metavar="SERVER", nargs="*", help="servers or toolboxes; default all")
+
+
+async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
+    async with gateway:
+        if sys.stderr.isatty():
+            print("Connecting to the servers…", file=sys.stderr)
+        servers = await gateway.service(Toolboxes).refresh(arguments.servers)
+    if arguments.json:
+        print_json({"servers": servers})
+    else:
+        _print_servers(
+            [{**each, "state": "listed" if each["state"] == "running" else each["state"]} for each in servers]
+        )
+    return int(any(server["state"] != "running" for server in servers))
+
+
+COMMANDS = [
+    Command("status", "Show each gateway that runs on this home, and its servers.", _status),
+    Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs),
+    Command("refresh", "Connect to servers, and renew their cached catalogs.", _refresh, _configure_refresh),
+]

@@ -1,0 +1,54 @@
+"""What clients write in their own config files, in KOTA's terms."""
+
+import glob
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
+from urllib.parse import urlsplit
+
+from kota_core import JSON, ConfigError
+
+_TYPES = {"streamable-http": "http", "streamablehttp": "http", "streamable_http": "http", "local": "stdio"}
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+
+def in_own_terms(entry: JSON, environ: Mapping[str, str], path: str) -> JSON:
+    """A server's entry with other clients' keys translated, and without nulls."""
+    entry = {key: value for key, value in entry.items() if value is not None}
+    if isinstance(nested := entry.get("command"), dict):  # Zed
+        entry |= {key: value for key, value in nested.items() if value is not None}
+        entry["command"] = entry.pop("path", None)
+    if "httpUrl" in entry:  # Gemini CLI
+        entry |= {"type": "http", "url": entry.pop("httpUrl")}
+    if "serverUrl" in entry:  # Windsurf
+        entry["url"] = entry.pop("serverUrl")
+    if isinstance(kind := entry.pop("type", None) or entry.pop("transport", None), str):
+        entry["type"] = _TYPES.get(kind.lower(), kind.lower())
+    elif kind is not None:
+        entry["type"] = kind
+    if entry.pop("enabled", True) is False:
+        entry["disabled"] = True
+    if isinstance(env := entry.get("env"), dict):  # Gemini CLI's $NAME
+        bare = {key for key, value in env.items() if str(value).startswith("$") and str(value)[1:] in environ}
+        entry["env"] = {key: f"${{{value[1:]}}}" if key in bare else value for key, value in env.items()}
+    for key, sign in (("includeTools", ""), ("excludeTools", "!"), ("disabledTools", "!")):
+        if (names := entry.pop(key, None)) is not None:
+            if not isinstance(names, list) or not isinstance(filters := entry.get("toolFilters", []), list):
+                raise ConfigError(f"{path}.{key}: expected a list of tool names.")
+            globs = [sign + glob.escape(str(name)) for name in names] or ([] if sign else ["!*"])
+            entry["toolFilters"] = [*filters, *globs] or ["*"]
+    return entry
+
+
+def names_kota(name: str, entry: Mapping[str, object], endpoint: str | None = None) -> bool:
+    """Whether a client's entry for a server points at KOTA itself, which serves `endpoint`."""
+    arguments = entry.get("args")
+    line = " ".join(map(str, [entry.get("command", ""), *(arguments if isinstance(arguments, list) else ())]))
+    words = [PureWindowsPath(word.strip("'\"")).stem for word in line.split()]
+    if "kota" in words and "stdio" in words[words.index("kota") :]:
+        return True
+    try:
+        url, own = urlsplit(str(entry.get("url", ""))), urlsplit(endpoint or "")
+        is_own_port = own.port is not None and url.port == own.port
+    except ValueError:
+        return False
+    return url.hostname in _LOOPBACK and (is_own_port or name.lower() == "kota")

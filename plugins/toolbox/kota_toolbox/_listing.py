@@ -1,0 +1,113 @@
+"""What a server offers: fetched page by page, rid of what would break clients, and kept on disk."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kota_core import JSON, LinkError, ProtocolError, decode_json, encode_json
+from kota_toolbox import _eras
+from kota_toolbox._peer import Peer
+
+# For each list: its method, the capability that announces it, and the field that names an item.
+LISTS = {
+    "tools": ("tools/list", "tools", "name"),
+    "prompts": ("prompts/list", "prompts", "name"),
+    "resources": ("resources/list", "resources", "uri"),
+    "resourceTemplates": ("resources/templates/list", "resources", "uriTemplate"),
+}
+MOST_ITEMS = 100_000
+_MOST_PAGES = 20_000
+_METHOD_NOT_FOUND = -32601
+# Clients refuse a whole list over one item with a field of the wrong type.
+_FIELD_TYPES: dict[str, type] = {
+    **dict.fromkeys(("name", "title", "description", "mimeType"), str),
+    **dict.fromkeys(("inputSchema", "outputSchema", "annotations", "execution", "_meta"), dict),
+    **dict.fromkeys(("icons", "arguments"), list),
+}
+_FORMAT = 1
+
+
+async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None]) -> list[JSON]:
+    """Every page of one list."""
+    method, capability, naming = LISTS[key]
+    declared = capability in capabilities_of(peer.hello)
+    if not declared and key != "tools":  # some servers have tools, and forget to say so
+        return []
+    items: dict[str, JSON] = {}
+    cursors: set[str] = set()
+    params: JSON = {}
+    while True:
+        try:
+            page = await peer.request(method, peer.own_params(params), timeout if declared else 2)
+        except (ProtocolError, LinkError) as error:
+            if not peer.failure and (not declared or getattr(error, "code", None) == _METHOD_NOT_FOUND):
+                break
+            raise
+        for item in page[key] if isinstance(page.get(key), list) else ():
+            if usable := _usable(item, key, naming):
+                items.setdefault(usable[naming], usable)
+            else:
+                name = item.get(naming) if isinstance(item, dict) else None
+                warn(f"lists a malformed item in {key}, {str(name)[:80]!r}, which is left out.")
+        if not isinstance(cursor := page.get("nextCursor"), str) or not cursor:
+            break
+        if cursor in cursors or len(items) > MOST_ITEMS or len(cursors) > _MOST_PAGES:
+            warn(f"has a list of {key} that does not end. The first {len(items)} are used.")
+            break
+        cursors.add(cursor)
+        params = {"cursor": cursor}
+    return list(items.values())
+
+
+def capabilities_of(hello: JSON) -> JSON:
+    given = hello.get("capabilities")
+    return {key: value for key, value in given.items() if isinstance(value, dict)} if isinstance(given, dict) else {}
+
+
+def _usable(item: Any, key: str, naming: str) -> JSON | None:
+    if not isinstance(item, dict) or not isinstance(item.get(naming), str) or not item[naming]:
+        return None
+    for field in item.keys() & _FIELD_TYPES.keys():
+        if item[field] is None:
+            del item[field]
+        elif not isinstance(item[field], _FIELD_TYPES[field]):
+            return None
+    if key != "tools":
+        return item if "name" in item else {**item, "name": item[naming]}
+    schema = item.get("inputSchema", {})
+    if not isinstance(schema.get("properties", {}), dict) or not isinstance(schema.get("required", []), list):
+        return None
+    if "type" not in schema:
+        return {**item, "inputSchema": {"type": "object", **schema}}
+    return item if schema["type"] == "object" else None
+
+
+class Cache:
+    """One server's listing, keyed by its config and by what KOTA offers it. Losing it costs one start."""
+
+    def __init__(self, folder: Path, fingerprint: str) -> None:
+        key = hashlib.sha256(encode_json([_FORMAT, fingerprint, _eras.OFFERED])).hexdigest()[:32]
+        self._path = folder / "catalog" / f"{key}.json"
+
+    def read(self) -> JSON | None:
+        try:
+            listing = decode_json(self._path.read_bytes())
+            whole = all(isinstance(item[LISTS[key][2]], str) for key in LISTS for item in listing[key])
+            return listing if whole and isinstance(listing["eras"], dict) and "capabilities" in listing else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def write(self, listing: JSON) -> None:
+        with contextlib.suppress(OSError):
+            write_private(self._path, encode_json(listing))
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace a file that only KOTA writes, in one step, in a folder that only its owner can enter."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    temporary = path.with_suffix(f".{os.getpid()}.tmp")
+    temporary.write_bytes(data)
+    temporary.replace(path)

@@ -1,0 +1,36 @@
+"""A server's log: its stderr, its log messages, and its starts and failures."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from kota_core import Gateway
+from kota_toolbox._names import slug
+
+MOST_BYTES = 1 << 20
+_MOST_AT_ONCE = 64 << 10
+
+
+def log_path(gateway: Gateway, server: str) -> Path:
+    return gateway.log_dir / "servers" / f"{slug(server)}.log"
+
+
+class ServerLog:
+    """Appends to a file that several gateways may share. When it is full, it becomes `.log.1`."""
+
+    def __init__(self, gateway: Gateway, server: str) -> None:
+        self._gateway = gateway
+        self._server = server
+
+    def write(self, text: str) -> None:
+        path, now = log_path(self._gateway, self._server), time.strftime("%Y-%m-%d %H:%M:%S")
+        text = self._gateway.secrets.redact(text)
+        if len(text) > _MOST_AT_ONCE:
+            text = f"[{len(text) - _MOST_AT_ONCE} characters left out]\n{text[-_MOST_AT_ONCE:]}"
+        with contextlib.suppress(OSError):  # a full disk must not fail calls
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with path.open("a", encoding="utf-8", errors="replace") as file:
+                file.write(f"{now} " + text.rstrip().replace("\n", f"\n{now} ") + "\n")
+                full = file.tell() > MOST_BYTES
+            if full:
+                path.replace(path.with_suffix(".log.1"))

@@ -1,0 +1,77 @@
+"""Taking a client's request to a server, whichever era each of them speaks."""
+
+import asyncio
+import time
+
+from kota_core import JSON, Call, LinkError, ProtocolError
+from kota_toolbox import _eras
+from kota_toolbox._peer import Peer
+from kota_toolbox._server import Server
+
+CALL_SECONDS = 120
+_MOST_ROUNDS = 32
+_RESOURCE_NOT_FOUND, _INVALID_PARAMS = -32002, -32602
+
+
+async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = False) -> JSON:
+    """The server's result for `params`, which carry its own names. Its errors pass; its failures are `ToolError`s."""
+    server.calls += 1
+    try:
+        if server.config.options.get("serial"):
+            async with server.one_at_a_time:
+                return await _with_one_retry(server, call, params, needs_task)
+        return await _with_one_retry(server, call, params, needs_task)
+    except LinkError as error:
+        raise server.error(error) from None
+    except ProtocolError as error:
+        if error.code == _RESOURCE_NOT_FOUND and call.stateless and call.method == "resources/read":
+            raise ProtocolError(_INVALID_PARAMS, error.message, error.data) from None
+        raise
+    finally:
+        server.calls -= 1
+        server.last_used = time.monotonic()
+
+
+async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
+    may_retry = True
+    while True:
+        peer = server.running_peer(call.stateless) or await server.peer(call.stateless)
+        timeout = server.config.options.get("timeout", CALL_SECONDS)
+        if call.method == "resources/subscribe":
+            await server.subscriptions.add(peer, params["uri"])
+            return {}
+        if peer.stateless:
+            first = _eras.for_stateless_server(params, call, roots=server.has_roots)
+        else:
+            first = _eras.for_handshake_server(params) if call.stateless else params
+        as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client)
+        try:
+            result = await peer.request(call.method, {**first, "task": {}} if as_task else first, timeout, call)
+        except LinkError as error:
+            # Only a request that the server certainly did not act on is ever sent again.
+            if error.delivered or not error.expired or not may_retry:
+                raise
+            server.retire(peer)
+            may_retry = False
+            continue
+        server.failures = 0
+        if as_task and isinstance(result.get("task"), dict):
+            return await peer.request("tasks/result", {"taskId": result["task"].get("taskId")}, timeout, call)
+        return await _complete(server, peer, call, first, result, timeout) if peer.stateless else result
+
+
+async def _complete(server: Server, peer: Peer, call: Call, params: JSON, result: JSON, timeout: float) -> JSON:
+    """Go through a stateless server's rounds of questions, unless the client can do that itself."""
+    if call.stateless and not isinstance(server.config.options.get("roots"), list):
+        return result
+    params = {key: value for key, value in params.items() if key not in ("inputResponses", "requestState")}
+    for _ in range(_MOST_ROUNDS):
+        if result.get("resultType") != "input_required":
+            return result if call.stateless else _eras.for_handshake_client(result)
+        questions = result.get("inputRequests") or {}
+        retry = {"requestState": result["requestState"]} if "requestState" in result else {}
+        answers = {key: await server.ask(call, q["method"], q.get("params") or {}) for key, q in questions.items()}
+        if not answers:
+            await asyncio.sleep(0.25)
+        result = await peer.request(call.method, {**params, **retry, "inputResponses": answers}, timeout, call)
+    raise LinkError(f"still asked for input after {_MOST_ROUNDS} rounds.")

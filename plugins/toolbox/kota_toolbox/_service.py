@@ -1,0 +1,135 @@
+"""The toolboxes as other plugins see them, and their life from start to stop."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+from collections.abc import AsyncIterator, Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+from attrs import frozen
+
+from kota_core import JSON, Bundle, Caller, ConfigError, JsonFile, KotaError, StartupError, ToolError, did_you_mean
+from kota_toolbox._config import Config, ConfigReader, ServerConfig
+from kota_toolbox._meta_tools import MetaTools
+from kota_toolbox._server import Server
+from kota_toolbox._status import StatusFile
+from kota_toolbox._workbench import Workbench
+
+# Names the configs of the gateways above this one. It stops a loop that goes through a wrapper script.
+_ANCESTORS = "KOTA_ANCESTORS"
+_REFRESHES_AT_A_TIME = 8
+_OWNER = Caller()
+
+
+@frozen
+class ToolboxSettings:
+    name_limit: Annotated[int, "The longest tool name to expose.", {"minimum": 24, "maximum": 128}] = 52
+
+
+class Toolboxes:
+    """Get it with `gateway.service(Toolboxes)`."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._gateway = gateway = bundle.gateway
+        named = gateway.config or gateway.environ.get("WORKBENCH_CONFIG")
+        self._must_exist = bool(named)
+        self.config_path = Path(named).expanduser().absolute() if named else gateway.home / "workbench-config.json"
+        """The toolbox config. It may not exist."""
+        self._workbench = Workbench(bundle, bundle.settings(ToolboxSettings).name_limit)
+        self._meta_tools = MetaTools(bundle, self._workbench)
+        bundle.add_source(self._workbench)
+        bundle.add_lifespan(self._running)
+
+    def read_config(self) -> list[ServerConfig]:
+        """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
+        return [server for toolbox in self._read().toolboxes.values() for server in toolbox.servers]
+
+    def status(self, caller: Caller = _OWNER) -> list[JSON]:
+        """Each server's `name`, `toolbox`, `open`, `state`, `tools`, `tokens` and `last_error`. Starts nothing."""
+        rows = [self._row(server, caller) for server in self._workbench.servers.values()]
+        return [row for row in rows if caller.permits is None or row["tools"]]
+
+    async def refresh(self, names: Iterable[str] = ()) -> list[JSON]:
+        """Connect to these servers or toolboxes, or to all, and renew the cache. Returns their status."""
+        turns = asyncio.Semaphore(_REFRESHES_AT_A_TIME)
+
+        async def renew(server: Server) -> JSON:
+            async with turns:
+                was_running = bool(server.peers)
+                server.offer.eras.clear()
+                with contextlib.suppress(ToolError):
+                    peer = await server.peer(False)
+                    if was_running:
+                        await server.offer.learn(peer)
+                row = self._row(server, _OWNER)
+                if not was_running and not server.calls:
+                    server.rest("it was started only to list its tools.")
+                return row
+
+        servers = self._workbench.servers
+        chosen = [each.name for name in names for each in pick([s.config for s in servers.values()], name)] or servers
+        return await asyncio.gather(*(renew(servers[name]) for name in dict.fromkeys(chosen)))
+
+    def open(self, toolbox: str) -> None:
+        """Mark a toolbox open, if there is one of this name. Its servers start when they are needed."""
+        self._workbench.mark_open(toolbox)
+        self._workbench.learn_for_listeners()
+
+    def on_open(self, listener: Callable[[str], None]) -> None:
+        """Have `listener` called with the name of each toolbox that is opened."""
+        self._workbench.on_open.append(listener)
+
+    def _row(self, server: Server, caller: Caller) -> JSON:
+        tools, known = self._workbench.permitted_tools([server], caller), server.offer.listing is not None
+        return {
+            "name": server.config.name,
+            "toolbox": server.config.toolbox,
+            "open": self._workbench.is_open(server),
+            "state": server.state,
+            "tools": len(tools) if known else None,
+            "tokens": sum(tool.tokens for tool in tools) if known else None,
+            "last_error": server.last_error,
+        }
+
+    def _read(self, *, live: bool = False) -> Config:
+        if self._must_exist and not self.config_path.exists():
+            raise ConfigError(f"{self.config_path}: no such file. Check --config and WORKBENCH_CONFIG.")
+        return ConfigReader(self._gateway, self.config_path).read(JsonFile(self.config_path).read(live=live))
+
+    def _apply(self, *, live: bool = True) -> None:
+        config = self._read(live=live)
+        self._meta_tools.set_mode(proxy=config.proxy)
+        self._workbench.apply(config)
+
+    @contextlib.asynccontextmanager
+    async def _running(self) -> AsyncIterator[None]:
+        own = hashlib.sha256(os.fsencode(self.config_path.resolve())).hexdigest()[:12]
+        ancestors = self._gateway.environ.get(_ANCESTORS, "").split()
+        self._workbench.child_variables = {_ANCESTORS: " ".join([*ancestors, own])}
+        if own in ancestors:
+            raise StartupError(f"{self.config_path} names KOTA itself as a server. Remove or disable that entry.")
+        self._bundle.watch(self.config_path, self._apply)
+        try:
+            self._apply(live=False)
+        except ConfigError as error:
+            raise StartupError(str(error)) from None
+        status = StatusFile(self._gateway, self.config_path, self.status)
+        self._workbench.state_changed = status.changed
+        try:
+            async with status.kept():
+                yield
+        finally:
+            await self._workbench.close()
+
+
+def pick(servers: list[ServerConfig], name: str) -> list[ServerConfig]:
+    """The servers that a word on the command line means: by full name, else by toolbox or by their own name."""
+    found = [each for each in servers if each.name == name]
+    if found := found or [each for each in servers if name in (each.toolbox, each.server)]:
+        return found
+    names = [each.name for each in servers]
+    hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
+    raise KotaError(f"No server is named {name}.{hint}")

@@ -1,0 +1,88 @@
+"""Tasks: which server runs each, and for whom. An id changes only if another server has used the same one."""
+
+import asyncio
+from functools import partial
+
+from attrs import evolve, frozen
+
+from kota_core import JSON, Call, Entry, KotaError, ProtocolError
+from kota_toolbox._names import slug
+from kota_toolbox._relay import relay
+from kota_toolbox._server import Server
+from kota_toolbox._uris import Uris
+
+_MOST_TASKS = 10_000
+_MOST_LISTED = 100
+_RELATED = "io.modelcontextprotocol/related-task"
+_INVALID_PARAMS = -32602
+
+
+@frozen
+class _Task:
+    server: Server
+    own_id: str
+    caller: str
+    tool: Entry
+    call: Call
+
+
+class Tasks:
+    def __init__(self, uris: Uris) -> None:
+        self._uris = uris
+        self._tasks: dict[str, _Task] = {}
+
+    def record(self, server: Server, call: Call, result: JSON) -> None:
+        """Note the task that a tool's result announces, in either era's shape."""
+        holder = result if result.get("resultType") == "task" else result.get("task")
+        if not isinstance(holder, dict) or not isinstance(own_id := holder.get("taskId"), str):
+            return
+        task_id = self._exposed(server, own_id)
+        if len(self._tasks) >= _MOST_TASKS:
+            del self._tasks[next(iter(self._tasks))]
+        call.params = {}  # the call is kept only as the way back to its client
+        self._tasks[task_id] = _Task(server, own_id, call.caller.name, call.entry, call)
+        _rename(result, task_id)
+
+    def find(self, call: Call) -> Entry:
+        """The entry for a `tasks/` request. It is that of the task's tool, so the same policy applies."""
+        if call.method == "tasks/list":
+            return Entry(
+                kind="resource", name=call.method, definition={}, handler=self._list, source="", read_only=True
+            )
+        task = self._tasks.get(str(call.params.get("taskId")))
+        if task is None or task.caller != call.caller.name:
+            raise ProtocolError(_INVALID_PARAMS, "params.taskId: no such task. It may have expired.")
+        return evolve(task.tool, handler=partial(self._relay, task))
+
+    def heard(self, server: Server, method: str, params: JSON) -> None:
+        task_id = self._exposed(server, str(params.get("taskId")))
+        if task := self._tasks.get(task_id):
+            task.call.notify(method, {**params, "taskId": task_id})
+
+    def _exposed(self, server: Server, own_id: str) -> str:
+        other = self._tasks.get(own_id)
+        return own_id if other is None or other.server is server else f"{slug(server.config.name)}:{own_id}"
+
+    async def _relay(self, task: _Task, call: Call) -> JSON:
+        result = await relay(task.server, call, {**call.params, "taskId": task.own_id})
+        inner = result.get("result")
+        self._uris.expose_in_result(task.server, inner if isinstance(inner, dict) else result)
+        _rename(result, call.params["taskId"])
+        return result
+
+    async def _list(self, call: Call) -> JSON:
+        async def state(task_id: str) -> JSON | None:
+            try:
+                return await call.gateway.request("tasks/get", {"taskId": task_id}, caller=call.caller)
+            except KotaError:
+                return None
+
+        own = [key for key, task in self._tasks.items() if task.call.client is call.client and task.server.peers]
+        return {"tasks": list(filter(None, await asyncio.gather(*map(state, own[-_MOST_LISTED:]))))}
+
+
+def _rename(result: JSON, task_id: str) -> None:
+    meta = result.get("_meta")
+    for holder in (result, result.get("task"), meta.get(_RELATED) if isinstance(meta, dict) else None):
+        if isinstance(holder, dict) and "taskId" in holder:
+            holder["taskId"] = task_id
