@@ -1,0 +1,39 @@
+"""The user's calendars, merged. Other plugins offer theirs through the hook `kota_calendars`."""
+
+from typing import Annotated
+
+import attrs
+from kota_dates import Clock
+
+import kota_core
+
+from ._agenda import SECTION_CAP, Agenda
+from ._sources import Source
+
+
+@attrs.frozen
+class _Settings:
+    sources: Annotated[tuple[str, ...], "Paths of .ics files, and addresses of feeds."] = ()
+    timeout: Annotated[float, "Seconds to wait for each calendar.", {"exclusiveMinimum": 0}] = 15
+
+
+@kota_core.hookimpl
+def kota_register(bundle: kota_core.Bundle) -> None:
+    settings = bundle.settings(_Settings)
+    sources = [Source(address.strip(), bundle.gateway.home) for address in settings.sources]
+    agenda = Agenda(bundle, bundle.gateway.service(Clock), sources, settings.timeout)
+    bundle.provide(Agenda, agenda)
+    bundle.add_tool(agenda.list_events, read_only=True)
+
+
+@kota_core.hookimpl
+def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
+    async def read() -> object:
+        return await bundle.gateway.service(Agenda).section()
+
+    return [kota_core.Section("calendar_today", read, cap=SECTION_CAP, order=10, tool="agenda_list_events")]
+
+
+@kota_core.hookimpl
+def kota_snapshot_contributors(bundle: kota_core.Bundle) -> list[tuple[str, object]]:
+    return [(bundle.key, bundle.gateway.service(Agenda).in_progress)]

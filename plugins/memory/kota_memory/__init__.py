@@ -1,0 +1,21 @@
+"""Facts about the user that last between conversations."""
+
+from kota_dates import Clock
+from kota_storage import Storage
+
+import kota_core
+
+from ._memory import Memory
+from ._migrations import MIGRATIONS
+
+
+@kota_core.hookimpl
+def kota_register(bundle: kota_core.Bundle) -> None:
+    database = bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS)
+    memory = Memory(database, bundle.gateway.service(Clock))
+    for reader in (memory.get, memory.search, memory.list, memory.list_archived):
+        bundle.add_tool(reader, read_only=True, open_world=False)
+    for writer in (memory.clear_state, memory.save_conversation_notes):
+        bundle.add_tool(writer, destructive=False, open_world=False)
+    for overwriter in (memory.set, memory.update, memory.delete):
+        bundle.add_tool(overwriter, destructive=True, open_world=False)

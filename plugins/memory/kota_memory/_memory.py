@@ -1,0 +1,154 @@
+"""The tools of memory."""
+
+import json
+from typing import Annotated, Any, get_args
+
+from kota_dates import Clock
+from kota_storage import Database, Limit, Offset, Row, Transaction, search_terms
+
+import kota_core
+
+from . import _recall
+from ._values import Category, encode, fold, guess_category, merge, texts_in
+
+Key = Annotated[str, {"minLength": 1, "maxLength": 250}]
+
+_NOTES_KEY = "conversation_notes"
+_DEEPEST_PAGE = 10_000
+
+
+class Memory:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def set(self, key: Key, value: Any, category: Category | None = None) -> Row:
+        """Remember a fact for later conversations. Replaces the key's value; memory_update adds to it."""
+        with self._database.write() as tx:
+            return self._show(self._put(tx, key, value, category))
+
+    def get(self, query: Annotated[Key, "A key, category:key, or a few words"]) -> Row:
+        """Recall one fact: the exact key, else the best match with a confidence below 1."""
+        with self._database.read() as tx:
+            exact = _exact(tx, query)
+            category, words = _split_category(query)
+            match = (exact, 1.0) if exact else _recall.best_match(tx, words, category)
+        if match is None:
+            return {"found": False}
+        return {"found": True, **self._show(match[0]), "confidence": match[1]}
+
+    def search(self, query: Key, category: Category | None = None, limit: Limit = 10, offset: Offset = 0) -> Row:
+        """Find all that is remembered about a subject, by words in keys and values."""
+        if offset > _DEEPEST_PAGE:
+            raise kota_core.ToolError(f"offset: at most {_DEEPEST_PAGE}. Add words to narrow the search.")
+        with self._database.read() as tx:
+            rows, has_every_word = _recall.search(tx, _recall.query_terms(query), category, offset + limit + 1)
+        page: Row = {"memories": [self._show(row) for row in rows[offset : offset + limit]]}
+        if len(rows) > offset + limit:
+            page["next_offset"] = offset + limit
+        if rows and not has_every_word:
+            page["note"] = "None has every word. These are the newest that have some."
+        return page
+
+    def update(self, key: Key, addition: Any) -> Row:
+        """Add to a remembered fact: objects merge, lists grow and text is joined."""
+        with self._database.write() as tx:
+            row = _require(tx, key)
+            return self._show(self._put(tx, row["key"], merge(json.loads(row["value"]), addition), None))
+
+    def list_archived(self, limit: Limit = 20, offset: Offset = 0) -> Row:
+        """Read cleared state and earlier conversation notes, newest first."""
+        with self._database.read() as tx:
+            archive = tx.tables["memory_archive"]
+            return tx.page("archived", archive.select().order_by(archive.c.id.desc()), limit, offset, self._show)
+
+    def delete(self, key: Key) -> Row:
+        """Forget a fact for good, when the user asks or it is wrong. Takes the exact key."""
+        with self._database.write() as tx:
+            return {"deleted": self._show(tx.delete(tx.tables["memory"], _require(tx, key)["id"]))}
+
+    def clear_state(self) -> Row:
+        """Start afresh: move everything in the state category to the archive."""
+        with self._database.write() as tx:
+            table = tx.tables["memory"]
+            rows = tx.rows(table.select().where(table.c.category == "state").order_by(table.c.id))
+            for row in rows:
+                self._archive(tx, row)
+        return {"archived": len(rows)}
+
+    def save_conversation_notes(
+        self,
+        summary: Annotated[str, {"minLength": 1}],
+        flow: str | None = None,
+        tone: str | None = None,
+        highlights: list[str] | None = None,
+        nextSteps: list[str] | None = None,
+        additionalContext: str | None = None,
+        capturedAt: str | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> Row:
+        """Before a conversation ends, leave notes for the next, under conversation_notes. Older notes are archived."""
+        captured = self._clock.read_moment(capturedAt, "capturedAt", "past") if capturedAt else self._clock.now()
+        notes = {"summary": summary, "flow": flow, "tone": tone, "highlights": highlights, "nextSteps": nextSteps}
+        more = {"additionalContext": additionalContext, "capturedAt": captured, "metadata": metadata}
+        with self._database.write() as tx:
+            if earlier := _exact(tx, _NOTES_KEY):
+                self._archive(tx, earlier)
+            return self._show(self._put(tx, _NOTES_KEY, self._clock.show(notes | more), "state"))
+
+    def list(self, category: Category | None = None, limit: Limit = 100, offset: Offset = 0) -> Row:
+        """See what is remembered, as category:key, newest first."""
+        with self._database.read() as tx:
+            table = tx.tables["memory"]
+            query = table.select().where(table.c.category == category) if category else table.select()
+            return tx.page("keys", query.order_by(table.c.id.desc()), limit, offset, "{category}:{key}".format_map)
+
+    def _put(self, tx: Transaction, key: str, value: Any, category: str | None) -> Row:
+        table, now = tx.tables["memory"], self._clock.now()
+        prefix, key = _split_category(key)
+        if not fold(key):
+            raise kota_core.ToolError("key: it is blank. Give a name to find the fact by.")
+        old = tx.first(table.select().where(table.c.folded_key == fold(key)))
+        if old:
+            # A new id keeps the order of the text index the order of last change.
+            tx.delete(table, old["id"])
+        values = {
+            "key": key.strip(),
+            "folded_key": fold(key),
+            "category": category or prefix or (old["category"] if old else guess_category(key)),
+            "value": encode(value),
+            "key_terms": " ".join(search_terms(key)),
+            "terms": " ".join(search_terms(" ".join([key, *texts_in(value)]))),
+            "created_at": old["created_at"] if old else now,
+            "last_updated": now,
+        }
+        return tx.insert(table, values)
+
+    def _archive(self, tx: Transaction, row: Row) -> None:
+        kept = {field: row[field] for field in ("key", "category", "value")}
+        tx.insert(tx.tables["memory_archive"], kept | {"archived_at": self._clock.now()})
+        tx.delete(tx.tables["memory"], row["id"])
+
+    def _show(self, row: Row) -> Row:
+        times = ("archived_at",) if "archived_at" in row else ("created_at", "last_updated")
+        return self._clock.show(row, "key", "category", *times) | {"value": json.loads(row["value"])}
+
+
+def _split_category(key: str) -> tuple[str | None, str]:
+    prefix, _, rest = key.partition(":")
+    if rest and fold(prefix) in get_args(Category):
+        return fold(prefix), _split_category(rest)[1]
+    return None, key
+
+
+def _exact(tx: Transaction, key: str) -> Row | None:
+    table = tx.tables["memory"]
+    category, name = _split_category(key)
+    row = tx.first(table.select().where(table.c.folded_key == fold(name)))
+    return row if row and category in (None, row["category"]) else None
+
+
+def _require(tx: Transaction, key: str) -> Row:
+    if row := _exact(tx, key):
+        return row
+    raise kota_core.ToolError(f"Not found: no memory has the key {key!r}. Find it with memory_search.")

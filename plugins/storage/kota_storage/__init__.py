@@ -1,0 +1,46 @@
+"""Tables for bundles, in SQLite or PostgreSQL. Ask for the service with `gateway.service(Storage)`."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+import kota_core
+
+from ._commands import COMMANDS
+from ._errors import StorageError
+from ._storage import Database, Migration, Storage
+from ._text_index import add_text_index, search_terms
+from ._transaction import Limit, Offset, Row, Transaction, containing
+
+__all__ = [
+    "Database",
+    "Limit",
+    "Migration",
+    "Offset",
+    "Row",
+    "Storage",
+    "StorageError",
+    "Transaction",
+    "add_text_index",
+    "containing",
+    "search_terms",
+]
+
+
+@kota_core.hookimpl
+def kota_register(bundle: kota_core.Bundle) -> None:
+    storage = Storage(bundle.gateway.home, bundle.gateway.environ.get("KOTA_DATABASE_URL"))
+
+    @contextlib.asynccontextmanager
+    async def closing() -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            storage._close()
+
+    bundle.provide(Storage, storage)
+    bundle.add_lifespan(closing)
+
+
+@kota_core.hookimpl
+def kota_commands() -> list[kota_core.Command]:
+    return COMMANDS

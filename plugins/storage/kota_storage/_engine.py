@@ -1,0 +1,150 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from ._errors import StorageError
+
+LOCK_WAIT_SECONDS = 30
+
+
+class Engine:
+    def __init__(self, home: Path, url: str | None) -> None:
+        address = _read_url(url) if url else sa.URL.create("sqlite", database=str(home / "kota.db"))
+        self.is_sqlite = address.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            path = home / Path(address.database or "").expanduser()
+            self.name = str(path)
+            self._engine = _open_sqlite(path)
+        else:
+            self.name = f"{address.database or ''} at {address.host or 'the local socket'}"
+            self._engine = _open_postgresql(address)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """One snapshot of the database, which waits for no writer."""
+        with self._connection() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            )
+            yield connection
+
+    @contextlib.contextmanager
+    def writing(self, owners: Iterable[str]) -> Iterator[sa.Connection]:
+        """A transaction that excludes every other writer of these owners' tables, in any process."""
+        with self._connection() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+                for owner in sorted(owners):
+                    digest = hashlib.sha256(f"kota:{owner}".encode()).digest()
+                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({int.from_bytes(digest[:7])})")
+            yield connection
+            connection.commit()
+
+    def allow_concurrent_readers(self) -> None:
+        """Put SQLite in WAL mode. This writes to the file, so it waits until the versions are known to fit."""
+        if not self.is_sqlite:
+            return
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        with self._connection() as connection:
+            while True:
+                try:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    return
+                except sa.exc.OperationalError as error:
+                    # This one statement does not wait for a lock by itself.
+                    if "locked" not in str(error.orig) or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.StatementError as error:
+            if isinstance(error.orig, StorageError):
+                raise error.orig from None
+            # Later lines of a driver's message quote the row, which may hold a secret.
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise StorageError(f"Database {self.name}: {cause}") from None
+        except sa.exc.TimeoutError:
+            raise StorageError(f"Database {self.name}: every connection is busy. Try again.") from None
+
+
+def _read_url(url: str) -> sa.URL:
+    try:
+        address = sa.make_url(url.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        address = None
+    if address and address.get_backend_name() in ("postgres", "postgresql"):
+        return address.set(drivername="postgresql+psycopg")
+    if address and address.get_backend_name() == "sqlite" and address.database not in (None, "", ":memory:"):
+        return address
+    raise StorageError("KOTA_DATABASE_URL: write postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH.")
+
+
+def _encode_json(value: object) -> str:
+    try:
+        return json.dumps(value, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise StorageError(f"The value is not JSON: {error}") from None
+
+
+_create_engine = functools.partial(sa.create_engine, hide_parameters=True, json_serializer=_encode_json)
+
+
+def _open_sqlite(path: Path) -> sa.Engine:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Only a new file is opened here: closing an existing one would drop this process's locks on it.
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    except OSError as error:
+        raise StorageError(f"Database {path}: {error.strerror}. Make it writable, or set KOTA_HOME.") from None
+    engine = _create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
+        max_overflow=-1,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA foreign_keys = ON")
+        # SQLite's own lower() knows only ASCII.
+        connection.create_function("lower", 1, _lower, deterministic=True)
+
+    return engine
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _open_postgresql(address: sa.URL) -> sa.Engine:
+    # No prepared statements: a search needs a plan for its own words, and poolers do not all carry them.
+    options: dict[str, Any] = {"prepare_threshold": None, "client_encoding": "utf8"}
+    if "connect_timeout" not in address.query:
+        options["connect_timeout"] = 5
+    try:
+        return _create_engine(address, connect_args=options, pool_pre_ping=True)
+    except ImportError:
+        raise StorageError(
+            "KOTA_DATABASE_URL names PostgreSQL, but its driver is missing. Install psycopg[binary] beside KOTA."
+        ) from None

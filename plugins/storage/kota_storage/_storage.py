@@ -1,0 +1,102 @@
+"""The service that hands each bundle its own part of the database. Nothing is opened before its first use."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from ._transaction import Transaction
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+    from alembic.operations import Operations
+
+    from ._engine import Engine
+
+Migration: TypeAlias = "Callable[[Operations], None]"
+
+
+class Storage:
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        self._home = home
+        self._url = url
+        self._migrations: dict[str, Sequence[Migration]] = {}
+        self._databases: dict[str, Database] = {}
+        self._engine: Engine | None = None
+        self._opening = threading.Lock()
+
+    def database(self, owner: str, migrations: Sequence[Migration]) -> Database:
+        """The tables that these migrations make. `owner` is the bundle's key. Only ever append to `migrations`."""
+        if self._migrations.get(owner) is not migrations:
+            self._migrations[owner] = migrations
+            self._databases[owner] = Database(self, owner, migrations)
+        return self._databases[owner]
+
+    def _close(self) -> None:
+        if self._engine:
+            self._engine.close()
+
+    def _open(self) -> Engine:
+        with self._opening:
+            if self._engine is None:
+                from ._engine import Engine
+                from ._migrations import read_schemas, refuse_any_newer
+
+                engine = Engine(self._home, self._url)
+                try:
+                    with engine.reading() as connection:
+                        refuse_any_newer(read_schemas(connection), dict(self._migrations))
+                    engine.allow_concurrent_readers()
+                except BaseException:
+                    engine.close()
+                    raise
+                self._engine = engine
+            return self._engine
+
+
+class Database:
+    """One owner's tables. Its methods block, so call them from a plain function, not on the event loop."""
+
+    def __init__(self, storage: Storage, owner: str, migrations: Sequence[Migration]) -> None:
+        self._storage = storage
+        self._owner = owner
+        self._migrations = migrations
+        self._tables: dict[str, sa.Table] | None = None
+        self._preparing = threading.Lock()
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """A consistent view, which waits for no writer."""
+        engine, tables = self._prepare()
+        with engine.reading() as connection:
+            yield Transaction(connection, tables)
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """The owner's only writer, across all processes. It commits at the end of the block, or not at all."""
+        engine, tables = self._prepare()
+        from ._migrations import read_version, refuse_newer
+
+        with engine.writing([self._owner]) as connection:
+            # A newer process may have migrated since this one started.
+            refuse_newer(self._owner, read_version(connection, self._owner), len(self._migrations))
+            yield Transaction(connection, tables)
+
+    def _prepare(self) -> tuple[Engine, dict[str, sa.Table]]:
+        engine = self._storage._open()
+        with self._preparing:
+            if self._tables is None:
+                from ._migrations import LEDGER_OWNER, NO_SCHEMA, migrate, read_schemas
+                from ._reflection import reflect
+
+                with engine.reading() as connection:
+                    schema = read_schemas(connection).get(self._owner, NO_SCHEMA)
+                if schema.version != len(self._migrations):
+                    with engine.writing([LEDGER_OWNER, self._owner]) as connection:
+                        schema = migrate(connection, self._owner, self._migrations)
+                with engine.reading() as connection:
+                    self._tables = reflect(connection, schema.tables)
+            return engine, self._tables

@@ -1,0 +1,30 @@
+"""What needs attention next. Other plugins add rules through the hook `kota_suggestion_rules`."""
+
+from kota_dates import Clock
+from kota_storage import Storage
+
+import kota_core
+
+from ._migrations import MIGRATIONS
+from ._suggestions import SECTION_CAP, Suggestions
+
+
+@kota_core.hookimpl
+def kota_register(bundle: kota_core.Bundle) -> None:
+    suggestions = _build(bundle)
+    bundle.add_tool(suggestions.list, read_only=True, open_world=False)
+    bundle.add_tool(suggestions.dismiss, destructive=False, open_world=False)
+
+
+@kota_core.hookimpl
+def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
+    return [
+        kota_core.Section(
+            "proactive_suggestions", _build(bundle).section, cap=SECTION_CAP, order=60, tool="suggestions_list"
+        )
+    ]
+
+
+def _build(bundle: kota_core.Bundle) -> Suggestions:
+    database = bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS)
+    return Suggestions(bundle.gateway, database, bundle.gateway.service(Clock))

@@ -1,0 +1,19 @@
+"""The history of this bundle's tables. A released step never changes: add a new one."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from alembic.operations import Operations
+
+
+def _create_tables(op: "Operations") -> None:
+    import sqlalchemy as sa
+
+    op.create_table(
+        "suggestions_dismissed",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("dismissed_at", sa.DateTime(timezone=True), nullable=False),
+    )
+
+
+MIGRATIONS = [_create_tables]

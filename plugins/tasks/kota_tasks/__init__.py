@@ -1,0 +1,31 @@
+"""A work queue for agents."""
+
+from typing import Annotated
+
+import attrs
+from kota_dates import Clock
+from kota_storage import Storage
+
+import kota_core
+
+from ._migrations import MIGRATIONS
+from ._queue import Queue
+from ._routes import add_routes
+
+
+@attrs.frozen
+class _Settings:
+    claim_seconds: Annotated[float, "How long a claim lasts unless it is renewed.", {"exclusiveMinimum": 0}] = 3600
+
+
+@kota_core.hookimpl
+def kota_register(bundle: kota_core.Bundle) -> None:
+    database = bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS)
+    queue = Queue(database, bundle.gateway.service(Clock), bundle.settings(_Settings).claim_seconds)
+    for reader in (queue.list_projects, queue.list, queue.get):
+        bundle.add_tool(reader, read_only=True, open_world=False)
+    for writer in (queue.create, queue.claim, queue.start, queue.complete, queue.fail):
+        bundle.add_tool(writer, destructive=False, open_world=False)
+    for overwriter in (queue.update, queue.delete):
+        bundle.add_tool(overwriter, destructive=True, open_world=False)
+    add_routes(bundle)

@@ -1,0 +1,199 @@
+"""The tools of the work queue.
+
+A claim that has expired stays in its row and reads as pending, so its holder can still finish until another agent
+takes the task.
+"""
+
+import datetime as dt
+import os
+from typing import Annotated, Any, Literal, get_args
+
+from kota_dates import Clock
+from kota_storage import Database, Limit, Offset, Row, Transaction
+
+import kota_core
+
+Status = Literal["pending", "claimed", "in_progress", "completed", "failed"]
+Priority = Literal["high", "medium", "low"]
+Project = Annotated[str, {"pattern": r"^[\w.-]{1,100}$"}]
+Title = Annotated[str, {"minLength": 1, "maxLength": 200}]
+OptionalTitle = Annotated[str | None, {"minLength": 1, "maxLength": 200}]
+Agent = Annotated[str, "The agent's own unique name", {"minLength": 1}]
+
+NOT_FOUND = "Not found:"
+CONFLICT = "Conflict:"
+_PRIORITIES = get_args(Priority)
+_HELD = ("claimed", "in_progress")
+
+
+class Queue:
+    def __init__(self, database: Database, clock: Clock, claim_seconds: float) -> None:
+        self._database = database
+        self._clock = clock
+        self._claim_time = dt.timedelta(seconds=claim_seconds)
+
+    def list_projects(self, limit: Limit = 50, offset: Offset = 0) -> Row:
+        """See which projects have agent tasks, with counts by status."""
+        import sqlalchemy as sa
+
+        with self._database.read() as tx:
+            project = tx.tables["tasks"].c.project_id
+            counts = [sa.func.count().filter(self._status(tx) == status).label(status) for status in get_args(Status)]
+            query = sa.select(project, *counts).group_by(project).order_by(project)
+            return tx.page("projects", query, limit, offset, dict)
+
+    def get(self, project_id: str, task_id: str) -> Row:
+        """Read one agent task, with its result or error."""
+        with self._database.read() as tx:
+            return self._show(_require(tx, project_id, task_id))
+
+    def create(
+        self,
+        project_id: Project,
+        title: Title,
+        description: str | None = None,
+        priority: Priority = "medium",
+        tags: dict[str, str] | None = None,
+        worktree: str | None = None,
+    ) -> Row:
+        """Queue work for an agent; a new project_id starts a project. For the user's own to-dos use reminders."""
+        values = {"project_id": project_id, "title": title, "description": description, "worktree": worktree}
+        state = {"id": f"task-{os.urandom(6).hex()}", "status": "pending", "priority": _PRIORITIES.index(priority)}
+        with self._database.write() as tx:
+            row = tx.insert(tx.tables["tasks"], values | state | {"tags": tags, "created_at": self._clock.now()})
+        return self._show(row)
+
+    def update(
+        self,
+        project_id: str,
+        task_id: str,
+        title: OptionalTitle = None,
+        description: str | None = None,
+        priority: Priority | None = None,
+        tags: dict[str, str] | None = None,
+        worktree: str | None = None,
+    ) -> Row:
+        """Edit an agent task. Its status changes only by claim, start, complete and fail."""
+        rank = _PRIORITIES.index(priority) if priority else None
+        changes = {"title": title, "description": description, "priority": rank, "tags": tags, "worktree": worktree}
+        with self._database.write() as tx:
+            return self._change(tx, _require(tx, project_id, task_id), changes)
+
+    def delete(self, project_id: str, task_id: str) -> Row:
+        """Erase an agent task that is no longer wanted, with its result."""
+        with self._database.write() as tx:
+            return {"deleted": self._show(tx.delete(tx.tables["tasks"], _require(tx, project_id, task_id)["id"]))}
+
+    def claim(self, project_id: str, adw_id: Agent, task_id: str | None = None, worktree: str | None = None) -> Row:
+        """Take a task before working on it; without task_id, the most urgent. Claim it again before it expires."""
+        with self._database.write() as tx:
+            task = _require(tx, project_id, task_id) if task_id else self._next(tx, project_id)
+            if task is None:
+                return {"claimed": False}
+            now = self._clock.now()
+            changes: Row = {"claim_expires_at": now.astimezone(dt.UTC) + self._claim_time, "worktree": worktree}
+            if not (task["status"] in _HELD and task["adw_id"] == adw_id):
+                if task["status"] != "pending" and not self._has_expired(task):
+                    raise _conflict(task)
+                changes |= {"status": "claimed", "adw_id": adw_id, "claimed_at": now}
+            return {"claimed": True} | self._change(tx, task, changes)
+
+    def start(self, project_id: str, task_id: str, adw_id: Agent) -> Row:
+        """Say that work on a claimed task has begun. This renews the claim."""
+        expiry = self._clock.now().astimezone(dt.UTC) + self._claim_time
+        return self._advance(project_id, task_id, adw_id, {"status": "in_progress", "claim_expires_at": expiry})
+
+    def complete(
+        self,
+        project_id: str,
+        task_id: str,
+        adw_id: Agent,
+        result: dict[str, Any] | None = None,
+        commit_hash: str | None = None,
+        worktree: str | None = None,
+    ) -> Row:
+        """Finish a task that you claimed, with what came of it."""
+        outcome = {"status": "completed", "result": result, "commit_hash": commit_hash, "worktree": worktree}
+        return self._advance(project_id, task_id, adw_id, outcome | {"completed_at": self._clock.now()})
+
+    def fail(self, project_id: str, task_id: str, adw_id: Agent, error: str, worktree: str | None = None) -> Row:
+        """Give up a task that you claimed, saying why. It is not queued again."""
+        outcome = {"status": "failed", "error": error, "worktree": worktree, "completed_at": self._clock.now()}
+        return self._advance(project_id, task_id, adw_id, outcome)
+
+    def list(
+        self,
+        project_id: str,
+        status: Status | list[Status] | None = None,
+        priority: Priority | None = None,
+        limit: Limit = 20,
+        offset: Offset = 0,
+    ) -> Row:
+        """See a project's agent tasks, the most urgent first."""
+        with self._database.read() as tx:
+            query = _in_turn(tx, project_id)
+            if status:
+                query = query.where(self._status(tx).in_([status] if isinstance(status, str) else status))
+            if priority:
+                query = query.where(tx.tables["tasks"].c.priority == _PRIORITIES.index(priority))
+            return tx.page("tasks", query, limit, offset, self._show)
+
+    def _next(self, tx: Transaction, project_id: str) -> Row | None:
+        table, query = tx.tables["tasks"], _in_turn(tx, project_id)
+        # Two look-ups that the index serves, where one on the computed status would read the whole project.
+        heads = (tx.first(query.where(table.c.status == "pending")), tx.first(query.where(self._expired(tx))))
+        return min(filter(None, heads), key=lambda task: (task["priority"], task["created_at"]), default=None)
+
+    def _advance(self, project_id: str, task_id: str, agent: str, changes: Row) -> Row:
+        with self._database.write() as tx:
+            task = _require(tx, project_id, task_id)
+            if task["adw_id"] == agent and task["status"] in _HELD:
+                return self._change(tx, task, changes)
+            if task["adw_id"] == agent and task["status"] == changes["status"]:
+                return self._show(task)  # A repeat, after a reply was lost.
+            raise _conflict(task)
+
+    def _change(self, tx: Transaction, task: Row, changes: Row) -> Row:
+        given = {field: value for field, value in changes.items() if value is not None}
+        return self._show(tx.update(tx.tables["tasks"], task["id"], given | {"updated_at": self._clock.now()}))
+
+    def _expired(self, tx: Transaction) -> Any:
+        table = tx.tables["tasks"]
+        return table.c.status.in_(_HELD) & (table.c.claim_expires_at <= self._clock.now())
+
+    def _status(self, tx: Transaction) -> Any:
+        import sqlalchemy as sa
+
+        return sa.case((self._expired(tx), "pending"), else_=tx.tables["tasks"].c.status)
+
+    def _has_expired(self, task: Row) -> bool:
+        return task["status"] in _HELD and bool(task["claim_expires_at"] <= self._clock.now())
+
+    def _show(self, task: Row) -> Row:
+        shown = {"task_id": task["id"]} | task | {"id": None, "priority": _PRIORITIES[task["priority"]]}
+        if self._has_expired(task):
+            shown |= {"status": "pending", "adw_id": None, "claimed_at": None}
+        if shown["status"] not in _HELD:
+            shown["claim_expires_at"] = None
+        return self._clock.show(shown)
+
+
+def _in_turn(tx: Transaction, project_id: str) -> Any:
+    table = tx.tables["tasks"]
+    return (
+        table.select()
+        .where(table.c.project_id == project_id)
+        .order_by(table.c.priority, table.c.created_at, table.c.id)
+    )
+
+
+def _require(tx: Transaction, project_id: str, task_id: str) -> Row:
+    if task := tx.first(_in_turn(tx, project_id).where(tx.tables["tasks"].c.id == task_id)):
+        return task
+    raise kota_core.ToolError(f"{NOT_FOUND} project {project_id!r} has no task {task_id!r}. tasks_list gives the ids.")
+
+
+def _conflict(task: Row) -> kota_core.ToolError:
+    if task["status"] == "pending":
+        return kota_core.ToolError(f"{CONFLICT} {task['id']} is not claimed. Claim it first.")
+    return kota_core.ToolError(f"{CONFLICT} {task['id']} is {task['status']}, by {task['adw_id']}. Claim another task.")

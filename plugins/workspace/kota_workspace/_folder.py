@@ -1,0 +1,101 @@
+"""Walks the notes folder, and never anything outside it."""
+
+import fnmatch
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import kota_core
+
+MOST_ENTRIES = 50_000
+LARGEST_NOTE = 1 << 20
+_NOTE_SUFFIXES = (".md", ".markdown", ".mdx", ".txt")
+
+
+class Item(NamedTuple):
+    path: str
+    """From the root, with `/` between parts and after a folder."""
+    location: Path
+    depth: int
+    size: int
+    modified: float
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.endswith("/")
+
+
+class Listing(NamedTuple):
+    items: list[Item]
+    skipped: list[str]
+
+
+def checked_root(folder: Path, home: Path) -> Path:
+    root, home = folder.resolve(), home.resolve()
+    if home.is_relative_to(root) or (root.is_relative_to(home) and not root.is_relative_to(home / "workspace")):
+        raise kota_core.ToolError(
+            f"kota.toml: workspace.folder: {folder} overlaps KOTA's home, which holds secrets. Name a folder of notes."
+        )
+    if not root.is_dir():
+        raise kota_core.ToolError(f"{folder} is not a folder. Create it, or set folder under [workspace] in kota.toml.")
+    return root
+
+
+def walk(root: Path, path: str, exclude: Sequence[str]) -> Listing:
+    """Everything under `path`, in tree order. Hidden names are left out, and no symlink is followed."""
+    start = _inside(root, path)
+    patterns = [pattern.replace("\\", "/").removeprefix("./").strip("/") for pattern in exclude]
+    listing = Listing([], [])
+    pending = _children(start, listing, root) if start.is_dir() else [start]
+    while pending:
+        location = pending.pop()
+        relative = _printable(location, root)
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns for name in (relative, location.name)):
+            continue
+        try:
+            status = location.lstat()
+        except OSError:
+            status = None
+        if status is None or location.is_symlink() or location.resolve() != location:
+            listing.skipped.append(relative)
+        elif location.is_dir() or location.is_file():
+            depth, is_folder = len(location.parts) - len(start.parts), location.is_dir()
+            listing.items.append(Item(relative + "/" * is_folder, location, depth, status.st_size, status.st_mtime))
+            pending += _children(location, listing, root) if is_folder else []
+        if len(listing.items) + len(pending) > MOST_ENTRIES:
+            raise kota_core.ToolError(f"There are over {MOST_ENTRIES:,} files here. Narrow it with path or exclude.")
+    return listing
+
+
+def read_start(item: Item) -> bytes | None:
+    """The first `LARGEST_NOTE` bytes of a note; None for any other kind of file."""
+    if item.is_folder or item.location.suffix.lower() not in _NOTE_SUFFIXES:
+        return None
+    # The file may have become a symlink or a pipe since the walk.
+    flags = sum(getattr(os, name, 0) for name in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+    with open(os.open(item.location, flags), "rb") as file:
+        return file.read(LARGEST_NOTE)
+
+
+def _inside(root: Path, path: str) -> Path:
+    try:
+        start = (root / path.replace("\\", "/")).resolve(strict=True)
+        if not any(part.startswith(".") for part in start.relative_to(root).parts):
+            return start
+    except (OSError, ValueError, RuntimeError):
+        pass
+    # One message for all, so that it tells nothing of what exists outside.
+    raise kota_core.ToolError(f"path: {path!r} is not in the notes folder. Give a path that this tool has shown.")
+
+
+def _children(folder: Path, listing: Listing, root: Path) -> list[Path]:
+    try:
+        return sorted((child for child in folder.iterdir() if not child.name.startswith(".")), reverse=True)
+    except OSError:
+        listing.skipped.append(_printable(folder, root))
+        return []
+
+
+def _printable(location: Path, root: Path) -> str:
+    return location.relative_to(root).as_posix().encode(errors="replace").decode()
