@@ -187,6 +187,11 @@ class ToolGateController:
         for key in config.keys() - claimed:
             if hint := did_you_mean(key.lower(), [_BLOCKLIST]):
                 raise ConfigError(f"{self._file.path}: {key}: unknown key.{hint}")
+            if key != "$schema":
+                self._gateway.warn(f"{self._file.path}: {key}: no enabled filter reads it.{did_you_mean(key, claimed)}")
+        names = [installed.name for installed in self._installed]
+        for name in switches.keys() - set(names):
+            self._gateway.warn(f"{self._file.path}: filters.{name}: no such filter.{did_you_mean(name, names)}")
         for installed in self._installed:
             self._configure(installed, config)
         self._config = config

@@ -96,7 +96,9 @@ async def _prepare(call: Call) -> None:
 
 async def _list_tools(exchange: Exchange, call: Call) -> JSON:
     options = exchange.session.options
-    asked = call.params if call.params.get("query") or call.params.get("task_type") else options
+    # `_meta` is the only place where some SDKs let a client add to a list request.
+    places = (call.params, call.params.get("_meta") or {})
+    asked = next((place for place in places if place.get("query") or place.get("task_type")), options)
     query, task_type = asked.get("query") or None, asked.get("task_type") or None
     for key, value in (("query", query), ("task_type", task_type)):
         if value is not None and not (isinstance(value, str) and len(value) <= _MOST_QUERY_CHARACTERS):

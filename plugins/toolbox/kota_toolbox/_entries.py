@@ -41,6 +41,13 @@ class Entries:
                 )
         return tools
 
+    def unlisted_tool(self, server: Server, name: str) -> Tool:
+        definition, handler = (
+            {"name": name, "inputSchema": {"type": "object"}},
+            partial(self._call_tool, server, name, False),
+        )
+        return Tool(name=name, definition=definition, handler=handler, source=server.config.name, listed=False)
+
     def others(self, server: Server, *, listed: bool) -> list[Entry]:
         """Its prompts, resources and templates."""
         entry = partial(Entry, source=server.config.name, listed=listed, read_only=True)

@@ -190,7 +190,8 @@ class Workbench(Source):
         learning = self._learning.begin(self.servers.values(), stateless=call.stateless, in_turn=True)
         if fresh := [task for server, task in learning.items() if not server.failures]:
             await asyncio.wait(fresh, timeout=timeout)
-        return [server.config.name for server, task in learning.items() if not task.done() and not server.failures]
+        pending = [server.config.name for server, task in learning.items() if not task.done() and not server.failures]
+        return pending if call.caller.permits is None else ["some servers"][: len(pending)]
 
     async def find(self, call: Call) -> Entry | None:
         if call.method.startswith("tasks/"):
@@ -219,9 +220,19 @@ class Workbench(Source):
             own = [tool for tool in self.permitted_tools(apps, call.caller) if tool.original_name == name]
             if len(own) == 1:
                 return own[0]
+            if call.parent is None and len(candidates) == 1 and self._is_transparent(candidates[0], call.caller):
+                return self._entries.unlisted_tool(candidates[0], name)
         if failures and call.caller.permits is None and any(server.config.prefix for server in candidates):
             raise ToolError("\n".join(failures))
         return None
+
+    def _is_transparent(self, server: Server, caller: Caller) -> bool:
+        """Whether names that it does not list may be left for it to judge.
+
+        Not once any of its tools is denied: a server may take another spelling of a name for the same tool.
+        """
+        permitted = self.permitted_tools([server], caller)
+        return not server.config.prefix and bool(server.peers) and len(permitted) == len(server.offer.items("tools"))
 
     async def bring_up_to_date(self, servers: Iterable[Server], call: Call) -> list[str]:
         """Start these servers, which refreshes their listings. Returns the errors of those that fail."""

@@ -1,0 +1,36 @@
+"""The connector for Streamable HTTP, and what other connectors to HTTP servers can build on."""
+
+import asyncio
+
+from kota_auth import Login
+from kota_toolbox import Toolboxes
+
+from kota_core import Bundle, Connector, Gateway, Link, LinkEvents, ServerSpec, hookimpl
+from kota_http._events import Event
+from kota_http._login import ServerLogin
+from kota_http._remote import Remote
+from kota_http._streamable import StreamableLink
+
+__all__ = ["Event", "Remote"]
+
+
+class _HttpConnector:
+    types = ("http",)
+    local = False
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
+        return StreamableLink(await asyncio.to_thread(Remote, self._gateway, server, events))
+
+
+@hookimpl
+def kota_connectors(bundle: Bundle) -> list[Connector]:
+    return [_HttpConnector(bundle.gateway)]
+
+
+@hookimpl
+def kota_logins(bundle: Bundle) -> list[Login]:
+    servers = bundle.gateway.service(Toolboxes).read_config()
+    return [ServerLogin(bundle.gateway, server) for server in servers if "url" in server.options]

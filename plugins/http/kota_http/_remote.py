@@ -1,0 +1,180 @@
+"""HTTP to one server: its headers and tokens, bounded reads, and errors that say what to do."""
+
+import asyncio
+import contextlib
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from kota_core import JSON, ConfigError, Gateway, LinkError, LinkEvents, ServerSpec, decode_json
+from kota_http._events import Event, EventParser
+from kota_http._login import is_signed_in
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+_CONNECT_SECONDS = 15
+_MOST_TASKS = 2048
+_MOST_REDIRECTS = 3
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+# A stream of events that nobody asked for may take a tenth of the loop's time.
+_SLICE_SECONDS = 0.002
+_REST_FACTOR = 9
+
+
+class Remote:
+    """The HTTP side of one link. Make it on a thread: it imports the HTTP client, and reads credentials."""
+
+    def __init__(self, gateway: Gateway, server: ServerSpec, events: LinkEvents) -> None:
+        import httpx2
+
+        self.url: str = server.options.get("url", "")
+        self.events = events
+        self._server = server
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._auth = None
+        headers = _checked_headers(server.options.get("headers", {}))
+        try:
+            parts = urlsplit(self.url)
+            self._host = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
+        except ValueError:
+            raise ConfigError("url: is not a valid URL. Check its host and port.") from None
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ConfigError("url: expected one that begins with http:// or https://.")
+        self._has_own_token = "authorization" in headers
+        if not self._has_own_token and server.options.get("oauth") is not False and is_signed_in(gateway, self.url):
+            from kota_http._oauth import user_auth
+
+            self._auth = user_auth(gateway, server.options)
+        self._client = httpx2.AsyncClient(
+            headers=headers,
+            auth=self._auth,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=2),
+            trust_env=parts.hostname not in ("localhost", "127.0.0.1", "::1"),  # a proxy has another loopback
+        )
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run something until the link closes."""
+        if self._client.is_closed or len(self._tasks) >= _MOST_TASKS:
+            work.close()
+            raise LinkError("is not taking messages at the moment.", delivered=False, expired=self._client.is_closed)
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        """Cancel what was spawned, and close the connections."""
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=1)
+        await self._client.aclose()
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+    ) -> AsyncIterator["Response"]:
+        """A response whose body is still to be read. Every failure, also while reading, is a `LinkError`."""
+        import httpx2
+
+        try:
+            for _ in range(_MOST_REDIRECTS):
+                async with self._client.stream(method, url, headers=headers, content=body) as response:
+                    target = response.next_request
+                    if response.status_code in (307, 308) and target and self.is_own_origin(str(target.url)):
+                        url = str(target.url)
+                        continue
+                    if response.status_code == 401:
+                        raise self._needs_sign_in()
+                    yield response
+                    return
+            raise LinkError("redirects without end. Check its url.", delivered=False)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise LinkError(f"cannot be reached at {self._host}: {error or 'timed out'}.", delivered=False) from None
+        except httpx2.HTTPError as error:
+            raise LinkError(f"dropped the connection ({type(error).__name__}). The call may have run.") from None
+        except LinkError:
+            raise
+        except Exception as error:
+            if self._auth is not None:
+                from kota_http._oauth import explain
+
+                raise explain(error) or self._needs_sign_in() from None
+            raise LinkError(f"could not be asked: {type(error).__name__}.") from None
+
+    def is_own_origin(self, url: str) -> bool:
+        """Headers and tokens go to no other."""
+        import httpx2
+
+        own, other = httpx2.URL(self.url), httpx2.URL(url)
+        return (own.scheme, own.host, own.port) == (other.scheme, other.host, other.port)
+
+    async def read(self, response: "Response") -> bytes:
+        """The whole body."""
+        chunks, size = [], 0
+        async for chunk in response.aiter_bytes():
+            if (size := size + len(chunk)) > self._server.max_message_bytes:
+                raise self._oversize()
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    async def read_events(self, response: "Response", parser: EventParser | None = None) -> AsyncGenerator[Event]:
+        """The events of a stream, until it ends."""
+        parser = parser or self._parser()
+        parser.restart()
+        async for chunk in response.aiter_bytes():
+            began = time.perf_counter()
+            for event in parser.feed(chunk):
+                yield event
+                if (busy := time.perf_counter() - began) > _SLICE_SECONDS and len(event.data or b"") < 4096:
+                    await asyncio.sleep(min(busy, 2 * _SLICE_SECONDS) * _REST_FACTOR)
+                    began = time.perf_counter()
+
+    def messages_in(self, event: Event, request_id: Any = None) -> list[JSON]:
+        """The JSON-RPC messages of an event. An overlong one fails its request, which may be `request_id`."""
+        if event.data is None:
+            self.events.failed(event.oversize_id if request_id is None else request_id, self._oversize())
+        return parse_messages(event.data) if event.data and event.name == "message" else []
+
+    def refusal(self, response: "Response", body: bytes) -> LinkError:
+        """The error for a response that holds no JSON-RPC."""
+        status, text = response.status_code, " ".join(body[:4000].decode("utf-8", "replace").split())
+        if response.is_redirect:
+            return LinkError(f"redirects elsewhere (HTTP {status}). Put the new address in its url.", delivered=False)
+        wait = f" Try again after {after}." if (after := response.headers.get("retry-after", "")[:40]) else ""
+        said = f": {text[:300].rpartition(' ')[0] if len(text) > 300 else text}" if text and text[0] != "<" else "."
+        return LinkError(f"answered HTTP {status}{said}{wait}", delivered=not 400 <= status < 500)
+
+    def _parser(self) -> EventParser:
+        return EventParser(self._server.max_message_bytes)
+
+    def _oversize(self) -> LinkError:
+        limit = self._server.max_message_bytes
+        return LinkError(f"sent a message larger than {limit:,} bytes. Ask for less, or raise its maxMessageBytes.")
+
+    def _needs_sign_in(self) -> LinkError:
+        if self._has_own_token:
+            return LinkError("refused the Authorization header in its config (HTTP 401). Renew it.", delivered=False)
+        # As `expired`, so that the next link reads the credentials anew.
+        problem = f"needs a sign-in (HTTP 401). Run `kota auth {self._server.name}`, or give it headers."
+        return LinkError(problem, delivered=False, expired=True)
+
+
+def parse_messages(data: bytes) -> list[JSON]:
+    try:
+        value = decode_json(data)
+    except ValueError:
+        return []
+    messages = value if isinstance(value, list) else [value]
+    return [message for message in messages if isinstance(message, dict) and "jsonrpc" in message]
+
+
+def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not (value.strip().isascii() and value.strip().isprintable()):
+            raise ConfigError(f"headers.{name}: a header is one line of ASCII. Look for a stray character or newline.")
+    return {name.lower(): value.strip() for name, value in headers.items()}
