@@ -2,9 +2,12 @@ import datetime as dt
 import http.server
 import json
 import logging
+import random
 import threading
 
+import icalendar
 import pytest
+import recurring_ical_events
 from databases import clock as clock
 from databases import engine as engine
 from databases import offering
@@ -196,3 +199,30 @@ def test_a_missing_setup_and_a_wrong_period_are_explained(kota, start):
         kota("agenda").call("agenda_list_events")
     with pytest.raises(ToolError, match="after start"):
         starts(start(LUNCH), "tomorrow", "yesterday")
+
+
+def test_setting_far_events_aside_loses_none_that_the_library_finds(start):
+    generator, events = random.Random(5), []
+    noon = dt.datetime(2031, 3, 12, 12, tzinfo=dt.UTC)
+
+    def stamp(days):
+        return f"{noon + dt.timedelta(days):%Y%m%dT%H%M%SZ}"
+
+    def times(day):
+        days = generator.choice([0.1, 0.1, 1, 9])
+        end = generator.choice([f"DTEND:{stamp(day + days)}", f"DURATION:PT{int(days * 24)}H"])
+        return f"DTSTART:{stamp(day)} {end}"
+
+    for number in range(150):
+        day, kind = generator.randint(-40, 20), generator.randrange(4)
+        rules = ["", "RRULE:FREQ=WEEKLY", f"RRULE:FREQ=WEEKLY;UNTIL={stamp(day + 28)}", f"RDATE:{stamp(day + 21)}"]
+        events.append(event(number, f"{times(day)} {rules[kind]}"))
+        for week in generator.sample(range(1, 5), 2) if kind in (1, 2) else ():
+            events.append(event(number, f"{times(generator.randint(-20, 20))} RECURRENCE-ID:{stamp(day + 7 * week)}"))
+    gateway, whole = start(calendar(*events)), recurring_ical_events.of(icalendar.Calendar.from_ical(calendar(*events)))
+    for days in (-9, 0, 5, 16):
+        first = noon + dt.timedelta(days, hours=1)
+        last = first + dt.timedelta(1)
+        found = gateway.call("agenda_list_events", start=str(first), end=str(last), limit=200)["events"]
+        expected = {(each["SUMMARY"], each["DTSTART"].dt) for each in whole.between(first, last)}
+        assert {(each["title"], dt.datetime.fromisoformat(each["start"])) for each in found} == expected != set()

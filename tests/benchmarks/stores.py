@@ -122,6 +122,7 @@ CASES = {
     "session://context": lambda gateway, _: gateway.read("session://context"),
     "search, a common word": search(2),
     "search, a middling word": search(100),
+    "search, an uncommon word": search(700),
     "search, a rare word": search(5000),
     "search, two words": search(10, 200),
     "get, a misspelled key": lambda gateway, repeat: gateway.call("memory_get", query=f"{WORDS[repeat]}x {WORDS[0]}"),

@@ -110,6 +110,16 @@ def test_a_section_that_fails_or_hangs_is_named_and_the_rest_arrive(kota):
     assert (context["works"], context["unavailable"]) == ([1], ["hangs", "fails"])
 
 
+def test_a_slow_import_does_not_count_against_the_deadline(kota, tmp_path, monkeypatch):
+    (tmp_path / "slow_library.py").write_text("import time\ntime.sleep(1.5)\nANSWER = 42")
+    monkeypatch.syspath_prepend(tmp_path)
+    plugins = {
+        "slow": sections(answer=lambda: __import__("slow_library").ANSWER),
+        "early": offering("kota_context_imports", "not_installed", "slow_library"),
+    }
+    assert kota("briefing", settings="briefing.deadline = 1", plugins=plugins).read(URI)["answer"] == 42
+
+
 @pytest.mark.xfail(reason="a section is not told its caller")
 def test_a_caller_sees_only_what_its_tools_would_show(kota):
     gateway = kota("briefing", "reminders", "delegations", "suggestions")

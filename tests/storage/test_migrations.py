@@ -1,9 +1,12 @@
 import contextlib
 import datetime as dt
 import json
+import re
 import sqlite3
 import subprocess
 import sys
+import types
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -118,6 +121,16 @@ def test_service_returns_unaided_after_postgresql_was_down(kota, monkeypatch):
     finally:
         server.start()
     assert len(gateway.read("session://context")["due_reminders"]) == 1
+
+
+def test_the_manuals_example_works(kota, engine):
+    manual = (Path(__file__).parents[2] / "docs" / "storage.md").read_text(encoding="utf-8")
+    plugin = types.ModuleType("birds")
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], vars(plugin))
+    gateway = kota("storage", plugins={"birds": plugin})
+    for name in ("wren", "kite"):
+        gateway.call("birds_add", name=name)
+    assert gateway.call("birds_seen", limit=1) == {"birds": [{"id": 1, "name": "wren"}], "next_offset": 1}
 
 
 def test_loading_the_bundles_imports_no_heavy_library(kota_home):

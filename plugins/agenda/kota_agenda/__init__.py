@@ -21,6 +21,8 @@ class _Settings:
 def kota_register(bundle: kota_core.Bundle) -> None:
     settings = bundle.settings(_Settings)
     sources = [Source(address.strip(), bundle.gateway.home) for address in settings.sources]
+    for source in sources:
+        bundle.gateway.secrets.add(source.url)
     agenda = Agenda(bundle, bundle.gateway.service(Clock), sources, settings.timeout)
     bundle.provide(Agenda, agenda)
     bundle.add_tool(agenda.list_events, read_only=True)
@@ -32,6 +34,11 @@ def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
         return await bundle.gateway.service(Agenda).section()
 
     return [kota_core.Section("calendar_today", read, cap=SECTION_CAP, order=10, tool="agenda_list_events")]
+
+
+@kota_core.hookimpl
+def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
+    return [module for source in bundle.gateway.service(Agenda).sources for module in source.modules]
 
 
 @kota_core.hookimpl

@@ -24,7 +24,7 @@ class Agenda:
     def __init__(self, bundle: kota_core.Bundle, clock: Clock, sources: Sequence[Source], timeout: float) -> None:
         self._bundle = bundle
         self._clock = clock
-        self._sources = sources
+        self.sources = sources
         self._timeout = timeout
 
     async def list_events(
@@ -36,7 +36,7 @@ class Agenda:
     ) -> Event:
         """See what is on the user's calendars, all merged, on a day or in a period."""
         first, last = await self._bundle.run(self._read_period, start, end)
-        if not self._sources and not self._offered():
+        if not self.sources and not self._offered():
             raise kota_core.ToolError("No calendar is set up. Add .ics files or feeds to agenda.sources in kota.toml.")
         events, problems = await self._merge(first, last)
         page: Event = {"events": [self._clock.show(event) for event in events[offset : offset + limit]]}
@@ -80,7 +80,7 @@ class Agenda:
         async def ask(read: Any) -> tuple[list[Event], list[str]]:
             return [_checked(event) for event in await run(read, start, end)], []
 
-        reads = [(source.name, run(source.read, start, end, clock.zone, self._timeout)) for source in self._sources]
+        reads = [(source.name, run(source.read, start, end, clock.zone, self._timeout)) for source in self.sources]
         reads += [(name, ask(read)) for name, read in self._offered()]
         waits = (asyncio.wait_for(read, self._timeout) for _, read in reads)
         merged: dict[tuple[str, float, float], Event] = {}

@@ -15,19 +15,20 @@ _LARGEST_CALENDAR = 32 << 20
 
 class Source:
     def __init__(self, address: str, home: Path) -> None:
-        self._url = (
+        self.url = (
             re.sub(r"(?i)^webcals?:", "https:", address) if re.match(r"(?i)(https?|webcals?)://", address) else ""
         )
         self._path = home / Path(address).expanduser()
         # The rest of a feed's address is often its only password.
-        self.name = (urlsplit(self._url).hostname or "feed") if self._url else self._path.name
+        self.name = (urlsplit(self.url).hostname or "feed") if self.url else self._path.name
+        self.modules = ["kota_agenda._ics", "httpx2"] if self.url else ["kota_agenda._ics"]
 
     def read(
         self, start: dt.datetime, end: dt.datetime, zone: dt.tzinfo, timeout: float
     ) -> tuple[list[dict[str, Any]], list[str]]:
         from ._ics import expand
 
-        data = self._download(timeout) if self._url else self._read_file()
+        data = self._download(timeout) if self.url else self._read_file()
         if len(data) > _LARGEST_CALENDAR:
             raise kota_core.ToolError(f"it is larger than {_LARGEST_CALENDAR >> 20} MiB. Export a shorter period")
         return expand(data, start, end, zone)
@@ -56,7 +57,7 @@ class Source:
         logging.getLogger("httpx2").setLevel(logging.WARNING)
         deadline, data = time.monotonic() + timeout, bytearray()
         try:
-            with httpx2.stream("GET", self._url, follow_redirects=True, timeout=timeout, verify=self._tls) as response:
+            with httpx2.stream("GET", self.url, follow_redirects=True, timeout=timeout, verify=self._tls) as response:
                 if response.status_code != 200:
                     raise kota_core.ToolError(f"the feed answered HTTP {response.status_code}. Check its address")
                 for chunk in response.iter_bytes():

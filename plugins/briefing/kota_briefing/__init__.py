@@ -1,6 +1,8 @@
 """`session://context`, and the ways to reach it for clients that read no resource unasked."""
 
 import argparse
+import contextlib
+import importlib
 import json
 import sys
 from typing import Annotated
@@ -30,11 +32,18 @@ class _Settings:
 def kota_register(bundle: kota_core.Bundle) -> None:
     clock, deadline = bundle.gateway.service(Clock), bundle.settings(_Settings).deadline
 
+    def prepare(modules: list[str]) -> str:
+        # On a slow machine, loading libraries could use up the deadline and make healthy sections look broken.
+        for module in modules:
+            with contextlib.suppress(ImportError):  # The section that needs it will say so.
+                importlib.import_module(module)
+        return clock.today().isoformat()
+
     async def get(call: kota_core.Call) -> kota_core.JSON:
         """Get today's date, calendar, and pending delegations, decisions and reminders. Call it first in a \
 conversation. A section in `unavailable` could not be read; one in `truncated` has more."""
-        today = await bundle.run(clock.today)
-        return {"today": today.isoformat()} | await bundle.gateway.read_sections(call.caller, deadline=deadline)
+        today = await bundle.run(prepare, bundle.gateway.collect("kota_context_imports"))
+        return {"today": today} | await bundle.gateway.read_sections(call.caller, deadline=deadline)
 
     async def briefing(call: kota_core.Call) -> str:
         """Start the day with what is scheduled, pending and overdue."""

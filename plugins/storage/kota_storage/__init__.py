@@ -42,5 +42,10 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 
 
 @kota_core.hookimpl
+def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
+    return bundle.gateway.service(Storage)._first_imports()
+
+
+@kota_core.hookimpl
 def kota_commands() -> list[kota_core.Command]:
     return COMMANDS

@@ -14,13 +14,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from ._errors import StorageError
+from ._storage import DEFAULT_FILE
 
 LOCK_WAIT_SECONDS = 30
 
 
 class Engine:
     def __init__(self, home: Path, url: str | None) -> None:
-        address = _read_url(url) if url else sa.URL.create("sqlite", database=str(home / "kota.db"))
+        address = _read_url(url) if url else sa.URL.create("sqlite", database=str(home / DEFAULT_FILE))
         self.is_sqlite = address.get_backend_name() == "sqlite"
         if self.is_sqlite:
             path = home / Path(address.database or "").expanduser()

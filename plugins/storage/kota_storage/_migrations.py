@@ -63,16 +63,15 @@ def migrate(connection: sa.Connection, owner: str, migrations: Sequence[Migratio
         return schema
 
     # Alembic is slow to import, and most starts have nothing to migrate.
-    from alembic.migration import MigrationContext
-    from alembic.operations import Operations
+    from alembic import migration, operations
 
     if not sa.inspect(connection).has_table(_ledger.name):
         _ledger.create(connection)
         _record(connection, LEDGER_OWNER, Schema(LEDGER_VERSION, []))
     others = _table_names(connection) - set(schema.tables)
-    operations = Operations(MigrationContext.configure(connection))
-    for migration in migrations[schema.version :]:
-        migration(operations)
+    op = operations.Operations(migration.MigrationContext.configure(connection))
+    for step in migrations[schema.version :]:
+        step(op)
     schema = Schema(len(migrations), sorted(_table_names(connection) - others))
     _record(connection, owner, schema)
     return schema

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from ._engine import Engine
 
+DEFAULT_FILE = "kota.db"
+
 Migration: TypeAlias = "Callable[[Operations], None]"
 
 
@@ -34,6 +36,13 @@ class Storage:
             self._migrations[owner] = migrations
             self._databases[owner] = Database(self, owner, migrations)
         return self._databases[owner]
+
+    def _first_imports(self) -> list[str]:
+        """The slow imports that the first transaction is likely to need."""
+        if self._url and self._url.startswith("postgres"):
+            return ["sqlalchemy", "psycopg", "sqlalchemy.dialects.postgresql"]
+        is_new = not self._url and not (self._home / DEFAULT_FILE).exists()
+        return ["sqlalchemy", "alembic"] if is_new else ["sqlalchemy"]
 
     def _close(self) -> None:
         if self._engine:
