@@ -160,7 +160,9 @@ class _Style:
                 if len(kept) < len(wanted) and _same(child.value, wanted[len(kept)]):
                     kept.append((child, child.value))
             return self._splice(node, kept, [("", value) for value in wanted[len(kept) :]])
-        return self._fresh(wanted, self._margin(node.lead))
+        margin = self._margin(node.lead)
+        comments = filter(None, _COMMENT.findall(self._text, node.start, node.end))
+        return "".join(comment + self._newline + margin for comment in comments) + self._fresh(wanted, margin)
 
     def _splice(self, node: Node, kept: list[tuple[Node, Any]], added: list[tuple[str, Any]]) -> str:
         text, values = self._text, {child.start: value for child, value in kept}

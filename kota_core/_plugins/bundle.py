@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
+from pluggy import HookRelay
+
 from kota_core._call import Interceptor
 from kota_core._catalog import list_changes
 from kota_core._config.watch import Watch
@@ -38,10 +40,11 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 class Bundle:
     """Given to each hook. What is added in `kota_register` takes effect only if the whole plugin loads."""
 
-    def __init__(self, gateway: "Gateway", info: PluginInfo) -> None:
+    def __init__(self, gateway: "Gateway", info: PluginInfo, hooks: HookRelay) -> None:
         self.gateway = gateway
         self.key = info.key
         self._info = info
+        self._hooks = hooks
         self._entries: list[Entry] = []
         self._published: dict[str, list[Entry]] = {}
         self._routes: list[Route] = []

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -30,8 +29,6 @@ class Loader:
 
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        self._manager = pluggy.PluginManager("kota")
-        self._manager.add_hookspecs(hooks)
         self._lifespans: dict[Bundle, Lifespan] = {}
         self.active: dict[str, Bundle] = {}
         self.errors: dict[str, str] = {}
@@ -49,7 +46,6 @@ class Loader:
         try:
             await self._start(bundle)
         except Exception as error:
-            self._manager.unregister(name=info.key)
             self._fail(info, "start", error)
         else:
             self._activate(bundle)
@@ -68,7 +64,6 @@ class Loader:
     def unload(self, key: str) -> None:
         """Take a bundle out of the catalog now, and close it once its calls in flight are done."""
         bundle = self.active.pop(key)
-        self._manager.unregister(name=key)
         self._gateway._plugins_changed(list_changes(bundle._all_entries(), ()))
         if bundle in self._lifespans:
             self._gateway._spawn(self._retire(bundle))
@@ -111,22 +106,22 @@ class Loader:
     def _register(self, info: PluginInfo, plugin: object | None) -> Bundle | None:
         if plugin is None:
             return None
-        bundle = Bundle(self._gateway, info)
+        # A manager for each plugin, so that its hooks run, fail and go away apart from the others'.
+        manager = pluggy.PluginManager("kota")
+        manager.add_hookspecs(hooks)
+        bundle = Bundle(self._gateway, info, manager.hook)
         try:
-            self._manager.register(plugin, info.key)
+            manager.register(plugin, info.key)
             for hook in _CORE_HOOKS:
                 self._call(bundle, hook)
             bundle._sections = bundle._hook_results["kota_context_sections"]
         except (Exception, SystemExit) as error:
-            if self._manager.has_plugin(info.key):
-                self._manager.unregister(name=info.key)
             self._fail(info, "register", error)
             return None
-        self._warn_of_misspelling(info, plugin)
+        self._warn_of_misspelling(info, [caller.name for caller in manager.get_hookcallers(plugin) or ()])
         return bundle
 
-    def _warn_of_misspelling(self, info: PluginInfo, plugin: object) -> None:
-        names = [caller.name for caller in self._manager.get_hookcallers(plugin) or ()]
+    def _warn_of_misspelling(self, info: PluginInfo, names: list[str]) -> None:
         if not names:
             self._gateway.warn(f"The plugin {info.key} has no hook. Mark kota_register with @kota_core.hookimpl.")
         for name in names:
@@ -135,11 +130,8 @@ class Loader:
                 self._gateway.warn(f"The plugin {info.key} has a hook named {name}. Did you mean kota_register?")
 
     def _call(self, bundle: Bundle, hook: str) -> None:
-        results: Iterable[Any] = ()
-        caller = getattr(self._manager.hook, hook, None)
-        others = {each.plugin_name: each.plugin for each in caller.get_hookimpls()} if caller else {}
-        if others.pop(bundle.key, None) is not None:
-            results = self._manager.subset_hook_caller(hook, others.values())(bundle=bundle)
+        caller = getattr(bundle._hooks, hook, None)
+        results = caller(bundle=bundle) if caller else ()
         bundle._hook_results[hook] = [] if hook == "kota_register" else [item for each in results for item in each]
 
     def _activate(self, bundle: Bundle) -> None:

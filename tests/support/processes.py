@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -48,6 +49,7 @@ class Process:
 
     def __init__(self, command, env=None, **streams):
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        weakref.finalize(self, self._stderr.close)
         self.process = subprocess.Popen(
             list(map(str, command)), env={**os.environ, **(env or {})}, stderr=self._stderr, **streams
         )
@@ -69,7 +71,6 @@ class Process:
 
     def __exit__(self, *_):
         self.close()
-        self._stderr.close()
 
 
 class RawClient:

@@ -1,0 +1,20 @@
+import pytest
+from support.processes import HANDSHAKE, STATELESS
+
+
+@pytest.fixture(autouse=True)
+def _own_home(kota_home):
+    """No test may touch the developer's real home."""
+
+
+@pytest.fixture(params=[HANDSHAKE, STATELESS], ids=["handshake", "stateless"])
+def version(request):
+    """The era that the test's client speaks."""
+    return request.param
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A folder of installed plugins that `kota` processes see."""
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    return tmp_path / "site"
