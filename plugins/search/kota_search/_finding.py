@@ -1,0 +1,71 @@
+"""The tool `kota_search`."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from kota_core import JSON, Call, Tool, ToolError
+from kota_search._service import ToolSearch
+
+OWN_TOOLS = ("kota_search", "kota_call", "kota_call_readonly")
+
+_CATCH_UP_SECONDS = 120
+_CATCH_UP_STEP_SECONDS = 2
+
+
+class Finder:
+    def __init__(self, search: ToolSearch, wait: float) -> None:
+        self._search = search
+        self._wait = wait
+        self._has_pending = False
+        self._catching_up: asyncio.Task[None] | None = None
+
+    async def kota_search(
+        self,
+        call: Call,
+        query: Annotated[str, "What the tool should do, in a few words. Name the product, if there is one."],
+        limit: Annotated[int, {"minimum": 1, "maximum": 100}] = 5,
+    ) -> JSON:
+        """Find tools for a task among all the user's connected services; most tools are not listed until found.
+        Returns the best matches with their input schemas. Run one with kota_call."""
+        if not query.strip():
+            raise ToolError('query is empty. Say what the tool should do, like "create a pull request".')
+        gateway = call.gateway
+        # A server that was late once does not get to delay every search.
+        pending = await gateway.discover(0 if self._has_pending else self._wait, call)
+        self._has_pending = bool(pending)
+        if pending and (self._catching_up is None or self._catching_up.done()):
+            self._catching_up = asyncio.create_task(self._catch_up(call, pending))
+        ranking = await self._search.rank(
+            query, lambda tool: tool.name not in OWN_TOOLS and gateway.gate.permits(tool, call.caller), limit
+        )
+        notices = ranking.notices + ["Nothing matches. Try other words, or fewer."] * (not ranking.tools)
+        extras = {"pending": pending, "notices": notices}
+        return {"tools": [_described(tool) for tool in ranking.tools], **{k: v for k, v in extras.items() if v}}
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        yield
+        if self._catching_up:
+            self._catching_up.cancel()
+
+    async def _catch_up(self, call: Call, pending: list[str]) -> None:
+        """Index late servers as they arrive, so that slow rankers are ready by the next search."""
+        for _ in range(_CATCH_UP_SECONDS // _CATCH_UP_STEP_SECONDS):
+            before, pending = pending, await call.gateway.discover(_CATCH_UP_STEP_SECONDS, call)
+            if pending != before:
+                await self._search.prepare()
+            if not pending:
+                return
+
+
+def _described(tool: Tool) -> JSON:
+    definition = tool.definition
+    return {
+        "name": tool.name,
+        **({"full_name": tool.aliases[0]} if tool.aliases else {}),
+        "description": definition.get("description") or definition.get("title") or "",
+        "inputSchema": definition.get("inputSchema", {"type": "object"}),
+        **({"read_only": True} if tool.read_only else {}),
+    }
