@@ -1,0 +1,33 @@
+"""The blocklist."""
+
+from kota_core import JSON, ConfigError, FilterContext, NamePatterns, ToolFilter, Tools
+
+
+class SecurityFilter(ToolFilter):
+    """Denies the tools that `blocklist` names, by any of their names. The gate asks it on every route."""
+
+    name = "SecurityFilter"
+    order = 0
+    denies = True
+    enforces = ("blocklist",)
+
+    def __init__(self) -> None:
+        self._blocked = NamePatterns(())
+
+    def configure(self, config: JSON) -> None:
+        names = config.get("blocklist", [])
+        if not isinstance(names, list):
+            raise ConfigError(
+                'blocklist: expected a list of tool names or globs, like ["remove-*"]. Write [] for none.'
+            )
+        for position, name in enumerate(names):
+            if not isinstance(name, str) or not name.strip():
+                raise ConfigError(f'blocklist[{position}]: expected a tool name or a glob in quotes, like "remove-*".')
+            if name.lstrip().startswith("!"):
+                raise ConfigError(f'blocklist[{position}]: "!" makes no exception here. Name only what is blocked.')
+        self._blocked = NamePatterns([name.strip() for name in names])
+
+    def apply(self, tools: Tools, context: FilterContext) -> Tools:
+        if not (blocked := self._blocked):
+            return tools
+        return {name: tool for name, tool in tools.items() if not blocked.matches(tool.names)}
