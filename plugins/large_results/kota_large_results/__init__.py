@@ -1,0 +1,34 @@
+"""Stores tool results that are over a token budget, and gives the model a preview and a way to read on."""
+
+from typing import Annotated
+
+from attrs import frozen
+
+from kota_core import Bundle, ToolFilter, hookimpl
+
+__all__: list[str] = []
+
+
+@frozen
+class _Settings:
+    max_tokens: Annotated[int | None, "A result over this is stored. Unset, none is.", {"minimum": 500}] = None
+    keep_seconds: Annotated[float, "How long a stored result can be read.", {"exclusiveMinimum": 0}] = 3600
+    max_megabytes: Annotated[int, "The memory that stored results may take.", {"minimum": 1}] = 256
+
+
+@hookimpl
+def kota_filters(bundle: Bundle) -> list[ToolFilter]:
+    settings = bundle.settings(_Settings)
+    if settings.max_tokens is None:
+        bundle.mark_unavailable("It is off until you set max_tokens under [large_results] in kota.toml.")
+        return []
+    from kota_large_results._output_schemas import OutputSchemaFilter
+    from kota_large_results._reading import Reader
+    from kota_large_results._shortening import Shortener
+    from kota_large_results._store import ResultStore
+
+    store = ResultStore(settings.max_megabytes << 20, settings.keep_seconds)
+    bundle.add_tool(Reader(bundle, store, settings.max_tokens).read, read_only=True, open_world=False, essential=True)
+    # Outside other interceptors, so that what they redact or refuse is never stored.
+    bundle.add_interceptor(Shortener(bundle, store, settings.max_tokens).intercept, order=0)
+    return [OutputSchemaFilter()]

@@ -1,0 +1,49 @@
+"""Large results, in memory, for a limited time."""
+
+import secrets
+import sys
+import time
+from typing import NamedTuple
+
+from kota_core import Caller, Entry
+
+
+class Stored(NamedTuple):
+    parts: dict[str, str]
+    """The result's `text`, and its `structured` content where that says something else."""
+    caller: Caller
+    tools: tuple[Entry, ...]
+    """Every tool that had a hand in the result."""
+
+
+class ResultStore:
+    """The oldest results make room for new ones."""
+
+    def __init__(self, max_bytes: int, keep_seconds: float) -> None:
+        self._max_bytes = max_bytes
+        self._keep_seconds = keep_seconds
+        self._results: dict[str, tuple[Stored, int, float]] = {}
+        self._bytes = 0
+
+    def put(self, stored: Stored) -> str | None:
+        """Its id, or None for a result that is larger than the whole store."""
+        size = sum(map(sys.getsizeof, stored.parts.values()))
+        if size > self._max_bytes:
+            return None
+        key = secrets.token_urlsafe(12)
+        self._results[key] = stored, size, time.monotonic() + self._keep_seconds
+        self._bytes += size
+        self.prune()
+        return key
+
+    def get(self, key: str) -> Stored | None:
+        self.prune()
+        return self._results[key][0] if key in self._results else None
+
+    def prune(self) -> None:
+        while self._results:
+            key, (_, size, expiry) = next(iter(self._results.items()))
+            if self._bytes <= self._max_bytes and time.monotonic() < expiry:
+                return
+            del self._results[key]
+            self._bytes -= size
