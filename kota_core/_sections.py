@@ -1,6 +1,7 @@
 """Sections of the session context."""
 
 import asyncio
+import inspect
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -23,8 +24,8 @@ class Section:
     """One key of the session context. Return it from `kota_context_sections`."""
 
     key: str
-    read: Callable[[], Any]
-    """Plain or async. Returns a list, most urgent first, or any other JSON value."""
+    read: Callable[..., Any]
+    """Plain or async, and may take `caller`. Returns a list, most urgent first, or any other JSON value."""
     cap: int | None = field(default=None, kw_only=True)
     """A longer list is cut, and its key is named in `truncated`."""
     order: int = field(default=50, kw_only=True)
@@ -35,7 +36,7 @@ class Section:
 async def read_sections(gateway: "Gateway", caller: Caller, deadline: float) -> JSON:
     owned = [(bundle, section) for bundle in gateway._loader.active.values() for section in bundle._sections]
     reads = {
-        asyncio.create_task(_read(bundle, section)): section
+        asyncio.create_task(_read(bundle, section, caller)): section
         for bundle, section in sorted(owned, key=lambda pair: pair[1].order)
         if _may_see(gateway, caller, bundle, section)
     }
@@ -59,8 +60,16 @@ async def read_sections(gateway: "Gateway", caller: Caller, deadline: float) -> 
     return context | {note: keys for note, keys in notes.items() if keys}
 
 
-async def _read(bundle: "Bundle", section: Section) -> Any:
-    return await to_json(await bundle.run(section.read))
+async def _read(bundle: "Bundle", section: Section, caller: Caller) -> Any:
+    wanted = {"caller": caller} if _takes_caller(section.read) else {}
+    return await to_json(await bundle.run(section.read, **wanted))
+
+
+def _takes_caller(function: Callable[..., Any]) -> bool:
+    try:
+        return "caller" in inspect.signature(function).parameters
+    except ValueError:  # a built-in
+        return False
 
 
 def _may_see(gateway: "Gateway", caller: Caller, bundle: "Bundle", section: Section) -> bool:

@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from support.processes import HANDSHAKE, STATELESS
+
+# The tests launch hundreds of processes, and each would compile every module anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)

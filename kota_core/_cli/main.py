@@ -4,6 +4,7 @@
 import argparse
 import asyncio
 import inspect
+import io
 import os
 import sys
 import threading
@@ -25,6 +26,8 @@ _WITHOUT_PLUGINS = (["bundles", "disable"], ["context"])
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         code = _run(sys.argv[1:])
         sys.stdout.flush()

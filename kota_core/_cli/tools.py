@@ -134,7 +134,7 @@ async def _call(gateway: Gateway, arguments: Namespace) -> int:
 def _as_text(block: JSON) -> str:
     inner = block.get("resource", block)
     label = " ".join(str(part) for part in (block.get("type"), inner.get("mimeType"), inner.get("uri")) if part)
-    return str(inner["text"]).encode("utf-8", "replace").decode() if "text" in inner else f"[{label}; see --json]"
+    return str(inner["text"]) if "text" in inner else f"[{label}; see --json]"
 
 
 COMMANDS = [
