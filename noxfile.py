@@ -1,0 +1,82 @@
+"""Run with `uv run --group dev nox`, or name a session with `-s`."""
+
+import shutil
+import tarfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "types", "tests"]
+
+PLUGINS = sorted(path.parent for path in Path("plugins").glob("*/pyproject.toml"))
+SOURCES = ["kota_core", *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
+CONFORMANCE = "@modelcontextprotocol/conformance@0.2.0-alpha.12"
+
+
+def run(session, *command, **options):
+    """Run a command in the workspace's environment, with every plugin installed."""
+    return session.run("uv", "run", "--all-packages", "--group", "dev", *command, **options)
+
+
+@nox.session
+def lint(session):
+    """Check all code, tests too, with ruff."""
+    run(session, "ruff", "check", ".")
+    run(session, "ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session):
+    """Check the source with mypy, strictly."""
+    run(session, "mypy", *SOURCES)
+
+
+@nox.session
+def tests(session):
+    """Run the tests."""
+    run(session, "pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def build(session):
+    """Build every package into dist/, and check that each is fit to publish."""
+    shutil.rmtree("dist", ignore_errors=True)
+    session.run("uv", "build", "--quiet", "--all-packages", "--out-dir", "dist")
+    session.run("uv", "tool", "run", "twine", "check", *map(str, sorted(Path("dist").glob("kota*"))), silent=True)
+    for folder in [Path(), *PLUGINS]:
+        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+        module = project["name"].replace("-", "_")
+        (wheel,) = Path("dist").glob(f"{module}-{project['version']}-*.whl")
+        with zipfile.ZipFile(wheel) as archive:
+            packed = {name for name in archive.namelist() if ".dist-info/" not in name}
+        sources = (path for path in (folder / module).rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+        if difference := packed ^ {path.relative_to(folder).as_posix() for path in sources}:
+            session.error(f"{wheel} differs from its source in {sorted(difference)}")
+        if f"{module}/py.typed" not in packed:
+            session.error(f"{wheel} has no py.typed")
+    session.log(f"{len(PLUGINS) + 1} packages are in dist/")
+
+
+@nox.session
+def install(session):
+    """Install the committed tree outside the checkout, from wheels and from a git URL, and use it."""
+    run(session, "pytest", "-m", "install", *session.posargs)
+
+
+@nox.session
+def conformance(session):
+    """Run the official conformance suite on the SDK's example server, directly and through KOTA. Needs Node 22."""
+    folder = Path(".test_cache/conformance").absolute()
+    session.run("npm", "install", "--silent", "--prefix", str(folder), CONFORMANCE)
+    version = run(session, "python", "-c", "import importlib.metadata as m; print(m.version('mcp'))", silent=True)
+    version = version.split()[-1]
+    # The example server is in the SDK's source distribution, and not in its wheel.
+    download = ["download", "--quiet", "--no-deps", "--no-binary", "mcp", "--dest", str(folder), f"mcp=={version}"]
+    session.run("uv", "tool", "run", "pip", *download)
+    with tarfile.open(folder / f"mcp-{version}.tar.gz") as archive:
+        member = f"mcp-{version}/examples/servers/everything-server/mcp_everything_server/server.py"
+        (folder / "server.py").write_bytes(archive.extractfile(member).read())
+    run(session, "python", "tests/conformance.py", str(folder))
