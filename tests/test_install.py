@@ -13,6 +13,11 @@ from support.servers import ROOT, need, node_server, write_config
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 
 PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/*/pyproject.toml"))
+IMPORT_EVERY_MODULE = """
+import pkgutil, sys
+for module in pkgutil.walk_packages(__import__(sys.argv[1]).__path__, sys.argv[1] + "."):
+    __import__(module.name)
+"""
 OUTSIDE_PROJECT = """
 [project]
 name = "someones-bundle"
@@ -95,6 +100,5 @@ def test_each_plugin_runs_with_only_what_it_declares(dist, tmp_path, key):
     bundles = json.loads(run(venv / "bin/kota", "bundles", "list", "--json"))["bundles"]
     assert key in [bundle["key"] for bundle in bundles] and all(bundle["enabled"] for bundle in bundles)
     # Heavy libraries load on first use, so only importing every module shows that each is declared.
-    walk = f"import pkgutil, kota_{key} as p\nfor m in pkgutil.walk_packages(p.__path__, 'kota_{key}.'): __import__(m.name)"
-    run(venv / "bin/python", "-c", walk)
+    run(venv / "bin/python", "-c", IMPORT_EVERY_MODULE, f"kota_{key}")
     run(venv / "bin/kota", "tools")

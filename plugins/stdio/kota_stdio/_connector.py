@@ -52,7 +52,9 @@ class StdioConnector:
         try:
             yield
         finally:
-            await asyncio.gather(*(link.abort("was stopped with its connector.") for link in list(self._links)))
+            # At shutdown its servers are being stopped anyway, and have not failed.
+            why = None if self._gateway.draining else "was stopped with its connector."
+            await asyncio.gather(*(link.abort(why) if why else link.close() for link in list(self._links)))
 
     async def _end(self, link: ChildLink, mark: str) -> None:
         await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
