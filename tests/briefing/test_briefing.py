@@ -7,7 +7,6 @@ import os
 import threading
 
 import mcp
-import pytest
 from databases import clock as clock
 from databases import engine as engine
 from databases import offering
@@ -120,7 +119,6 @@ def test_a_slow_import_does_not_count_against_the_deadline(kota, tmp_path, monke
     assert kota("briefing", settings="briefing.deadline = 1", plugins=plugins).read(URI)["answer"] == 42
 
 
-@pytest.mark.xfail(reason="a section is not told its caller")
 def test_a_caller_sees_only_what_its_tools_would_show(kota):
     gateway = kota("briefing", "reminders", "delegations", "suggestions")
     gateway.call("reminders_create", title="Pay rent")

@@ -15,7 +15,6 @@ Rule = Callable[[int, int], Iterable[Row]]
 SECTION_CAP = 5
 _PRIORITIES = ("high", "medium", "low")
 _LARGEST_BATCH = 500
-_OWNER = kota_core.Caller()
 
 log = logging.getLogger("kota.suggestions")
 
@@ -41,7 +40,7 @@ class Suggestions:
                 tx.insert(table, {"id": id, "dismissed_at": self._clock.now()})
         return {"id": id, "dismissed": not undo}
 
-    def section(self, caller: kota_core.Caller = _OWNER) -> list[Row]:
+    def section(self, caller: kota_core.Caller) -> list[Row]:
         suggestions, failed = self._best(SECTION_CAP + 1, caller)
         if failed:
             raise kota_core.ToolError(f"These rules failed: {', '.join(failed)}.")
