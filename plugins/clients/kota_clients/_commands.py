@@ -1,0 +1,93 @@
+"""The command lines. Each command's code is imported when it runs."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from kota_core import Command, Gateway
+
+CLIENT_KEYS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "windsurf", "zed")
+
+
+def _add_project_flags(parser: ArgumentParser, verb: str) -> None:
+    parser.add_argument(
+        "--project", metavar="DIR", nargs="?", const=".", action="append", help=f"{verb} this project's servers too"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
+
+
+def _configure_import(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", help="a client's config; default: every client's own")
+    parser.add_argument(
+        "--client", choices=CLIENT_KEYS, metavar="CLIENT", help="only this client; with FILE, whose format it has"
+    )
+    _add_project_flags(parser, "import")
+
+
+def _import(gateway: Gateway, arguments: Namespace) -> int:
+    from kota_clients._importing import run
+
+    return run(gateway, arguments)
+
+
+def _configure_install(parser: ArgumentParser) -> None:
+    parser.add_argument("client", metavar="CLIENT", choices=CLIENT_KEYS, help=", ".join(CLIENT_KEYS))
+    parser.add_argument("--file", type=Path, help="the client's config, if it is not in the usual place")
+    parser.add_argument("--view", help="all (the default) or search")
+    way = parser.add_mutually_exclusive_group()
+    way.add_argument("--shared", action="store_true", help="share one gateway, started on demand, with other clients")
+    way.add_argument("--connect", metavar="URL", help="use the gateway that runs at this URL")
+    way.add_argument("--undo", action="store_true", help="put back what an earlier install changed")
+    parser.add_argument("--no-warm", action="store_true", help="start no server to fill the cache")
+    _add_project_flags(parser, "switch off the copies of")
+
+
+async def _install(gateway: Gateway, arguments: Namespace) -> None:
+    from kota_clients._installing import run
+
+    await run(gateway, arguments)
+
+
+def _pair(text: str, separator: str) -> tuple[str, str]:
+    name, found, value = text.partition(separator)
+    if not found or not name.strip():
+        raise ArgumentTypeError(f"expected NAME{separator}VALUE")
+    return name.strip(), value
+
+
+def _configure_add(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("target", metavar="TARGET", nargs="+", help="a URL; or --, a command and its arguments")
+    parser.add_argument("--toolbox", help="put it in this toolbox; by default it is open from the start")
+    parser.add_argument("--description", metavar="TEXT", help="what it is for")
+    parser.add_argument("--type", help="the connector; by default it follows from the target")
+    parser.add_argument(
+        "--env", metavar="NAME=VALUE", action="append", type=lambda text: _pair(text, "="), help="a program's variable"
+    )
+    parser.add_argument(
+        "--header", metavar="NAME:VALUE", action="append", type=lambda text: _pair(text, ":"), help="a URL's header"
+    )
+    parser.add_argument("--replace", action="store_true", help="replace a server of this name")
+
+
+def _add(gateway: Gateway, arguments: Namespace) -> None:
+    from kota_clients._editing import add
+
+    add(gateway, arguments)
+
+
+def _configure_remove(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="its name, or TOOLBOX/NAME")
+
+
+def _remove(gateway: Gateway, arguments: Namespace) -> None:
+    from kota_clients._editing import remove
+
+    remove(gateway, arguments)
+
+
+COMMANDS = [
+    Command("import", "Copy servers from clients' configs into the toolbox config.", _import, _configure_import),
+    Command("install", "Point a client at KOTA.", _install, _configure_install),
+    Command("add", "Add a server to the toolbox config.", _add, _configure_add),
+    Command("remove", "Remove a server from the toolbox config.", _remove, _configure_remove),
+]

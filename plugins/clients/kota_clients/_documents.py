@@ -1,0 +1,86 @@
+"""A client's config in JSON or TOML, and edits that leave the rest of it as it was."""
+
+import tomllib
+from collections.abc import Mapping, MutableMapping
+from pathlib import Path
+from typing import Any
+
+from kota_core import JSON, ConfigError, JsonFile, TextFile
+
+KeyPath = tuple[str, ...]
+Edits = Mapping[KeyPath, Any]
+"""The value to put at each path; None removes the key."""
+
+
+def value_at(document: Any, *path: str) -> Any:
+    for key in path:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def table(document: Any, *path: str) -> JSON:
+    """The object at a path; empty if anything else is there."""
+    return found if isinstance(found := value_at(document, *path), dict) else {}
+
+
+def items(document: Any, *path: str) -> list[Any]:
+    """The list at a path. A lone string counts as a list of one."""
+    found = value_at(document, *path)
+    return found if isinstance(found, list) else [found] if isinstance(found, str) else []
+
+
+def read_document(path: Path) -> JSON:
+    if not _is_toml(path):
+        return JsonFile(path).read()
+    try:
+        return tomllib.loads(TextFile(path).read_text() or "")
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}: {error}. Correct the TOML there.") from None
+
+
+def edit_document(path: Path, edits: Edits) -> None:
+    if _is_toml(path):
+        TextFile(path).update_text(lambda text: _edit_toml(path, text, edits))
+    else:
+        JsonFile(path).update(lambda document: _apply(path, document, edits))
+
+
+def _is_toml(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
+def _apply(path: Path, document: MutableMapping[str, Any], edits: Edits) -> None:
+    for (*parents, key), value in edits.items():
+        holder = document
+        for parent in parents:
+            if holder.get(parent) is None:
+                if value is None:
+                    break
+                holder[parent] = {}
+            if not isinstance(holder := holder[parent], MutableMapping):
+                raise ConfigError(f"{path}: {parent}: expected an object. Correct it, or remove it.")
+        else:
+            if value is not None:
+                holder[key] = value
+            elif key in holder:
+                del holder[key]
+
+
+def _edit_toml(path: Path, text: str, edits: Edits) -> str:
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
+    try:
+        wanted, document = tomllib.loads(text), tomlkit.parse(text)
+        _apply(path, wanted, edits)
+        _apply(path, document, edits)
+        edited = tomlkit.dumps(document)
+        if _without_empty_tables(tomllib.loads(edited)) == _without_empty_tables(wanted):
+            return edited.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else edited
+    except (TOMLKitError, ValueError):
+        pass
+    raise ConfigError(f"{path}: could not be changed without harm. Make the change by hand; --dry-run shows it.")
+
+
+def _without_empty_tables(document: JSON) -> JSON:
+    return {key: value for key, value in document.items() if value != {}}

@@ -1,0 +1,80 @@
+"""`kota add` and `kota remove`."""
+
+import os
+import shlex
+import shutil
+from argparse import Namespace
+
+from kota_toolbox import Toolboxes, names_kota
+
+from kota_clients._documents import edit_document, read_document, table
+from kota_clients._entries import variables_in
+from kota_clients._merging import configured_servers
+from kota_clients._output import say
+from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
+
+
+def add(gateway: Gateway, arguments: Namespace) -> None:
+    path, name, toolbox = gateway.service(Toolboxes).config_path, arguments.name, arguments.toolbox
+    for word in (name, *([] if toolbox is None else [toolbox])):
+        if not word.strip() or "/" in word or word.startswith("_comment") or not word.isprintable():
+            raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
+    entry, document = _entry(arguments), read_document(path)
+    if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
+        raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
+    full_name = f"{toolbox}/{name}" if toolbox else name
+    places = {server.name: server.place for server in configured_servers(document)}
+    if full_name in places and not arguments.replace:
+        raise KotaError(f"{path} has a server named {full_name}. Choose another name, or add --replace.")
+    if toolbox in places or (not toolbox and name in table(document, "toolboxes")):
+        raise KotaError(f"{path}: a toolbox and a server cannot both be named {toolbox or name}. Choose another name.")
+    holder = ("toolboxes", toolbox) if toolbox else ()
+    section = "servers" if table(document, *holder, "servers") else "mcpServers"
+    edit_document(path, {places.get(full_name, (*holder, section, name)): entry})
+    unset = [each for each in variables_in(entry, needed=True) if each not in gateway.environ]
+    notes = [f"It needs {each}. Put {each}=value in {gateway.home / '.env'}." for each in unset]
+    if "command" in entry and "$" not in entry["command"] and not shutil.which(entry["command"]):
+        notes.append(f"{entry['command']} was not found on PATH. Install it, or give its full path.")
+    if arguments.json:
+        print_json({"added": full_name, "config": str(path), "notes": notes})
+    else:
+        say(f"Added {full_name} to {path}.", *notes, f"To try it: kota refresh {shlex.quote(full_name)}")
+
+
+def _entry(arguments: Namespace) -> JSON:
+    target, *rest = arguments.target
+    if "://" in target.partition(" ")[0]:
+        if rest or arguments.env:
+            raise KotaError("A URL takes no arguments and no --env. For a token, use --header.")
+        entry = {"url": target, "headers": {name: value.strip() for name, value in arguments.header or ()}}
+    elif arguments.header:
+        raise KotaError("--header is for a URL. For a program, use --env.")
+    elif not target.strip() or (" " in target and not shutil.which(target) and not os.path.exists(target)):
+        raise KotaError("Give the command and each argument as words of their own: kota add NAME -- npx -y PACKAGE")
+    else:
+        # KOTA runs in whichever folder its client chooses.
+        command, *words = [os.path.abspath(word) if _is_local_path(word) else word for word in arguments.target]
+        entry = {"command": command, "args": words, "env": dict(arguments.env or ())}
+    entry |= {"type": arguments.type, "description": arguments.description}
+    return {key: value for key, value in entry.items() if value}
+
+
+def _is_local_path(word: str) -> bool:
+    return not os.path.isabs(word) and any(mark in word for mark in (".", "/", os.sep)) and os.path.exists(word)
+
+
+def remove(gateway: Gateway, arguments: Namespace) -> None:
+    path, name = gateway.service(Toolboxes).config_path, arguments.name
+    servers = list(configured_servers(read_document(path)))
+    matches = [each for each in servers if each.name == name] or [each for each in servers if each.place[-1] == name]
+    if len(matches) > 1:
+        raise KotaError(f"{name} could be {' or '.join(each.name for each in matches)}. Name one.")
+    if not matches:
+        names = [each.name for each in servers]
+        hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
+        raise KotaError(f"{path} has no server named {name}.{hint}")
+    edit_document(path, {matches[0].place: None})
+    if arguments.json:
+        print_json({"removed": matches[0].name, "config": str(path)})
+    else:
+        say(f"Removed {matches[0].name} from {path}.")

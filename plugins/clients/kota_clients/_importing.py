@@ -1,0 +1,77 @@
+"""`kota import`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from kota_toolbox import Toolboxes
+
+from kota_clients._clients import Client, known_clients
+from kota_clients._merging import Merge
+from kota_clients._output import say, say_list
+from kota_clients._record import Records
+from kota_clients._survey import Survey, absolute, survey
+from kota_core import JSON, ConfigError, Gateway, KotaError, did_you_mean, print_json, print_table
+
+
+def run(gateway: Gateway, arguments: Namespace) -> int:
+    projects = [absolute(folder) for folder in arguments.project or ()]
+    config = gateway.service(Toolboxes).config_path
+    merge, surveys, errors = Merge(gateway), [], []
+    for path, client in _files(arguments, projects):
+        try:
+            surveys.append(each := survey(path, client, projects))
+        except ConfigError as error:  # one client's broken file must not hold up the others
+            errors.append(str(error))
+        else:
+            # An entry that `kota install` switched off says nothing of what the user wants.
+            ours = {place[:-1] for place in Records(gateway).changed_places(path)}
+            merge.take(each, [found for found in each.found if found.place not in ours or found.is_kota])
+    if not arguments.dry_run:
+        merge.write()
+    if arguments.json:
+        outcome = {"servers": merge.rows, "blocked": merge.blocked, "notes": merge.notes, "errors": errors}
+        print_json({"config": str(config), "dry_run": arguments.dry_run, **outcome})
+    elif surveys or not errors:
+        _print_report(merge, surveys, config, dry_run=arguments.dry_run)
+    for message in errors:
+        print(f"kota: {message}", file=sys.stderr)
+    return int(bool(errors))
+
+
+def _files(arguments: Namespace, projects: list[Path]) -> list[tuple[Path, Client | None]]:
+    clients, key = known_clients(), arguments.client
+    if arguments.file is not None:
+        if (path := absolute(arguments.file)).exists():
+            return [(path, clients.get(key))]
+        if (key := arguments.file) not in clients:
+            raise KotaError(f"{path}: no such file. Name a config file, or a client.{did_you_mean(key, clients)}")
+    chosen = [clients[key]] if key else list(clients.values())
+    files: dict[Path, Client | None] = {client.path: client for client in chosen}
+    files |= {project / each.project_file: each for project in projects for each in chosen if each.project_file}
+    return [(path, client) for path, client in files.items() if path.exists()]
+
+
+def _print_report(merge: Merge, surveys: list[Survey], config: Path, *, dry_run: bool) -> None:
+    if not merge.rows:
+        places = ", ".join(str(each.path) for each in surveys) or "any client's config"
+        say(f"No servers were found in {places}.", "Name a file with `kota import FILE`, or use `kota add`.")
+        return
+    titles = {each.client.key: each.client.title for each in surveys}
+    print_table(["SERVER", "FROM", "OUTCOME"], [(r["server"], titles[r["client"]], _outcome(r)) for r in merge.rows])
+    say_list("Deny rules, now in the blocklist:" if not dry_run else "Deny rules for the blocklist:", merge.blocked)
+    say_list("To look at:", merge.notes)
+    count = sum(row["outcome"] == "imported" for row in merge.rows)
+    say("", f"{'Would import' if dry_run else 'Imported'} {count} server{'s' * (count != 1)} into {config}.")
+    if not dry_run:
+        keys = dict.fromkeys(row["client"] for row in merge.rows if row["client"] != "file") or ["CLIENT"]
+        say(f"Next: {'; '.join(f'kota install {key}' for key in keys)}")
+
+
+def _outcome(row: JSON) -> str:
+    if row["outcome"] == "skipped":
+        return f"left in place: {row['reason']}"
+    renamed: bool = row["name"] != row["server"]
+    if row["outcome"] == "merged":
+        return f"the same as {row['name']}" if renamed else "already there"
+    return "imported" + f" as {row['name']}" * renamed + ", switched off" * bool(row["disabled"])

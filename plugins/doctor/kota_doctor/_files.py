@@ -1,0 +1,97 @@
+"""Checks of the home and its files."""
+
+import difflib
+import os
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from kota_toolbox import Toolboxes
+
+from kota_core import JSON, ConfigError, Gateway, JsonFile, NamePatterns, TextFile, did_you_mean
+from kota_doctor._findings import Finding, from_message
+from kota_doctor._schemas import CONTEXT
+
+_NAMES = ("context.json", "workbench-config.json", "filter-config.json", "kota.toml")
+
+
+def check_files(gateway: Gateway) -> Iterator[Finding]:
+    home, config = gateway.home, gateway.service(Toolboxes).config_path
+    nearest = next(folder for folder in (home, *home.parents) if folder.exists())
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        yield Finding("ok", "home", str(home))
+    else:
+        yield Finding("error", "home", f"{nearest} is not a writable folder.", "Make it one, or set KOTA_HOME.")
+    for path in (config, home / "filter-config.json", home / "context.json"):
+        if path.exists():
+            yield from _check_json(path)
+    for path in sorted(home.iterdir()) if home.is_dir() else ():
+        absent = [name for name in _NAMES if not (home / name).exists() and len(path.name) - len(name) < 5]
+        if path.is_file() and path.name not in _NAMES and (meant := _near(path.name, absent)):
+            yield Finding("warning", "home", f"KOTA does not read {path}.", f"Did you mean {meant}? Rename it.")
+    yield from _check_tables(gateway)
+    yield from _check_modes(gateway, config)
+
+
+def check_blocklist(gateway: Gateway) -> Iterator[Finding]:
+    """A misspelled name blocks nothing. Only a catalog in which every server is known can show that."""
+    if any(server["tools"] is None for server in gateway.service(Toolboxes).status()):
+        return
+    names = {name for tool in gateway.catalog.values() for name in tool.names}
+    for glob in JsonFile(gateway.home / "filter-config.json").read().get("blocklist", ()):
+        if not NamePatterns([glob.strip()]).matches(names):
+            fix = did_you_mean(glob, names).strip() or "Check its spelling against `kota tools --all`."
+            yield Finding("warning", "filter-config.json", f"blocklist: {glob} matches no tool.", fix)
+
+
+def _near(name: str, known: list[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), known, cutoff=0.85)), None)
+
+
+def _check_json(path: Path) -> Iterator[Finding]:
+    try:
+        document = JsonFile(path).read()
+    except ConfigError as error:
+        yield from_message("error", path.name, str(error), "Correct the JSON at that place.")
+        return
+    yield Finding("ok", path.name, "is valid JSON.")
+    if path.name == "context.json":
+        for key in document.keys() - CONTEXT["properties"].keys():
+            if hint := did_you_mean(key, CONTEXT["properties"]):
+                yield Finding("warning", path.name, f"{key}: unknown key, ignored.", hint.strip())
+
+
+def _check_tables(gateway: Gateway) -> Iterator[Finding]:
+    settings: JSON = tomllib.loads(TextFile(gateway.home / "kota.toml").read_text() or "")
+    for key, value in settings.items():
+        if isinstance(value, dict) and key not in gateway.bundles.installed:
+            fix = did_you_mean(key, gateway.bundles.installed).strip() or "Install that plugin, or remove the table."
+            yield Finding("warning", "kota.toml", f"[{key}]: no installed plugin reads this table.", fix)
+
+
+def _check_modes(gateway: Gateway, config: Path) -> Iterator[Finding]:
+    if sys.platform == "win32":
+        return
+    home = gateway.home
+    for path in (home, config, home / "kota.toml", home / "filter-config.json"):
+        if path.exists() and path.stat().st_mode & 0o002:
+            yield Finding("warning", "permissions", f"Every user can write to {path}.", f"Run `chmod o-w {path}`.")
+    holders = [home / ".env", *home.glob("credentials/*")]
+    for path in (config, home / "kota.toml"):
+        if path.is_file() and _holds_secret(gateway, path):
+            holders.append(path)
+    for path in holders:
+        folders = [folder for folder in path.parents if folder.exists()]
+        if path.is_file() and path.stat().st_mode & 0o004 and all(each.stat().st_mode & 0o001 for each in folders):
+            message = f"Every user can read the secrets in {path}."
+            yield Finding("warning", "permissions", message, f"Run `chmod 600 {path}`.")
+
+
+def _holds_secret(gateway: Gateway, path: Path) -> bool:
+    try:
+        gateway.service(Toolboxes).read_config()  # which makes the servers' secrets known
+        text = TextFile(path).read_text() or ""
+    except ConfigError:
+        return False
+    return gateway.secrets.redact(text) != text
