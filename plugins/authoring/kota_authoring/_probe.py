@@ -1,0 +1,51 @@
+"""Run as a program: loads and starts one plugin, and writes down what it finds."""
+
+import asyncio
+import json
+import sys
+import time
+from importlib import metadata
+from pathlib import Path
+
+from kota_core import JSON, Gateway, KotaError
+
+
+async def _facts(key: str) -> JSON:
+    gateway = Gateway(only=[key])
+    plugin = gateway.bundles.installed[key]
+    if plugin.problem:
+        return {"error": plugin.problem}
+    # What it needs is not its own cost.
+    points = metadata.entry_points(group="kota")
+    for other in gateway.bundles.installed.keys() - {key}:
+        points[other].load()
+    before, began = set(sys.modules), time.perf_counter()
+    try:
+        points[key].load()
+    except Exception as error:
+        return {"error": f"It cannot be imported: {type(error).__name__}: {error}"}
+    seconds, modules = time.perf_counter() - began, set(sys.modules) - before
+    async with gateway:
+        (state,) = (each for each in gateway.bundles.describe()["bundles"] if each["key"] == key)
+        if "error" in state:
+            return {"error": state["error"]}
+        return {
+            "seconds": seconds,
+            "modules": sorted(name for name in modules if "." not in name),
+            "description": plugin.description,
+            "unavailable": state.get("unavailable"),
+            "warnings": gateway.warnings,
+            "tools": [tool.definition for tool in gateway.catalog.values() if tool.source == key],
+        }
+
+
+def _main(key: str, output: str) -> None:
+    try:
+        facts = asyncio.run(_facts(key))
+    except KotaError as error:
+        facts = {"error": str(error)}
+    Path(output).write_text(json.dumps(facts, default=repr))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,42 @@
+"""`kota plugins`."""
+
+from argparse import ArgumentParser, Namespace
+
+from kota_core import Command, Gateway, hookimpl
+
+__all__ = ["pinned_requirement"]
+
+
+def pinned_requirement(package: str, source: str | None = None) -> str:
+    """`name @ URL` for one of KOTA's own packages, which no installer may look up by name.
+
+    `source` is a clone, a folder of wheels or a git URL; by default, wherever the core came from. Raises `KotaError`.
+    """
+    from kota_packages._origin import Origin
+
+    return Origin(source).pin(package)
+
+
+def _configure(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=("list", "add", "remove"), nargs="?", default="list")
+    parser.add_argument(
+        "names", metavar="NAME", nargs="*", help="a plugin's key; for add, also a path, a URL or any requirement"
+    )
+    parser.add_argument("-e", "--editable", action="store_true", help="link to a folder, so that edits apply")
+    parser.add_argument("--source", help="a clone, a folder of wheels or a git URL with KOTA's own packages")
+    parser.add_argument("--dry-run", action="store_true", help="print the installer's command, and run nothing")
+    parser.set_defaults(refuse=parser.error)
+
+
+def _run(gateway: Gateway, arguments: Namespace) -> int | None:
+    from kota_packages import _actions
+
+    if (arguments.action == "list") == bool(arguments.names):
+        arguments.refuse("use `kota plugins list`, `kota plugins add NAME…` or `kota plugins remove NAME…`")
+    actions = {"list": _actions.list_plugins, "add": _actions.add, "remove": _actions.remove}
+    return actions[arguments.action](gateway, arguments)
+
+
+@hookimpl
+def kota_commands() -> list[Command]:
+    return [Command("plugins", "List, install or uninstall plugins.", _run, _configure)]

@@ -1,0 +1,139 @@
+"""The commands that change KOTA's own environment, by what manages it."""
+
+import importlib.util
+import json
+import shutil
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from kota_core import JSON, KotaError
+from kota_packages._origin import Origin, location_of
+from kota_packages._requests import Request, own_request
+
+_PREFIX = Path(sys.prefix)
+# uv and pipx remember the constraints of an install, so the file must last.
+PINS = _PREFIX / "kota-constraints.txt"
+
+
+class Invocation(NamedTuple):
+    command: list[str]
+    env: dict[str, str]
+    pins: list[str]
+    """The lines of `PINS`."""
+
+
+def manager() -> str:
+    if (_PREFIX / "uv-receipt.toml").exists():
+        return "uv tool"
+    if (_PREFIX / "pipx_metadata.json").exists():
+        return "pipx"
+    return "uv" if shutil.which("uv") or not importlib.util.find_spec("pip") else "pip"
+
+
+def install(requests: list[Request], origin: Origin) -> Invocation:
+    match manager():
+        case "uv tool":
+            return _uv_tool(requests, [], origin)
+        case "pipx":
+            editable = ["--editable"] * any(each.editable for each in requests)
+            words = ["--force", *editable, *(each.text for each in requests)]
+            command, env = _pipx("inject", words)
+            return Invocation(command, env | {"PIP_CONSTRAINT": PINS.as_uri()} | _uv_variables(), _pip_pins(origin))
+        case "uv":
+            words = _words([*requests, *_editables(origin, requests)])
+            command = [_program("uv"), "pip", "install", "--python", sys.executable, *_uv_flags(requests, origin)]
+            return Invocation([*command, *words], {}, _uv_pins(origin))
+    command = [sys.executable, "-m", "pip", "install", "--constraint", str(PINS), *_words(requests)]
+    return Invocation(command, {}, _pip_pins(origin))
+
+
+def uninstall(packages: list[str], source: str | None) -> Invocation:
+    match manager():
+        case "uv tool":
+            return _uv_tool([], packages, Origin(source))
+        case "pipx":
+            injected = json.loads((_PREFIX / "pipx_metadata.json").read_text("utf-8"))["injected_packages"]
+            if set(packages) <= set(map(canonicalize_name, injected)):
+                return Invocation(*_pipx("uninject", ["--leave-deps", *packages]), [])
+            return Invocation(*_pipx("runpip", ["uninstall", "--yes", *packages]), [])
+        case "uv":
+            return Invocation([_program("uv"), "pip", "uninstall", "--python", sys.executable, *packages], {}, [])
+    return Invocation([sys.executable, "-m", "pip", "uninstall", "--yes", *packages], {}, [])
+
+
+def _program(name: str) -> str:
+    if (found := shutil.which(name)) is None:
+        raise KotaError(f"{name} manages {_PREFIX}, and is not on PATH. Install it, or add its folder to PATH.")
+    return found
+
+
+def _words(requests: list[Request]) -> list[str]:
+    return [word for each in requests for word in (["--editable"] * each.editable + [each.text])]
+
+
+def _uv_pins(origin: Origin) -> list[str]:
+    return [origin.pin(name) for name in origin.packages()]
+
+
+def _pip_pins(origin: Origin) -> list[str]:
+    # pip has no editable constraints, and would replace a linked package by a copy.
+    linked = {name for name in origin.packages() if origin.location(name).editable}
+    return [f"{name}=={metadata.version(name)}" if name in linked else origin.pin(name) for name in origin.packages()]
+
+
+def _editables(origin: Origin, given: list[Request]) -> list[Request]:
+    """Our packages that are linked to a clone. Naming them keeps them so."""
+    requests = (
+        own_request(name, [], origin) for name in origin.packages() if name not in {each.name for each in given}
+    )
+    return [each for each in requests if each.editable]
+
+
+def _uv_variables() -> dict[str, str]:
+    return {"UV_CONSTRAINT": PINS.as_uri(), "UV_NO_SOURCES": "1"}
+
+
+def _uv_flags(requests: list[Request], origin: Origin) -> list[str]:
+    # A package's own `tool.uv.sources` would name other copies of ours; and uv does not notice an edit of a module.
+    ours = origin.packages()
+    fresh = [f"--reinstall-package={each.name}" for each in requests if each.name and each.name not in ours]
+    return ["--compile-bytecode", "--no-sources", "--constraints", PINS.as_uri(), *fresh]
+
+
+def _pipx(verb: str, words: list[str]) -> tuple[list[str], dict[str, str]]:
+    return [_program("pipx"), verb, _PREFIX.name, *words], {"PIPX_HOME": str(_PREFIX.parents[1])}
+
+
+def _uv_tool(requests: list[Request], removed: list[str], origin: Origin) -> Invocation:
+    """uv rebuilds a tool from its receipt at each upgrade, so the change must go through `uv tool install`."""
+    receipt = tomllib.loads((_PREFIX / "uv-receipt.toml").read_text("utf-8"))["tool"]
+    main, *others = (_from_receipt(each, origin) for each in receipt["requirements"])
+    for name in set(removed) - {each.name for each in others}:
+        raise KotaError(f"{name} came with another package or an extra. Use `kota bundles disable` instead.")
+    replaced = {*removed, *(each.name for each in requests)}
+    others = [each for each in others if each.name not in replaced] + requests
+    others += [each for each in _editables(origin, [main, *others]) if each.name not in removed]
+    command = [_program("uv"), "tool", "install", *_uv_flags(requests, origin), *_words([main])]
+    command += [f"--with{'-editable' * each.editable}={each.text}" for each in others]
+    command += ["--python", receipt["python"]] if "python" in receipt else []
+    env = {"UV_TOOL_DIR": str(_PREFIX.parent)}
+    if scripts := receipt.get("entrypoints"):
+        env["UV_TOOL_BIN_DIR"] = str(Path(scripts[0]["install-path"]).parent)
+    return Invocation(command, env, _uv_pins(origin))
+
+
+def _from_receipt(requirement: JSON, origin: Origin) -> Request:
+    name, extras = requirement["name"], requirement.get("extras", [])
+    if name in origin.packages():
+        return own_request(name, extras, origin)
+    brackets = f"[{','.join(extras)}]" if extras else ""
+    if (location := location_of(name)) is None:
+        marker = f"; {requirement['marker']}" if "marker" in requirement else ""
+        return Request(f"{name}{brackets}{requirement.get('specifier', '')}{marker}", name)
+    text = f"{location.url}{brackets}" if location.editable else f"{name}{brackets} @ {location.url}"
+    return Request(text, name, location.editable)

@@ -1,0 +1,124 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.packages import PING, install_plugin
+from support.processes import run_kota
+from support.servers import ROOT, need
+
+STRANGER = """
+[project]
+name = "someones-bundle"
+version = "1"
+dependencies = ["kota-core", "kota-security"]
+[project.entry-points.kota]
+outside = "someones_bundle"
+"""
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def plan(*words):
+    return json.loads(run_kota("plugins", "add", *words, "--dry-run", "--json").stdout)
+
+
+def test_list_gives_each_plugins_state(site):
+    install_plugin(site, "fine", PING)
+    install_plugin(site, "broken", "raise RuntimeError")
+    install_plugin(site, "off", PING)
+    run_kota("bundles", "disable", "off")
+    states = {row["key"]: row["state"] for row in json.loads(run_kota("plugins", "--json").stdout)["plugins"]}
+    assert [states[key] for key in ("fine", "broken", "off")] == ["enabled", "failed", "disabled"]
+    assert "test-fine" in run_kota("plugins", "list").stdout
+
+
+def test_our_packages_are_pinned_to_each_kind_of_source(tmp_path):
+    git = "git+https://git.example.com/kota.git@v1"
+    shown = plan("large_results", "kota-storage[postgres]", "other>=2", "--source", git)
+    pin = f"kota-large-results @ {git}#subdirectory=plugins/large_results"
+    assert {pin, f"kota-core @ {git}"} <= set(shown["constraints"])
+    assert all(" @ git+" in line for line in shown["constraints"])
+    storage = f"kota-storage[postgres] @ {git}#subdirectory=plugins/storage"
+    assert shown["command"][-3:] == [pin, storage, "other>=2"]
+
+    (wheel := tmp_path / "kota_core-9-py3-none-any.whl").touch()
+    pins = plan("other", "--source", tmp_path)["constraints"]
+    assert f"kota-core @ {wheel.as_uri()}" in pins and all(tmp_path.as_uri() in line for line in pins)
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["add", "./nowhere"], "is no plugin's key"),
+        (["add", "other", "--source", "nowhere"], "does not hold KOTA's packages"),
+        (["remove", "toolkit"], "required"),
+        (["remove", "toolbox"], "is needed by"),
+        (["remove", "memry"], "Did you mean memory"),
+        (["add"], "use `kota plugins list`"),
+    ],
+)
+def test_a_wrong_request_is_refused_with_advice(words, advice):
+    done = run_kota("plugins", *words, "--dry-run", check=False)
+    assert done.returncode and advice in done.stderr
+
+
+@pytest.mark.install
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("way", ["uv", "uv from wheels", "pip", "pipx", "uv tool", "uv tool from git"])
+def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch):
+    uv, venv, plugin = need("uv"), tmp_path / "venv", ROOT / "plugins/packages"
+    kota = venv / "bin/kota"
+    for name in ("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"):
+        monkeypatch.setenv(name, str(kota.parent))
+    for name in ("UV_TOOL_DIR", "PIPX_HOME", "PIPX_MAN_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.chdir(tmp_path)
+    if way == "uv tool":
+        run(uv, "tool", "install", "--python", sys.executable, ROOT, "--with", plugin)
+    elif way == "uv tool from git":
+        url = f"git+{ROOT.as_uri()}@{run('git', '-C', ROOT, 'rev-parse', 'HEAD').strip()}"
+        run(
+            uv,
+            "tool",
+            "install",
+            f"kota-core @ {url}",
+            "--with",
+            f"kota-packages @ {url}#subdirectory=plugins/packages",
+        )
+    elif way == "pipx":
+        run(uv, "venv", "--python", sys.executable, tools := tmp_path / "pipx")
+        run(uv, "pip", "install", "--python", tools, "pipx")
+        monkeypatch.setenv("PATH", str(tools / "bin"), prepend=":")
+        run("pipx", "install", ROOT)
+        run("pipx", "runpip", "kota-core", "install", "--no-deps", plugin, "packaging")
+    elif way == "pip":
+        run(sys.executable, "-m", "venv", venv)
+        run(venv / "bin/pip", "install", ROOT, plugin)
+        monkeypatch.setenv("PATH", "/usr/bin:/bin")
+        if shutil.which("uv"):
+            pytest.skip("uv is installed for the whole system, and would be used in place of pip")
+    else:
+        sources = [ROOT, plugin]
+        if way == "uv from wheels":
+            for name in ("core", "packages", "security", "toolkit"):
+                run(uv, "build", "--wheel", "--project", ROOT, "--package", f"kota-{name}", "--out-dir", "dist")
+            sources = [*tmp_path.glob("dist/kota_core*"), *tmp_path.glob("dist/kota_packages*")]
+        run(uv, "venv", "--python", sys.executable, venv)
+        run(uv, "pip", "install", "--python", venv, *sources)
+
+    (project := tmp_path / "project").mkdir()
+    (project / "pyproject.toml").write_text(STRANGER)
+    (project / "someones_bundle.py").write_text(f"from kota_core import hookimpl\n{PING}")
+    assert json.loads(run(kota, "plugins", "add", "./project", "--json"))["added"] == ["outside", "security"]
+    assert json.loads(run(kota, "plugins", "add", "toolkit", "--json")) == {"added": ["toolkit"], "removed": []}
+    if way == "uv tool":
+        run(uv, "tool", "upgrade", "kota-core")
+    assert json.loads(run(kota, "call", "outside_ping")) == {"result": "pong"}
+    assert "outside" in json.loads(run(kota, "plugins", "remove", "outside", "--json"))["removed"]
+    assert "toolkit_list_bundles" in run(kota, "tools")
