@@ -1,0 +1,113 @@
+"""Keeps a bundle's tools in step with its account, which another process may sign in to or out of."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Collection
+from typing import Any
+
+from kota_auth import CredentialStore
+
+from kota_core import Bundle, KotaError
+
+from ._account import Account, SignedOut
+
+_POLL_SECONDS = 2
+
+log = logging.getLogger("kota.oauth")
+
+
+class Connection:
+    """A bundle and its account."""
+
+    def __init__(self, bundle: Bundle, account: Account, build: Callable[[], object], scopes: Collection[str]) -> None:
+        self.account = account
+        self._bundle = bundle
+        self._build = build
+        self._scopes = scopes
+        self._built: list[object] = []
+        self._missing: KotaError | None = None
+
+    def client(self) -> Any:
+        """What `build` returned, or None while the user has not signed in.
+
+        A revoked sign-in raises, so that a reader does not take a broken account for an empty one.
+        """
+        if (missing := self._missing) is None:
+            return self._built[0]
+        if isinstance(missing, SignedOut) and not missing.revoked:
+            return None
+        raise SignedOut(str(missing), revoked=True)
+
+    def _look(self) -> KotaError | None:
+        try:
+            self.account.check(self._scopes)
+        except KotaError as missing:
+            return missing
+        return None
+
+    def _apply(self, missing: KotaError | None) -> None:
+        if missing is None and not self._built:
+            try:
+                self._built.append(self._build())
+            except KotaError as error:
+                missing = error
+        self._missing = missing
+        self._bundle.mark_unavailable(self._bundle.gateway.secrets.redact(str(missing)) if missing else None)
+
+
+class Connections:
+    """One poll serves every bundle."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.by_key: dict[str, Connection] = {}
+        self._bundle = bundle
+
+    @contextlib.asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        poll = asyncio.create_task(self._poll())
+        try:
+            yield
+        finally:
+            poll.cancel()
+
+    async def refresh(self, connections: list[Connection]) -> None:
+        found = await self._bundle.run(lambda: [each._look() for each in connections])
+        for each, missing in zip(connections, found, strict=True):
+            each._apply(missing)
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                await self.refresh(list(self.by_key.values()))
+            except Exception:
+                log.exception("The sign-ins could not be checked")
+
+
+def connect(bundle: Bundle, account: Account, build: Callable[[], object], *, scopes: Collection[str] = ()) -> None:
+    """Offer the bundle's tools only while `account` is signed in, with `scopes`. Call it in `kota_register`.
+
+    `build` is called once, when that is first so. It imports and adds the tools, and returns the connection's client.
+    """
+    gateway, made = bundle.gateway, Connection(bundle, account, build, scopes)
+    connections, store = gateway.service(Connections), gateway.find_service(CredentialStore)
+    made._apply(made._look())
+    connections.by_key[bundle.key] = made
+
+    @contextlib.asynccontextmanager
+    async def watched() -> AsyncIterator[None]:
+        if gateway.find_service(CredentialStore) is not store:  # its plugin loaded after this one
+            await connections.refresh([made])
+        try:
+            yield
+        finally:
+            if connections.by_key.get(bundle.key) is made:
+                del connections.by_key[bundle.key]
+
+    bundle.add_lifespan(watched)
+
+
+def connection(bundle: Bundle) -> Connection:
+    """The one that `connect` made, for the bundle's other hooks."""
+    return bundle.gateway.service(Connections).by_key[bundle.key]
