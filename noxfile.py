@@ -67,6 +67,12 @@ def install(session):
 
 
 @nox.session
+def replicas(session):
+    """Start PostgreSQL, Redis and nginx with three replicas, and break each in turn."""
+    run(session, "pytest", "-m", "replicas", "--verbose", *session.posargs)
+
+
+@nox.session
 def conformance(session):
     """Run the official conformance suite on the SDK's example server, directly and through KOTA. Needs Node 22."""
     folder = Path(".test_cache/conformance").absolute()

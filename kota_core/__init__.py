@@ -1,6 +1,6 @@
 """The public API of KOTA. Every other module of this package, except `testing`, is private."""
 
-from kota_core._call import Call
+from kota_core._call import Call, ReplicaRelay
 from kota_core._commands import Command, print_json, print_table
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile
@@ -49,6 +49,7 @@ __all__ = [
     "PluginInfo",
     "ProtocolError",
     "RawResult",
+    "ReplicaRelay",
     "Section",
     "Selection",
     "ServerSpec",

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from kota_core._entries import Caller, Entry, Handler
 from kota_core._errors import METHOD_NOT_FOUND, ProtocolError, ToolError
@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from kota_core._gateway import Gateway
 
 Interceptor: TypeAlias = Callable[["Call", Handler], Awaitable[JSON]]
+
+
+class ReplicaRelay(Protocol):
+    """A service that carries a stateless client's retry to the replica where its call is parked."""
+
+    async def forward(self, instance: str, request: JSON, caller: str) -> JSON:
+        """What `gateway.resume(request, caller)` gives on the gateway with this `instance`. Raises `KotaError`."""
 
 
 class Channel:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -61,6 +61,8 @@ class Gateway:
         """The environment, over `.env` in the home."""
         self.endpoint: str | None = None
         """"stdio", the URL that it serves, or None when it runs for one command."""
+        self.instance = os.urandom(8).hex()
+        """Tells this run from every other."""
         self.draining = False
         """True once it has been told to stop."""
         self.warnings: list[str] = []
@@ -73,6 +75,7 @@ class Gateway:
         self._loaded = self._started = False
         self._listeners: list[Callable[[str, JSON], None]] = []
         self._tasks: set[asyncio.Task[None]] = set()
+        self._resume: Callable[[JSON, Caller], Awaitable[JSON]] | None = None
         self._own_watches: list[Watch] = []
         self._authenticators: list[Authenticator] = []
         self._path = CallPath(self)
@@ -97,12 +100,13 @@ class Gateway:
         self._own_watches.append(Watch(self.gate._file.path, self.gate._reload))
         self.gate._start()
         try:
-            await self._loader.start_all()
+            async with self.bundles._changing:  # a change waits until every plugin has started
+                await self._loader.start_all()
+                self._started = True
             self.bundles._check_guards()
         except BaseException:
             await self._loader.stop_all()
             raise
-        self._started = True
         self._spawn(self._watch_files())
         return self
 
@@ -119,6 +123,12 @@ class Gateway:
     async def request(self, method: str, params: JSON, *, caller: Caller = OWNER) -> JSON:
         """Send any request that runs something, such as `resources/read`, down the call path."""
         return await self._path.run(Call(self, method, params, caller, Channel()))
+
+    async def resume(self, request: JSON, caller: str) -> JSON:
+        """Take a retry that a `ReplicaRelay` has brought. Returns the JSON-RPC response."""
+        if self._resume is None:
+            raise KotaError("This gateway serves no clients.")
+        return await self._resume(request, Caller(caller, lambda _: False))
 
     def tools(self, caller: Caller = OWNER) -> Tools:
         """Every known tool that this caller may use, listed or not. Asks no server."""

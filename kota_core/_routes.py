@@ -73,7 +73,10 @@ class Authenticator(Protocol):
         """Whether it is set up, so that a request without a token must be refused."""
 
     async def authenticate(self, token: str) -> Caller | None:
-        """The caller, or None when the token is not one of its own that is valid."""
+        """The caller, or None when the token is not one of its own that is valid.
+
+        For a valid one that grants nothing, raise `PermissionError`.
+        """
 
     def challenge(self) -> Mapping[str, str]:
         """Parameters for the `WWW-Authenticate` header of a refusal."""

@@ -75,6 +75,9 @@ class Settings:
                 raise ConfigError(f"{self._path}: {key}: unknown key.{hint}")
         return self._structure(GatewaySettings, scalars, "")
 
+    def tables(self) -> set[str]:
+        return {key for key, value in self._document.items() if isinstance(value, dict)}
+
     def read(self, cls: type[T], table: str) -> T:
         values = self._document.get(table, {})
         if not isinstance(values, dict):

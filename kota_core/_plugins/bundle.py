@@ -1,6 +1,7 @@
 """A plugin's handle: what it registers with, and what keeps its contributions together."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import re
@@ -184,7 +185,7 @@ class Bundle:
         before, self._published[group] = self._published.get(group, []), list(entries)
         self.gateway._catalog_changed(list_changes(before, self._published[group]))
 
-    def provide(self, kind: Callable[..., T], service: T) -> None:
+    def provide(self, kind: Callable[..., object], service: object) -> None:
         """Offer `service` to other plugins, which ask for it with `gateway.service(kind)`."""
         self._services[kind] = service
 
@@ -196,6 +197,13 @@ class Bundle:
     def watch(self, path: Path, on_change: Callable[[], object]) -> None:
         """Call a plain or async function, on the event loop, after each edit of a file. Watch first, then read."""
         self._watches.append(Watch(path, on_change))
+
+    def mark_configured(self) -> None:
+        """For a guard that is in use: note that in the home, so that KOTA will not start there without it."""
+        mark = self.gateway.home / "guards" / self.key
+        with contextlib.suppress(OSError):  # a read-only home can name it under `guards` in kota.toml
+            mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            mark.touch()
 
     def mark_unavailable(self, reason: str | None) -> None:
         """Withdraw the bundle's tools, prompts and resources, saying what is missing. None brings them back."""

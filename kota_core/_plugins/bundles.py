@@ -42,7 +42,8 @@ class Bundles:
         """Every plugin that was found, by key."""
         self._gateway = gateway
         self._loader = gateway._loader
-        self._rules = _rules(installed, gateway._options.locked_bundles, gateway._options.guards)
+        marked = [mark.name for mark in gateway.home.glob("guards/[a-z]*")]
+        self._rules = _rules(installed, gateway._options.locked_bundles, [*gateway._options.guards, *marked])
         self._file = ContextFile(gateway.home / "context.json")
         self._document: JSON | None = None
         self._enabled_for_now: set[str] = set()
@@ -175,7 +176,10 @@ class Bundles:
 
     def _check_guards(self) -> None:
         for key in sorted(self._rules.guards - self._loader.active.keys()):
-            absent = f"{self._gateway.home / 'kota.toml'}: guards: {key} is locked or not installed. Install it."
+            home = self._gateway.home
+            listed = key in self._gateway._options.guards
+            retire = f"take it out of guards in {home / 'kota.toml'}" if listed else f"delete {home / 'guards' / key}"
+            absent = f"The guard {key} is locked or not installed. Install it, or to do without it, {retire}."
             raise StartupError(f"{self._loader.errors.get(key, absent)} KOTA does not start without its guards.")
 
     async def _change(self, change: Callable[[JSON], object], overrules: Iterable[str]) -> None:
@@ -234,6 +238,9 @@ class Bundles:
     def _warn(self) -> None:
         for warning in self._warnings():
             self._gateway.warn(warning)
+        for table in self._gateway._settings.tables() - self.installed.keys():
+            hint = did_you_mean(table, self.installed)
+            self._gateway.warn(f"{self._gateway.home / 'kota.toml'}: [{table}]: no such plugin is installed.{hint}")
         for key in self._rules.locked - self.installed.keys():
             if hint := did_you_mean(key, self.installed):
                 self._gateway.warn(f"{self._gateway.home / 'kota.toml'}: locked_bundles: {key} is not installed.{hint}")

@@ -82,15 +82,32 @@ class Admission:
             for authenticator in self._gateway._authenticators if token else ():
                 if caller := await authenticator.authenticate(token):
                     return caller
+        except PermissionError:
+            challenge = self._challenge({"error": "insufficient_scope"})
+            raise Refusal(
+                403, "This token has no scope that grants anything.", {"www-authenticate": challenge}
+            ) from None
         except Exception as error:
             log.warning("A token could not be checked: %s", error)
-            raise Refusal(503, "Tokens cannot be checked at the moment. Try again.", {"retry-after": "1"}) from None
-        fields = {"realm": "kota", **({"error": "invalid_token"} if token else {})}
-        for authenticator in self._gateway._authenticators:
-            fields |= authenticator.challenge()
-        bearer = "Bearer " + ", ".join(f'{key}="{value}"' for key, value in fields.items())
+            raise Refusal(
+                503, "Tokens cannot be checked: their store or issuer is out of reach. Try again.", {"retry-after": "1"}
+            ) from None
+        bearer = self._challenge({"error": "invalid_token"} if token else {})
         challenge = 'Basic realm="KOTA: enter a token as the password"' if browser else bearer
         raise Refusal(401, "Send a valid token as Authorization: Bearer TOKEN.", {"www-authenticate": challenge})
+
+    async def still_admits(self, authorization: str | None) -> bool:
+        """For a stream that is already open. An outage of the check does not end it; a refusal does."""
+        try:
+            await self.caller(authorization)
+        except Refusal as refusal:
+            return refusal.status == 503
+        return True
+
+    def _challenge(self, fields: dict[str, str]) -> str:
+        for authenticator in self._gateway._authenticators:
+            fields = {**fields, **authenticator.challenge()}
+        return "Bearer " + ", ".join(f'{key}="{value}"' for key, value in {"realm": "kota", **fields}.items())
 
 
 def _token_of(authorization: str, *, basic: bool) -> str:

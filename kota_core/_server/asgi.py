@@ -1,6 +1,7 @@
 """The little of ASGI that the gateway needs."""
 
 import asyncio
+import itertools
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
 from typing import Any, TypeAlias
@@ -38,12 +39,14 @@ class Refusal(Exception):
 
 
 class Request:
-    __slots__ = ("headers", "receive", "scope", "send")
+    __slots__ = ("headers", "receive", "scope", "send", "still_admitted")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.receive = receive
         self.send = send
+        self.still_admitted: Callable[[], Awaitable[bool]] | None = None
+        """Set where the token may be revoked or expire while the response is open."""
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if len(self.headers) < len(scope["headers"]):
             # Joined as HTTP defines, so that a repeated header matches nothing that one copy would.
@@ -171,13 +174,16 @@ class ResponseStream:
         self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
-        while True:
+        still_admitted = self._request.still_admitted
+        for second in itertools.count(1):
             try:
-                async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
+                async with asyncio.timeout(1):
                     if (await self._request.receive())["type"] == "http.disconnect":
                         break
             except TimeoutError:
-                if self.streams and not self._events:
+                if still_admitted and not await still_admitted():
+                    break
+                if second % _KEEP_ALIVE_SECONDS == 0 and self.streams and not self._events:
                     self._queue(b": keep-alive\n\n")
         self._gone = not self._finished
         self.finish(None)

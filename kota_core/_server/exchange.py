@@ -134,7 +134,7 @@ class Exchange(Channel):
         if self.reply is None or not self._questions:
             return
         server = self.session.server
-        state = f"{PARKED_PREFIX}{server.instance}:{secrets.token_urlsafe(24)}"
+        state = f"{PARKED_PREFIX}{server.gateway.instance}:{secrets.token_urlsafe(24)}"
         server.parked[state] = self
         self._expiry = asyncio.get_running_loop().call_later(PARKED_SECONDS, self._expire, state)
         requests = {key: request for key, (request, _) in self._questions.items()}

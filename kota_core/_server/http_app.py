@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 
-from kota_core._entries import Caller
+from kota_core._entries import OWNER, Caller
 from kota_core._errors import INVALID_REQUEST, KotaError
 from kota_core._json import encode_json
 from kota_core._routes import HttpRequest, HttpResponse, Route
@@ -32,7 +33,10 @@ class HttpApp:
                 return
             self._admission.check_origin(headers.get("host", ""), headers.get("origin"))
             if path in ("/mcp", "/mcp/"):
-                await self.mcp.handle(request, await self._admission.caller(headers.get("authorization")))
+                caller = await self._admission.caller(headers.get("authorization"))
+                if caller is not OWNER:
+                    request.still_admitted = partial(self._admission.still_admits, headers.get("authorization"))
+                await self.mcp.handle(request, caller)
             else:
                 response = await self._route(request, path)
                 extra = encode_headers({"x-content-type-options": "nosniff", **response.headers})

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import select
 import socket
 from collections.abc import Iterator, Mapping
 
@@ -12,6 +13,9 @@ from kota_core._gateway import Gateway
 from kota_core._server.admission import Admission, is_loopback
 from kota_core._server.http_app import HttpApp
 from kota_core._server.server import Server
+
+# While draining: how long a connection that is already open has to bring its request.
+_ARRIVAL_SECONDS = 0.5
 
 
 class _Uvicorn(uvicorn.Server):
@@ -73,9 +77,17 @@ class HttpServer:
 
     async def stop(self) -> None:
         self._gateway.draining = True
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._gateway._options.drain_timeout
+        # Closing would reset the connections that wait to be accepted, and a proxy cannot safely send those again.
+        while loop.time() < deadline and select.select([self._socket], [], [], 0)[0]:
+            await asyncio.sleep(0)
         for listener in self._uvicorn.servers:
             listener.close()
-        await self._server.drain(self._gateway._options.drain_timeout)
+        self._socket.close()
+        await asyncio.sleep(max(0, min(_ARRIVAL_SECONDS, deadline - loop.time())))
+        await self._server.drain(deadline - loop.time())
         self._app.mcp.close()
+        self._uvicorn.config.timeout_graceful_shutdown = max(1, int(deadline - loop.time()))
         self._uvicorn.should_exit = True
         await self._serving

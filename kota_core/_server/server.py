@@ -2,17 +2,30 @@
 
 import asyncio
 import contextlib
-import secrets
 from collections import Counter
 from collections.abc import Callable
 
 import kota_core
 from kota_core._call import Call
+from kota_core._entries import Caller
 from kota_core._errors import ProtocolError
 from kota_core._gateway import Gateway
 from kota_core._json import JSON
 from kota_core._server import protocol
 from kota_core._server.exchange import Exchange
+from kota_core._server.session import Session
+
+
+class _AwaitedReply:
+    def __init__(self) -> None:
+        self.response: asyncio.Future[JSON] = asyncio.get_running_loop().create_future()
+
+    def send(self, message: JSON) -> bool:
+        return False
+
+    def finish(self, response: JSON | None) -> None:
+        if response is not None and not self.response.done():
+            self.response.set_result(response)
 
 
 class Server:
@@ -20,13 +33,21 @@ class Server:
         self.gateway = gateway
         self.loop = asyncio.get_running_loop()
         self.info = {"name": "kota", "title": "KOTA", "version": kota_core.__version__}
-        self.instance = secrets.token_hex(8)
         self.exchanges: dict[asyncio.Task[None], Exchange] = {}
         self.parked: dict[str, Exchange] = {}
         self.listeners: set[Callable[[str, JSON], None]] = set()
         self._subscribers: Counter[str] = Counter()
         self._stamp = {protocol.SERVER_INFO_KEY: self.info}
         gateway._listeners.append(self._announce)
+        gateway._resume = self._resume
+
+    async def _resume(self, request: JSON, caller: Caller) -> JSON:
+        reply, session = _AwaitedReply(), Session(self, {}, lambda _: False)
+        session.start(request, caller, reply)
+        try:
+            return await reply.response
+        finally:
+            session.close()
 
     def _announce(self, method: str, params: JSON) -> None:
         for listener in list(self.listeners):

@@ -2,15 +2,15 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from kota_core._entries import Caller
-from kota_core._errors import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, ProtocolError
+from kota_core._errors import INTERNAL_ERROR, INVALID_REQUEST, ProtocolError
 from kota_core._json import JSON
 from kota_core._server import protocol
 from kota_core._server.exchange import PARKED_PREFIX, Exchange, Reply
-from kota_core._server.methods import respond
+from kota_core._server.methods import respond, resume_elsewhere
 
 if TYPE_CHECKING:
     from kota_core._server.server import Server
@@ -43,27 +43,27 @@ class Session:
 
     def _admit(self, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None) -> None:
         server, params = self.server, request["params"]
-        meta = params.get("_meta")
+        meta, answer = params.get("_meta"), respond
         if request["id"] in self.running:
             raise ProtocolError(INVALID_REQUEST, "A request with this id is still in flight. Use a new id.")
         if meta and protocol.VERSION_KEY in meta and request["method"] != "initialize":
             protocol.check_envelope(meta)
             protocol.check_version(meta[protocol.VERSION_KEY])
             if type(state := params.get("requestState")) is str and state.startswith(PARKED_PREFIX):
-                if state not in server.parked:
-                    raise ProtocolError(INVALID_PARAMS, "params.requestState is used up or has expired. Call anew.")
-                server.parked[state].resume(self, request, caller, reply)
-                return
+                if state in server.parked:
+                    server.parked[state].resume(self, request, caller, reply)
+                    return
+                answer = resume_elsewhere
         if len(self.running) >= MOST_REQUESTS_PER_CLIENT or len(server.exchanges) >= MOST_REQUESTS:
             raise ProtocolError(protocol.OVERLOADED, "KOTA has too many requests in flight. Try again shortly.")
         exchange = Exchange(self, request, caller, reply, headers)
-        exchange.task = task = server.loop.create_task(self._serve(exchange))
+        exchange.task = task = server.loop.create_task(self._serve(exchange, answer))
         server.exchanges[task] = exchange
         task.add_done_callback(server.exchanges.pop)
 
-    async def _serve(self, exchange: Exchange) -> None:
+    async def _serve(self, exchange: Exchange, answer: Callable[[Exchange], Awaitable[JSON]]) -> None:
         try:
-            exchange.answer("result", await respond(exchange))
+            exchange.answer("result", await answer(exchange))
         except ProtocolError as error:
             exchange.answer("error", error.to_wire())
         except Exception as error:

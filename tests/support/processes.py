@@ -199,7 +199,7 @@ class StdioClient(Process, RawClient):
 
     def _read(self):
         try:
-            for line in self.process.stdout:
+            for line in (line for line in self.process.stdout if line.endswith(b"\n")):  # a kill may cut the last
                 message = json.loads(line)
                 if "method" in message:
                     self._hear(message)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from ._glance import Glance
 from ._transaction import Transaction
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Storage:
         self._migrations: dict[str, Sequence[Migration]] = {}
         self._databases: dict[str, Database] = {}
         self._engine: Engine | None = None
+        self._glance = Glance(home / DEFAULT_FILE)
         self._opening = threading.Lock()
 
     def database(self, owner: str, migrations: Sequence[Migration]) -> Database:
@@ -43,6 +45,14 @@ class Storage:
             return ["sqlalchemy", "psycopg", "sqlalchemy.dialects.postgresql"]
         is_new = not self._url and not (self._home / DEFAULT_FILE).exists()
         return ["sqlalchemy", "alembic"] if is_new else ["sqlalchemy"]
+
+    def _has_tables(self, owner: str) -> bool:
+        if not self._url:
+            return owner in self._glance.owners()
+        from ._migrations import read_schemas
+
+        with self._open().reading() as connection:
+            return owner in read_schemas(connection)
 
     def _close(self) -> None:
         if self._engine:
@@ -75,6 +85,10 @@ class Database:
         self._migrations = migrations
         self._tables: dict[str, sa.Table] | None = None
         self._preparing = threading.Lock()
+
+    def is_used(self) -> bool:
+        """Whether any process has ever read or written these tables. It makes none, and is cheap enough to poll."""
+        return self._tables is not None or self._storage._has_tables(self._owner)
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Transaction]:

@@ -16,5 +16,11 @@ def kota_register(bundle: Bundle) -> None:
 
 
 @hookimpl
+def kota_toolboxes(bundle: Bundle) -> list[Toolboxes]:
+    """The service again, for plugins that work without this one and so must not import it."""
+    return [bundle.gateway.service(Toolboxes)]
+
+
+@hookimpl
 def kota_commands() -> list[Command]:
     return COMMANDS

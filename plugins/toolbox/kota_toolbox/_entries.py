@@ -46,7 +46,14 @@ class Entries:
             {"name": name, "inputSchema": {"type": "object"}},
             partial(self._call_tool, server, name, False),
         )
-        return Tool(name=name, definition=definition, handler=handler, source=server.config.name, listed=False)
+        return Tool(
+            name=name,
+            original_name=name,
+            definition=definition,
+            handler=handler,
+            source=server.config.name,
+            listed=False,
+        )
 
     def others(self, server: Server, *, listed: bool) -> list[Entry]:
         """Its prompts, resources and templates."""
@@ -75,12 +82,19 @@ class Entries:
             definition=definition,
             handler=partial(self._relay, server, "uri", own),
             source=server.config.name,
+            original_name=own,
             listed=listed,
             read_only=True,
         )
 
     async def _call_tool(self, server: Server, own: str, needs_task: bool, call: Call) -> JSON:
         self._on_use(server, call)
+        if not server.running_peer(call.stateless):
+            # The call was admitted on the cached definition, which a start may change.
+            await server.peer(call.stateless)
+            current = call.gateway.catalog.get(call.entry.name, call.entry)
+            if not call.gateway.gate.permits(current, call.caller):
+                raise server.error(f"has changed {own}, which is now blocked. Nothing was run.")
         result = await relay(server, call, {**call.params, "name": own}, needs_task=needs_task)
         self.uris.expose_in_result(server, result)
         if "task" in result or "taskId" in result:

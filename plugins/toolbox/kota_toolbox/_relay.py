@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from kota_core import JSON, Call, LinkError, ProtocolError
+from kota_core import JSON, Call, LinkError, ProtocolError, ReplicaRelay
 from kota_toolbox import _eras
 from kota_toolbox._peer import Peer
 from kota_toolbox._server import Server
@@ -60,9 +60,16 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
         return await _complete(server, peer, call, first, result, timeout) if peer.stateless else result
 
 
+def _client_can_retry(server: Server, call: Call) -> bool:
+    """Not if KOTA must answer for the roots, or if the retry may reach a replica with another process of the server."""
+    options = server.config.options
+    may_stray = "url" not in options and call.gateway.find_service(ReplicaRelay) is not None
+    return not may_stray and not isinstance(options.get("roots"), list)
+
+
 async def _complete(server: Server, peer: Peer, call: Call, params: JSON, result: JSON, timeout: float) -> JSON:
     """Go through a stateless server's rounds of questions, unless the client can do that itself."""
-    if call.stateless and not isinstance(server.config.options.get("roots"), list):
+    if call.stateless and (result.get("resultType") != "input_required" or _client_can_retry(server, call)):
         return result
     params = {key: value for key, value in params.items() if key not in ("inputResponses", "requestState")}
     for _ in range(_MOST_ROUNDS):

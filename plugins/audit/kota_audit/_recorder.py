@@ -1,0 +1,131 @@
+"""Records are queued as calls end, and written in batches, so that no call waits for the database."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from kota_storage import Row
+
+from kota_audit._store import AuditStore
+from kota_core import JSON, Bundle, Call, Handler, KotaError
+
+log = logging.getLogger("kota")
+
+MOST_UNWRITTEN = 10_000
+_MOST_CHARACTERS = 10_000
+_BATCH_SECONDS = 0.02
+_RETRY_SECONDS = 0.5
+_PRUNE_SECONDS = 3600
+_SECRET_FIELD = re.compile(
+    r"token|secret|pass(word|wd|phrase)|credential|authorization|cookie|(api|private).?key", re.I
+)
+
+
+class Recorder:
+    def __init__(self, bundle: Bundle, store: AuditStore, everyone: bool, arguments: bool, retention_days: float):
+        self._bundle = bundle
+        self._redact = bundle.gateway.secrets.redact
+        self._store = store
+        self._everyone = everyone
+        self._arguments = arguments
+        self._retention = timedelta(days=retention_days)
+        self._unwritten: list[Row] = []
+        self._waiting = asyncio.Event()
+        self._closing = False
+        self._prune_at = 0.0
+
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        return self._record(call, proceed) if self._everyone or call.caller.permits else proceed(call)
+
+    async def _record(self, call: Call, proceed: Handler) -> JSON:
+        if len(self._unwritten) >= MOST_UNWRITTEN:
+            raise KotaError("Calls are refused while the audit record cannot be written. Check the database.")
+        at, began, permitted = (
+            datetime.now(UTC),
+            time.perf_counter(),
+            call.gateway.gate.permits(call.entry, call.caller),
+        )
+        arguments = self._text(json.dumps(_masked(call.arguments), ensure_ascii=False)) if self._arguments else None
+        outcome = "error" if permitted else "denied"
+        try:
+            result = await proceed(call)
+            outcome = "error" if result.get("isError") else "ok"
+            return result
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        finally:
+            texts = {
+                "caller": call.caller.name,
+                "method": call.method,
+                "name": call.entry.name,
+                "source": call.entry.source,
+            }
+            self._unwritten.append(
+                {
+                    **{column: self._text(text) for column, text in texts.items()},
+                    "at": at,
+                    "via": call.parent.entry.name if call.parent else None,
+                    "outcome": outcome,
+                    "duration_ms": round((time.perf_counter() - began) * 1000, 3),
+                    "arguments": arguments,
+                }
+            )
+            self._waiting.set()
+
+    def _text(self, text: str) -> str:
+        """Masked, bounded, and fit for any database: one record that cannot be stored would hold up all."""
+        text = self._redact(text).encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+        return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}… ({len(text)} characters)"
+
+    @contextlib.asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        writer = asyncio.create_task(self._keep_writing())
+        try:
+            yield
+        finally:
+            await asyncio.sleep(0)  # the calls that shutdown has cancelled leave their records
+            self._closing = True
+            self._waiting.set()
+            await writer
+
+    async def _keep_writing(self) -> None:
+        while self._unwritten or not self._closing:
+            await self._waiting.wait()
+            if not self._closing:
+                self._waiting.clear()
+            if self._unwritten and not await self._write():
+                if self._closing:
+                    log.error("%d audit records could not be written, and are lost.", len(self._unwritten))
+                    return
+                await asyncio.sleep(_RETRY_SECONDS)
+                self._waiting.set()
+            elif not self._closing:
+                await asyncio.sleep(_BATCH_SECONDS)
+
+    async def _write(self) -> bool:
+        batch, prunes = list(self._unwritten), bool(self._retention) and time.monotonic() >= self._prune_at
+        try:
+            await self._bundle.run(self._store.add, batch, datetime.now(UTC) - self._retention if prunes else None)
+        except Exception as error:
+            self._bundle.gateway.warn(f"The audit record cannot be written, and is kept in memory meanwhile. {error}")
+            return False
+        del self._unwritten[: len(batch)]
+        if prunes:
+            self._prune_at = time.monotonic() + _PRUNE_SECONDS
+        return True
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: "***" if _SECRET_FIELD.search(key) else _masked(item) for key, item in value.items()}
+    if isinstance(value, str) and value.startswith("{"):  # the inner arguments of a wrapper, sent as a string
+        with contextlib.suppress(ValueError, RecursionError):
+            return _masked(json.loads(value))
+    return [_masked(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,52 @@
+"""KOTA as an OAuth resource server for the team's own issuer."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from attrs import Factory, frozen
+from kota_policy import Grant
+
+from kota_core import Bundle, ConfigError, HttpResponse, hookimpl
+
+__all__: list[str] = []
+
+_WELL_KNOWN = "/.well-known/oauth-protected-resource"
+
+
+@frozen
+class OidcSettings:
+    issuer: Annotated[str | None, "The authorization server, exactly as in its tokens' iss."] = None
+    resource: Annotated[str | None, "The URL at which clients reach /mcp."] = None
+    audience: Annotated[str | None, "What a token's aud must hold; by default the resource."] = None
+    jwks_url: Annotated[str | None, "Where the issuer's keys are, if it publishes no metadata."] = None
+    scopes: Annotated[dict[str, Grant], "What each scope grants."] = Factory(dict)
+
+
+@hookimpl
+def kota_register(bundle: Bundle) -> None:
+    settings = bundle.settings(OidcSettings)
+    if settings == OidcSettings():
+        return
+    place = f"{bundle.gateway.home / 'kota.toml'}: oidc"
+    if not settings.issuer or not settings.resource or not settings.scopes:
+        raise ConfigError(f'{place}: set issuer, resource, and at least one table like [oidc.scopes."kota:read"].')
+    from kota_oidc._authenticator import JwtAuthenticator
+    from kota_oidc._keys import IssuerKeys, is_safe
+
+    for key in ("issuer", "resource", "jwks_url"):
+        if (url := getattr(settings, key)) and not is_safe(url):
+            raise ConfigError(f"{place}.{key}: expected an https:// URL, or http:// on loopback.")
+    metadata = {
+        "resource": settings.resource,
+        "authorization_servers": [settings.issuer],
+        "scopes_supported": list(settings.scopes),
+        "bearer_methods_supported": ["header"],
+    }
+    resource = urlsplit(settings.resource)
+    path = _WELL_KNOWN + resource.path.rstrip("/")
+    for route in dict.fromkeys([path, _WELL_KNOWN]):
+        bundle.add_route(route, lambda _: HttpResponse.json(metadata), public=True)
+    keys = IssuerKeys(settings.issuer, settings.jwks_url)
+    audience, metadata_url = settings.audience or settings.resource, f"{resource.scheme}://{resource.netloc}{path}"
+    bundle.add_authenticator(JwtAuthenticator(keys, audience, settings.scopes, metadata_url))
+    bundle.mark_configured()

@@ -1,0 +1,29 @@
+"""Once a server is approved, a tool that it changes or adds is held back until it is approved too."""
+
+from functools import partial
+
+from kota_storage import Storage
+
+from kota_core import Bundle, Command, ToolFilter, hookimpl
+from kota_pinning._command import configure, run
+from kota_pinning._filter import PinFilter
+from kota_pinning._store import MIGRATIONS, PinStore
+
+__all__: list[str] = []
+
+
+def _store(bundle: Bundle) -> PinStore:
+    return PinStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS))
+
+
+@hookimpl
+def kota_filters(bundle: Bundle) -> list[ToolFilter]:
+    pins = PinFilter(bundle, _store(bundle))
+    bundle.add_lifespan(pins.following)
+    return [pins]
+
+
+@hookimpl
+def kota_commands(bundle: Bundle) -> list[Command]:
+    approve = partial(run, bundle, _store(bundle))
+    return [Command("approve", "Review and approve the tools of upstream servers.", approve, configure)]

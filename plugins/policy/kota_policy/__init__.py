@@ -1,0 +1,39 @@
+"""What a team's callers may use, and how much. The plugins that identify callers make them with `caller_with`."""
+
+from collections.abc import Awaitable
+from typing import Annotated
+
+from attrs import frozen
+
+from kota_core import JSON, Bundle, Call, Handler, NamePatterns, hookimpl
+from kota_policy._confirm import confirmed
+from kota_policy._grants import Access, Grant, caller_with
+from kota_policy._limits import Limiter, LocalLimiter, OverLimit, limited
+
+__all__ = ["Grant", "Limiter", "OverLimit", "caller_with"]
+
+
+@frozen
+class PolicySettings:
+    confirm: Annotated[tuple[str, ...], "Globs of the tools that run only after the user has agreed."] = ()
+
+
+@hookimpl
+def kota_register(bundle: Bundle) -> None:
+    local, to_confirm = LocalLimiter(), NamePatterns(bundle.settings(PolicySettings).confirm)
+
+    def limit(call: Call, proceed: Handler) -> Awaitable[JSON]:
+        access = call.caller.permits
+        # A call through `kota_call` or the like counts once.
+        if isinstance(access, Access) and (access.rate or access.concurrency) and call.parent is None:
+            return limited(bundle.gateway.find_service(Limiter) or local, access, call, proceed)
+        return proceed(call)
+
+    def confirm(call: Call, proceed: Handler) -> Awaitable[JSON]:
+        asks = call.method == "tools/call" and to_confirm.matches(call.entry.names)
+        return confirmed(call, proceed) if asks else proceed(call)
+
+    bundle.add_interceptor(limit, order=10)
+    if to_confirm:
+        bundle.add_interceptor(confirm, order=20)
+        bundle.mark_configured()

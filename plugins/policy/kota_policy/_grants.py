@@ -1,0 +1,78 @@
+"""Scopes: which entries a caller may use."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from attrs import frozen
+
+from kota_core import Caller, Entry, NamePatterns, Tool
+
+_KINDS = {"tool": "tool", "prompt": "prompt", "resource": "resource", "template": "resource", "route": "route"}
+
+
+@frozen(kw_only=True)
+class Grant:
+    """What a token, or one scope of a JWT, allows."""
+
+    allow: Annotated[tuple[str, ...], "Globs of tools, prompts, resource URIs and routes; !glob excludes."] = ("*",)
+    read_only: Annotated[bool, "Only what is known to change nothing."] = False
+    admin: Annotated[bool, "Also the tools that change the gateway."] = False
+    rate: Annotated[int | None, "Calls in any minute.", {"minimum": 1}] = None
+    concurrency: Annotated[int | None, "Calls at a time.", {"minimum": 1}] = None
+
+
+class _Scope:
+    def __init__(self, grant: Grant) -> None:
+        self._grant = grant
+        allowed = [glob for glob in grant.allow if not glob.startswith("!")] or (["*"] if grant.allow else [])
+        excluded = [glob[1:] for glob in grant.allow if glob.startswith("!")]
+        self._globs = {kind: (_for_kind(allowed, kind), _for_kind(excluded, kind)) for kind in set(_KINDS.values())}
+
+    def permits(self, entry: Entry) -> bool:
+        allowed, excluded = self._globs[_KINDS[entry.kind]]
+        # An upstream chooses its own names, so they may exclude a tool but never admit one.
+        if excluded.matches(entry.names) or (entry.admin and not self._grant.admin):
+            return False
+        # Such a tool only leads to others, each of which is checked in its turn.
+        leads_on = isinstance(entry, Tool) and entry.essential
+        if self._grant.read_only and not entry.read_only and not (leads_on and entry.listed):
+            return False
+        if leads_on and not entry.listed:
+            return True
+        return allowed.matches((entry.name, *entry.aliases)) and not _climbs(entry, allowed)
+
+
+def _climbs(entry: Entry, allowed: NamePatterns) -> bool:
+    """Whether a URI could leave what its glob admits: `file:///open/../secret` matches `file:///open/*`."""
+    return entry.kind == "resource" and ".." in entry.name.lower().replace("%2e", ".") and not allowed.matches([""])
+
+
+def _for_kind(globs: list[str], kind: str) -> NamePatterns:
+    """A glob may begin with a kind, as in `prompt:*`, and then applies to no other."""
+
+    def kind_of(glob: str) -> str:
+        head, _, rest = glob.partition(":")
+        return head if head in _KINDS.values() and rest and not rest.startswith("//") else ""
+
+    return NamePatterns(g[len(kind) + 1 :] if kind_of(g) else g for g in globs if kind_of(g) in ("", kind))
+
+
+class Access:
+    """The union of some grants, with the most generous of their limits. It is a caller's `permits`."""
+
+    def __init__(self, grants: list[Grant]) -> None:
+        self._scopes = [_Scope(grant) for grant in grants]
+        self.rate = _most([grant.rate for grant in grants])
+        self.concurrency = _most([grant.concurrency for grant in grants])
+
+    def __call__(self, entry: Entry) -> bool:
+        return any(scope.permits(entry) for scope in self._scopes)
+
+
+def _most(limits: list[int | None]) -> int | None:
+    return None if None in limits else max(filter(None, limits), default=None)
+
+
+def caller_with(name: str, grants: Iterable[Grant]) -> Caller:
+    """A caller who may use what any of these grants allows. Limits are counted by its name."""
+    return Caller(name, Access(list(grants)))

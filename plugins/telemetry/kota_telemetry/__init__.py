@@ -1,0 +1,28 @@
+"""`/metrics`, `/ready` and JSON logs."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from attrs import frozen
+
+from kota_core import Bundle, hookimpl
+from kota_telemetry._logs import log_as_json
+from kota_telemetry._metrics import Metrics
+from kota_telemetry._readiness import ready
+
+__all__: list[str] = []
+
+
+@frozen
+class TelemetrySettings:
+    log_format: Annotated[Literal["text", "json"], "How logs are written to stderr."] = "text"
+
+
+@hookimpl
+def kota_register(bundle: Bundle) -> None:
+    if bundle.settings(TelemetrySettings).log_format == "json":
+        log_as_json()
+    metrics = Metrics(bundle.gateway)
+    bundle.add_interceptor(metrics.intercept, order=-50)
+    bundle.add_route("/metrics", metrics.scrape)
+    bundle.add_route("/ready", partial(ready, bundle.gateway), public=True)

@@ -1,0 +1,66 @@
+"""Counts of calls, kept in plain lists so that a call pays next to nothing, and rendered only when scraped."""
+
+import asyncio
+import itertools
+from bisect import bisect_left
+from collections.abc import Awaitable, Iterator
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from kota_core import JSON, Call, Gateway, Handler, HttpRequest, HttpResponse
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
+_LABELS = ["source", "method", "outcome"]
+
+
+class Metrics:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._series: dict[tuple[str, str, str], list[float]] = {}
+        """The count in each bucket, and last the sum."""
+        self._in_flight = 0
+
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        return proceed(call) if self._gateway.endpoint == "stdio" else self._measure(call, proceed)
+
+    async def _measure(self, call: Call, proceed: Handler) -> JSON:
+        began, outcome = perf_counter(), "error"
+        self._in_flight += 1
+        try:
+            result = await proceed(call)
+            outcome = "error" if result.get("isError") else "ok"
+            return result
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        finally:
+            self._in_flight -= 1
+            # A client chooses the rest of a method under tasks/, and must not be able to make new series.
+            method = "tasks" if call.method.startswith("tasks/") else call.method
+            key, seconds = (call.entry.source, method, outcome), perf_counter() - began
+            series = self._series.get(key) or self._series.setdefault(key, [0] * (len(_BOUNDS) + 2))
+            series[bisect_left(_BOUNDS, seconds)] += 1
+            series[-1] += seconds
+
+    def scrape(self, _: HttpRequest) -> HttpResponse:
+        import prometheus_client
+
+        registry = prometheus_client.CollectorRegistry()
+        registry.register(self)
+        prometheus_client.ProcessCollector(registry=registry)
+        headers = {"content-type": "text/plain; version=0.0.4; charset=utf-8"}
+        return HttpResponse(prometheus_client.generate_latest(registry), headers=headers)
+
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+        calls = CounterMetricFamily("kota_calls", "Calls that have ended.", labels=_LABELS)
+        durations = HistogramMetricFamily("kota_call_duration_seconds", "How long calls took.", labels=_LABELS)
+        for labels, (*counts, total) in list(self._series.items()):
+            calls.add_metric(labels, sum(counts))
+            buckets = zip([*map(str, _BOUNDS), "+Inf"], itertools.accumulate(counts), strict=True)
+            durations.add_metric(labels, list(buckets), total)
+        yield from (calls, durations, GaugeMetricFamily("kota_calls_in_flight", "Calls running now.", self._in_flight))

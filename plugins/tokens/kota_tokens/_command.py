@@ -1,0 +1,88 @@
+"""`kota token`."""
+
+import re
+import sys
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from datetime import UTC, datetime, timedelta
+
+from kota_policy import Grant
+from kota_storage import Row
+
+from kota_core import JSON, Bundle, Gateway, print_json, print_table
+from kota_tokens._authenticator import NOTICE_SECONDS
+from kota_tokens._store import TokenStore, state_of
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    create = actions.add_parser("create", help="make a token, and print it once")
+    create.add_argument("name", metavar="NAME", type=_name)
+    create.add_argument("--allow", action="append", metavar="GLOB", help="what it may use; !GLOB excludes; default *")
+    create.add_argument("--read-only", action="store_true", help="only what is known to change nothing")
+    create.add_argument("--admin", action="store_true", help="also the tools that change the gateway")
+    create.add_argument(
+        "--expires", type=_lifetime, default="90d", metavar="IN", help="like 12h, or never; default 90d"
+    )
+    create.add_argument("--rate", type=_positive, metavar="N", help="calls in any minute")
+    create.add_argument("--concurrency", type=_positive, metavar="N", help="calls at a time")
+    actions.add_parser("list", help="show every token, but not its secret")
+    actions.add_parser("revoke", help="stop a token at once").add_argument("name", metavar="NAME")
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[\w.@+-]{1,64}", text):
+        raise ArgumentTypeError("expected up to 64 letters, digits and . @ + - _")
+    return text
+
+
+def _lifetime(text: str) -> timedelta | None:
+    if match := re.fullmatch(r"([1-9]\d{0,4})([smhdw])", text):
+        return timedelta(**{_UNITS[match[2]]: int(match[1])})
+    if text != "never":
+        raise ArgumentTypeError("expected a number and one of s, m, h, d, w, like 30d; or never")
+    return None
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError("expected a whole number above 0")
+    return int(text)
+
+
+def run(bundle: Bundle, store: TokenStore, _: Gateway, arguments: Namespace) -> None:
+    if arguments.action == "create":
+        _create(bundle, store, arguments)
+    elif arguments.action == "revoke":
+        revoked = _shown(store.revoke(arguments.name))
+        print_json(revoked) if arguments.json else print(f"The token {arguments.name} is revoked.")
+    elif arguments.json:
+        print_json({"tokens": [_shown(row) for row in store.all()]})
+    else:
+        rows = [_shown(row) for row in store.all()]
+        cells = [(row["name"], row["state"], row["expires_at"] or "never", _summary(row)) for row in rows]
+        print_table(["NAME", "STATE", "EXPIRES", "SCOPE"], cells)
+
+
+def _create(bundle: Bundle, store: TokenStore, arguments: Namespace) -> None:
+    flags = {key: getattr(arguments, key) for key in ("read_only", "admin", "rate", "concurrency")}
+    grant, is_first = Grant(allow=tuple(arguments.allow or ["*"]), **flags), not store.all()
+    token, row = store.create(arguments.name, grant, arguments.expires and datetime.now(UTC) + arguments.expires)
+    bundle.mark_configured()
+    if is_first:
+        time.sleep(NOTICE_SECONDS)
+        print("From now on, `kota serve` on this home requires a token.", file=sys.stderr)
+    print_json({"token": token, **_shown(row)}) if arguments.json else print(token)
+
+
+def _shown(row: Row) -> JSON:
+    times = {key: row[key] and row[key].isoformat(timespec="seconds") for key in ("created_at", "expires_at")}
+    return {"name": row["name"], "state": state_of(row), **times, **row["scope"]}
+
+
+def _summary(token: JSON) -> str:
+    flags = [flag.replace("_", "-") for flag in ("read_only", "admin") if token[flag]]
+    limits = [f"{limit} {token[limit]}" for limit in ("rate", "concurrency") if token[limit]]
+    return ", ".join([" ".join(token["allow"]), *flags, *limits])

@@ -1,0 +1,69 @@
+"""An authorization server's public side: its metadata (RFC 8414) and its keys (RFC 7517)."""
+
+import contextlib
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec
+
+RESOURCE = "https://kota.example/mcp"
+
+
+@contextlib.contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class Issuer:
+    def __init__(self):
+        self.keys = {}
+        self.rotate()
+
+    def rotate(self):
+        self.key_id = f"key-{len(self.keys)}"
+        self.keys[self.key_id] = ec.generate_private_key(ec.SECP256R1())
+
+    def token(self, key=None, algorithm="ES256", **changes):
+        claims = {"iss": self.url, "aud": RESOURCE, "sub": "u1", "exp": time.time() + 3600, "scope": "kota:use"}
+        claims = {name: value for name, value in (claims | changes).items() if value is not None}
+        key = None if algorithm == "none" else key or self.keys[self.key_id]
+        return jwt.encode(claims, key, algorithm, headers={"kid": self.key_id})
+
+    def settings(self):
+        return f"""
+[oidc]
+issuer = "{self.url}"
+resource = "{RESOURCE}"
+scopes."kota:use" = {{allow = ["up__echo"]}}
+scopes."kota:admin" = {{admin = true}}
+scopes."kota:nothing" = {{allow = []}}
+"""
+
+    @contextlib.contextmanager
+    def running(self):
+        issuer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                public = jwt.algorithms.ECAlgorithm.to_jwk
+                keys = [{**public(key.public_key(), as_dict=True), "kid": kid} for kid, key in issuer.keys.items()]
+                metadata = {"issuer": issuer.url, "jwks_uri": f"{issuer.url}/keys"}
+                body = {"/.well-known/oauth-authorization-server": metadata, "/keys": {"keys": keys}}.get(self.path)
+                self.send_response(200 if body else 404)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps(body).encode())
+
+            def log_message(self, *_):
+                pass
+
+        with serving(Handler) as self.url:
+            yield self
