@@ -1,0 +1,77 @@
+"""The shared gateway's side: it announces itself, and stops when its last bridge has gone.
+
+Each bridge holds a lifeline, a loopback connection on which it sends the `knock` of the state file and must hear its
+`answer`. So either side learns at once of the other's end, and a bridge never gives the token or a message to another
+user's program that has taken the port of a dead gateway.
+"""
+
+import asyncio
+import contextlib
+import hmac
+import json
+import os
+import secrets
+import signal
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from kota_core import Gateway, StartupError, TextFile
+
+_FIRST_BRIDGE_SECONDS = 30
+_KNOCK_SECONDS = 2
+
+
+class Host:
+    def __init__(self, gateway: Gateway, state: str, linger: float) -> None:
+        self._gateway = gateway
+        self._state = Path(state)
+        self._linger = linger
+        self._knock, self._answer = secrets.token_hex(16), secrets.token_hex(16)
+        self._lifelines: set[asyncio.StreamWriter] = set()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if not (token := self._gateway.environ.get("MCP_AUTH_TOKEN")):
+            raise StartupError("A shared gateway needs a token. Let `kota stdio --shared` start it.")
+        self._server = await asyncio.start_server(self._hold, "127.0.0.1", 0)
+        facts = {"pid": os.getpid(), "url": self._gateway.endpoint, "token": token}
+        facts |= {"lifeline": self._server.sockets[0].getsockname()[1], "knock": self._knock, "answer": self._answer}
+        self._state.unlink(missing_ok=True)  # a new file is its owner's alone, whatever mode the last one had
+        TextFile(self._state).update_text(lambda _: json.dumps(facts))
+        self._timer = asyncio.get_running_loop().call_later(_FIRST_BRIDGE_SECONDS, self._stop)
+        try:
+            yield
+        finally:
+            self._timer.cancel()
+            self._withdraw()
+            for writer in self._lifelines:
+                writer.close()
+            if not self._gateway.draining:  # this plugin was disabled, and nothing else would ever stop the gateway
+                asyncio.get_running_loop().call_later(1, signal.raise_signal, signal.SIGTERM)
+
+    async def _hold(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.IncompleteReadError):
+            knock = await asyncio.wait_for(reader.readexactly(len(self._knock)), _KNOCK_SECONDS)
+            is_open = self._server.is_serving() and not self._gateway.draining
+            if not (is_open and hmac.compare_digest(knock, self._knock.encode())):
+                return
+            self._timer.cancel()
+            self._lifelines.add(writer)
+            try:
+                writer.write(self._answer.encode())
+                await reader.read(1)
+            finally:
+                self._lifelines.discard(writer)
+                if not self._lifelines and self._server.is_serving():
+                    self._timer = asyncio.get_running_loop().call_later(self._linger, self._stop)
+
+    def _withdraw(self) -> None:
+        # The file may be a successor's by now.
+        with contextlib.suppress(OSError):
+            if self._knock in self._state.read_text():
+                self._state.unlink()
+        self._server.close()
+
+    def _stop(self) -> None:
+        self._withdraw()
+        signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,161 @@
+"""The gateways that a bridge can relay to: one at a given URL, or the shared one."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from kota_toolbox import Toolboxes
+
+from kota_core import Gateway, KotaError, LinkError
+
+_START_SECONDS = 60
+_LIFELINE_SECONDS = 30
+_POLL_SECONDS = 0.02
+_MOST_LOG_BYTES = 2 << 20
+
+
+class Address(NamedTuple):
+    url: str
+    token: str | None
+
+
+class Given:
+    """A gateway that someone else runs."""
+
+    def __init__(self, gateway: Gateway, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            parts = urlsplit("")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise KotaError("--connect: expected a URL, such as http://127.0.0.1:8084/mcp.")
+        url = parts._replace(path=parts.path if parts.path.strip("/") else "/mcp").geturl()
+        self._address = Address(url, gateway.environ.get("MCP_AUTH_TOKEN", "").strip() or None)
+
+    async def find(self, on_lost: Callable[[], None]) -> Address:
+        return self._address
+
+    async def let_go(self) -> None:
+        """Nothing is held."""
+
+
+class Shared:
+    """The one gateway of this home and toolbox config, started if it is not running."""
+
+    def __init__(self, gateway: Gateway, state_variable: str) -> None:
+        self._gateway = gateway
+        self._state_variable = state_variable
+        self._config = gateway.service(Toolboxes).config_path
+        self._name = hashlib.sha256(os.fsencode(self._config.resolve())).hexdigest()[:12]
+        self._state = gateway.home / "shared" / f"{self._name}.json"
+        self._log = gateway.log_dir / f"shared-{self._name}.log"
+        self._lifeline: asyncio.Task[None] | None = None
+        if self._name in gateway.environ.get("KOTA_ANCESTORS", "").split():
+            raise KotaError(f"{self._config} names KOTA itself as a server. Remove or disable that entry.")
+
+    async def find(self, on_lost: Callable[[], None]) -> Address:
+        """`on_lost` is called when that gateway ends; its address must not be used after that."""
+        from filelock import FileLock, Timeout
+
+        try:
+            self._state.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = FileLock(self._state.with_suffix(".lock"))
+            async with asyncio.timeout(_START_SECONDS):
+                while not (address := await self._join(on_lost)):
+                    with contextlib.suppress(Timeout), lock.acquire(timeout=0):
+                        return await self._join(on_lost) or await self._start(on_lost)
+                    await asyncio.sleep(_POLL_SECONDS)
+                return address
+        except TimeoutError:
+            raise LinkError(f"did not start in {_START_SECONDS} s. See {self._log}.", delivered=False) from None
+        except OSError as error:
+            raise LinkError(f"could not be started: {error}.", delivered=False) from None
+
+    async def let_go(self) -> None:
+        if self._lifeline:
+            self._lifeline.cancel()
+
+    async def _join(self, on_lost: Callable[[], None]) -> Address | None:
+        with contextlib.ExitStack() as stack:
+            try:
+                state = json.loads(self._state.read_bytes())
+                reader, writer = await asyncio.open_connection("127.0.0.1", state["lifeline"])
+                stack.callback(writer.close)
+                writer.write(state["knock"].encode())
+                answer = await asyncio.wait_for(reader.readexactly(len(state["answer"])), _LIFELINE_SECONDS)
+                if answer != state["answer"].encode():
+                    return None
+                # It announces itself a moment before it listens.
+                while not await _is_listening(state["url"]):
+                    if reader.at_eof():
+                        return None
+                    await asyncio.sleep(_POLL_SECONDS)
+            except (OSError, ValueError, KeyError, TypeError, asyncio.IncompleteReadError):
+                return None
+            stack.pop_all()
+
+        async def hold() -> None:
+            with contextlib.closing(writer), contextlib.suppress(OSError):
+                await reader.read(1)
+            on_lost()
+
+        await self.let_go()
+        self._lifeline = asyncio.create_task(hold())
+        self._gateway.secrets.add(state["token"])
+        return Address(state["url"], state["token"])
+
+    async def _start(self, on_lost: Callable[[], None]) -> Address:
+        process, log_start = self._spawn()
+        threading.Thread(target=process.wait, daemon=True).start()
+        while not (address := await self._join(on_lost)):
+            if process.returncode is not None:
+                said = self._log.read_bytes()[log_start:].decode(errors="replace").strip()[-600:]
+                raise LinkError(f"did not start: {said}", delivered=False)
+            await asyncio.sleep(_POLL_SECONDS)
+        return address
+
+    def _spawn(self) -> tuple["subprocess.Popen[bytes]", int]:
+        (script,) = metadata.entry_points(group="console_scripts", name="kota")
+        command = [sys.executable, "-P", "-c", f"from {script.module} import {script.attr} as main; main()"]
+        command += ["serve", "--host", "127.0.0.1", "--port", "0"]
+        command += ["--config", str(self._config)] * (self._config != self._gateway.home / "workbench-config.json")
+        env = {**os.environ, "MCP_AUTH_TOKEN": secrets.token_urlsafe(32), self._state_variable: str(self._state)}
+        env |= {"KOTA_HOME": str(self._gateway.home)} if env.get("KOTA_HOME") else {}
+        self._log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mode = "wb" if self._log.exists() and self._log.stat().st_size > _MOST_LOG_BYTES else "ab"
+        # It must outlive this bridge, and the signals that a client sends to this bridge's group.
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        with open(self._log, mode, opener=lambda path, how: os.open(path, how, 0o600)) as log:
+            start = log.tell()
+            return subprocess.Popen(
+                command,
+                env=env,
+                cwd=Path.home() if Path.home().is_dir() else self._gateway.home,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                creationflags=flags,
+            ), start
+
+
+async def _is_listening(url: str) -> bool:
+    try:
+        _, writer = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
+    except OSError:
+        return False
+    writer.close()
+    return True

@@ -1,0 +1,43 @@
+"""The last calls, in memory. Neither arguments nor results are kept."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable
+from typing import NamedTuple
+
+from kota_core import JSON, Call, Gateway, Handler
+
+_KEPT = 1000
+
+
+class Record(NamedTuple):
+    ended: float
+    tool: str
+    caller: str
+    outcome: str
+    seconds: float
+
+
+class RecentCalls:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self.records: deque[Record] = deque(maxlen=_KEPT)
+
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        if self._gateway.endpoint == "stdio" or call.method != "tools/call":  # on stdio nobody can open the page
+            return proceed(call)
+        return self._record(call, proceed)
+
+    async def _record(self, call: Call, proceed: Handler) -> JSON:
+        began, outcome = time.perf_counter(), "error"
+        try:
+            result = await proceed(call)
+            outcome = "error" if result.get("isError") else "ok"
+            return result
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        finally:
+            seconds = time.perf_counter() - began
+            self.records.append(Record(time.time(), call.entry.name, call.caller.name, outcome, seconds))
