@@ -73,6 +73,25 @@ def replicas(session):
 
 
 @nox.session
+def bench(session):
+    """Race KOTA against its peers, and redraw the chart of docs/performance.md."""
+    run(session, "python", "tests/benchmarks/hop.py", *(session.posargs or ["--chart", "docs/performance.svg"]))
+
+
+@nox.session
+def growth(session):
+    """Measure what context.json adds to launch, and what ten times the load or the data costs."""
+    run(session, "python", "tests/benchmarks/stores.py")
+    run(session, "python", "tests/benchmarks/growth.py")
+
+
+@nox.session
+def endurance(session):
+    """100,000 calls from 50 clients, with cancellations, reconnections, edits and kills."""
+    run(session, "python", "tests/benchmarks/endurance.py")
+
+
+@nox.session
 def conformance(session):
     """Run the official conformance suite on the SDK's example server, directly and through KOTA. Needs Node 22."""
     folder = Path(".test_cache/conformance").absolute()

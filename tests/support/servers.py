@@ -73,7 +73,7 @@ def need(program):
     return found
 
 
-def _download_once(name, *commands):
+def download_once(name, *commands):
     DOWNLOADS.mkdir(exist_ok=True)
     done = DOWNLOADS / f"{name}.done"
     with FileLock(DOWNLOADS / f"{name}.lock"):
@@ -86,7 +86,7 @@ def _download_once(name, *commands):
 def node_folder():
     """A folder whose node_modules has the official clients and servers."""
     folder = DOWNLOADS / "node"
-    _download_once("node", [need("npm"), "install", "--silent", "--prefix", str(folder), *NODE_PACKAGES])
+    download_once("node", [need("npm"), "install", "--silent", "--prefix", str(folder), *NODE_PACKAGES])
     return folder
 
 
@@ -99,5 +99,5 @@ def python_server(package, *arguments):
     """A public Python server, in an environment of its own."""
     uv, folder = need("uv"), str(DOWNLOADS / package)
     create = [uv, "venv", "--quiet", "--clear", "--no-project", "--python", sys.executable, folder]
-    _download_once(package, create, [uv, "pip", "install", "--quiet", "--python", folder, package])
+    download_once(package, create, [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, package])
     return {"command": f"{folder}/bin/{package}", "args": list(map(str, arguments))}

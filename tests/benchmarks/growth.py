@@ -1,0 +1,67 @@
+"""What context.json adds to launch, and what ten times the tools, servers or payload cost. Exits 1 past a bound."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from clients import Piped
+from running import launched, median_ms, megabytes
+from support.processes import KOTA
+from support.servers import scripted, write_config
+
+LAUNCHES = 21
+
+
+def launch_ms(home):
+    began = time.perf_counter()
+    with launched([KOTA, "stdio"], home) as process:
+        Piped(process).greet().tool_names()
+        return (time.perf_counter() - began) * 1000
+
+
+def context_cost(folder):
+    """The file disables nothing that is installed, since that would save more than it costs."""
+    homes = [folder / "without", folder / "with"]
+    homes[1].mkdir()
+    context = {"active_contexts": ["work"], "disabled_bundles": [f"absent_{n}" for n in range(20)]}
+    (homes[1] / "context.json").write_text(f"// mine\n{json.dumps(context, indent=2)}")
+    pairs = [[launch_ms(home) for home in homes] for _ in range(LAUNCHES)]
+    return statistics.median(with_file - without for without, with_file in pairs)
+
+
+def costs(home, servers=1, tools=10, payload=10):
+    home.mkdir()
+    write_config(home, {f"s{n}": scripted(forgetful=True, extra=tools, label=str(n)) for n in range(servers)})
+    subprocess.run([KOTA, "refresh"], env={"KOTA_HOME": str(home)}, check=True, capture_output=True)
+    launch = statistics.median(launch_ms(home) for _ in range(3))
+    with launched([KOTA, "stdio"], home) as process:
+        client = Piped(process).greet()
+        assert len(client.tool_names()) > servers * tools
+        call = median_ms(lambda: client.request("tools/call", name="s0__bulk", arguments={"size": payload}))
+        return {
+            "launch": launch,
+            "list": median_ms(client.tool_names),
+            "call": call,
+            "memory": megabytes(process, "VmHWM"),
+        }
+
+
+def main(folder):
+    added = context_cost(folder)
+    print(f"context.json adds {added:.1f} ms to launch")
+    within = added < 50
+    for what, small in (("tools", 2000), ("servers", 10), ("payload", 2 << 20)):
+        before, after = (costs(folder / f"{what}{size}", **{what: size}) for size in (small, 10 * small))
+        ratios = {key: after[key] / before[key] for key in before}
+        print(f"{what} {small:,} to {10 * small:,}:", ", ".join(f"{key} {ratio:.1f}x" for key, ratio in ratios.items()))
+        within &= max(ratios.values()) <= 10
+    return int(not within)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        sys.exit(main(Path(temporary)))
