@@ -65,6 +65,8 @@ class Gateway:
         """Tells this run from every other."""
         self.draining = False
         """True once it has been told to stop."""
+        self.congested = False
+        """True while its only client, on stdio, is not reading. Connectors should then stop reading too."""
         self.warnings: list[str] = []
         self.secrets = Secrets()
         self.secrets.add_named(self.environ)

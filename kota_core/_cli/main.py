@@ -27,7 +27,8 @@ _WITHOUT_PLUGINS = (["bundles", "disable"], ["context"])
 
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
+        # A pipe gets UTF-8 whatever the locale; a terminal gets escapes for what it cannot show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         code = _run(sys.argv[1:])
         sys.stdout.flush()

@@ -96,8 +96,11 @@ class Settings:
         from kota_core._tools.arguments import Mismatch, Reader
 
         schema = schema_of(cls)
-        for key in overridden:
-            values[key] = _from_variable(self._environ[variables[key]], schema["properties"][key])
+        values |= {key: self._environ[variables[key]] for key in overridden}
+        for key, value in values.items():
+            # A number in quotes is as clear as one in a variable.
+            if key in overridden or (isinstance(value, str) and value.strip().isdecimal()):
+                values[key] = _from_variable(value, schema["properties"][key])
         self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
         try:
             return Reader(schema, show_values=False).structure(json.loads(json.dumps(values, default=str)), cls)

@@ -1,6 +1,7 @@
 """Which bundles are on: the context, the locks and the guards, and the changes that tools and commands make."""
 
 import asyncio
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,11 @@ class _Rules:
     """Keys that cannot be disabled, with the reason."""
 
 
+def _as_key(typed: str) -> str:
+    """Keys are plain lower case, so " Gmail" can mean only one thing."""
+    return unicodedata.normalize("NFKC", typed).strip().lower()
+
+
 def _rules(plugins: Mapping[str, PluginInfo], locked: Iterable[str], guards: Iterable[str]) -> _Rules:
     off = frozenset(key for key in locked if not (key in plugins and plugins[key].required))
     all_guards = frozenset(guards) | {key for key, plugin in plugins.items() if plugin.guard and key not in off}
@@ -43,7 +49,9 @@ class Bundles:
         self._gateway = gateway
         self._loader = gateway._loader
         marked = [mark.name for mark in gateway.home.glob("guards/[a-z]*")]
-        self._rules = _rules(installed, gateway._options.locked_bundles, [*gateway._options.guards, *marked])
+        self._rules = _rules(
+            installed, map(_as_key, gateway._options.locked_bundles), [*gateway._options.guards, *marked]
+        )
         self._file = ContextFile(gateway.home / "context.json")
         self._document: JSON | None = None
         self._enabled_for_now: set[str] = set()
@@ -76,7 +84,7 @@ class Bundles:
         given = zip(LIST_KEYS, (active_contexts, disabled_bundles), strict=True)
         lists = {key: list(dict.fromkeys(items)) for key, items in given if items is not None}
         for key in lists.get("disabled_bundles", ()):
-            self._check_can_disable(key)
+            self._check_can_disable(_as_key(key))
         await self._change(lambda document: document.update(lists), () if disabled_bundles is None else self.installed)
         return self._outcome("Context updated.", **self._context())
 
@@ -98,10 +106,13 @@ class Bundles:
         if key in self._rules.locked:
             raise KotaError(f"{key} is in locked_bundles in {self._gateway.home / 'kota.toml'}, so it stays off.")
         already = key in self._loader.active
-        self._loader.errors.pop(key, None)
+        for failed in [other for other in self._loader.errors if key in with_needs([other], self.installed)]:
+            del self._loader.errors[failed]
 
         def remove(document: JSON) -> None:
-            document["disabled_bundles"] = [other for other in document.get("disabled_bundles") or [] if other != key]
+            document["disabled_bundles"] = [
+                other for other in document.get("disabled_bundles") or [] if _as_key(other) != key
+            ]
 
         if persist:
             await self._change(remove, [key])
@@ -210,7 +221,7 @@ class Bundles:
         self._warn()
 
     def _disabled(self) -> list[str]:
-        return list((self._document or {}).get("disabled_bundles") or [])
+        return [_as_key(typed) for typed in (self._document or {}).get("disabled_bundles") or []]
 
     def _is_off(self, key: str) -> bool:
         by_context = key in self._disabled() and key not in self._rules.protected and key not in self._enabled_for_now
@@ -242,8 +253,8 @@ class Bundles:
             hint = did_you_mean(table, self.installed)
             self._gateway.warn(f"{self._gateway.home / 'kota.toml'}: [{table}]: no such plugin is installed.{hint}")
         for key in self._rules.locked - self.installed.keys():
-            if hint := did_you_mean(key, self.installed):
-                self._gateway.warn(f"{self._gateway.home / 'kota.toml'}: locked_bundles: {key} is not installed.{hint}")
+            hint = did_you_mean(key, self.installed)
+            self._gateway.warn(f"{self._gateway.home / 'kota.toml'}: locked_bundles: {key} is not installed.{hint}")
 
     def _describe(self, plugin: PluginInfo) -> JSON:
         key, bundle = plugin.key, self._loader.active.get(plugin.key)

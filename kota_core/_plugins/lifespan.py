@@ -17,6 +17,8 @@ class Lifespan:
         self._key = key
         self._entered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._leaving = asyncio.Event()
+        if not contexts:
+            self._leaving.set()
         self.left = asyncio.create_task(self._hold(contexts))
 
     async def enter(self) -> None:

@@ -160,7 +160,8 @@ async def _listen(exchange: Exchange, call: Call) -> JSON:
     tag = {protocol.SUBSCRIPTION_KEY: exchange.id}
     uris: list[str] = []
 
-    def announce(method: str, params: JSON) -> None:
+    def announce(message: JSON) -> None:
+        method, params = message["method"], message["params"]
         if protocol.LISTEN_FLAGS.get(method) in granted or (
             method == protocol.RESOURCE_UPDATED and params["uri"] in uris
         ):

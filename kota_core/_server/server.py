@@ -35,7 +35,7 @@ class Server:
         self.info = {"name": "kota", "title": "KOTA", "version": kota_core.__version__}
         self.exchanges: dict[asyncio.Task[None], Exchange] = {}
         self.parked: dict[str, Exchange] = {}
-        self.listeners: set[Callable[[str, JSON], None]] = set()
+        self.listeners: set[Callable[[JSON], None]] = set()
         self._subscribers: Counter[str] = Counter()
         self._stamp = {protocol.SERVER_INFO_KEY: self.info}
         gateway._listeners.append(self._announce)
@@ -50,8 +50,9 @@ class Server:
             session.close()
 
     def _announce(self, method: str, params: JSON) -> None:
+        message = protocol.notification(method, params)
         for listener in list(self.listeners):
-            listener(method, params)
+            listener(message)
 
     def in_stateless_form(self, method: str, result: JSON) -> JSON:
         """A result with the fields that the stateless era requires. Those that it has already stay."""

@@ -22,6 +22,9 @@ _request_numbers = itertools.count(1)
 
 
 class Session:
+    # Clients often leave without ending theirs, so thousands may lie about.
+    __slots__ = ("_asked", "capabilities", "log_level", "options", "push", "running", "server", "subscriptions")
+
     def __init__(self, server: "Server", options: Mapping[str, str], push: Callable[[JSON], bool]) -> None:
         self.server = server
         self.options = options
@@ -109,9 +112,9 @@ class Session:
         finally:
             del self._asked[request_id]
 
-    def announce(self, method: str, params: JSON) -> None:
-        if method != protocol.RESOURCE_UPDATED or params.get("uri") in self.subscriptions:
-            self.push(protocol.notification(method, params))
+    def announce(self, message: JSON) -> None:
+        if message["method"] != protocol.RESOURCE_UPDATED or message["params"].get("uri") in self.subscriptions:
+            self.push(message)
 
     def close(self) -> None:
         self.server.listeners.discard(self.announce)

@@ -24,7 +24,7 @@ class StdioServer:
         self._server = Server(gateway)
         self._session = Session(self._server, options, self.send)
         self._lines = LineReader(MAX_LINE_BYTES, self._on_line, self._on_oversize)
-        self._pipes = Pipes(self._lines.feed, self._on_end)
+        self._pipes = Pipes(self._lines.feed, self._on_end, self._on_congestion)
         self._stop = stop
         self._input_ended = False
 
@@ -61,6 +61,9 @@ class StdioServer:
     def _on_oversize(self, request_id: int | str | None) -> None:
         problem = f"The message is larger than {MAX_LINE_BYTES >> 20} MiB."
         self.finish(BadMessage(request_id, INVALID_REQUEST, problem).response)
+
+    def _on_congestion(self, congested: bool) -> None:
+        self._server.gateway.congested = congested
 
     def _on_end(self) -> None:
         self._lines.flush()

@@ -2,7 +2,6 @@
 
 import base64
 import secrets
-from collections import deque
 from collections.abc import Mapping
 
 from kota_core._entries import Caller
@@ -30,17 +29,19 @@ _STATELESS_STATUS = {
 class _HttpSession:
     """A session, and its stream for messages that belong to no request."""
 
+    __slots__ = ("backlog", "owner", "session", "stream")
+
     def __init__(self, server: Server, options: Mapping[str, str], caller: Caller) -> None:
         self.owner = caller.name
         self.session = Session(server, options, self._push)
         self.stream: ResponseStream | None = None
-        self.backlog: deque[JSON] = deque(maxlen=_BACKLOG)
+        self.backlog: list[JSON] = []
 
     def _push(self, message: JSON) -> bool:
         if self.stream is not None:
             return self.stream.send(message)
         if "id" not in message and message not in self.backlog:
-            self.backlog.append(message)
+            self.backlog = [*self.backlog[1 - _BACKLOG :], message]
         return False
 
     def close(self) -> None:
@@ -131,8 +132,9 @@ class StreamableHttp:
             session.stream.finish(None)
         session.stream = stream = ResponseStream(request, streams=True)
         stream.open_now()
-        while session.backlog:
-            stream.send(session.backlog.popleft())
+        for message in session.backlog:
+            stream.send(message)
+        session.backlog = []
         try:
             await stream.deliver(_always_ok)
         finally:

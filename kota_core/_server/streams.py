@@ -54,8 +54,11 @@ class Pipes(asyncio.BaseProtocol):
 
     _HIGH_WATER = 4 << 20
 
-    def __init__(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+    def __init__(
+        self, on_data: Callable[[bytes], None], on_end: Callable[[], None], on_congestion: Callable[[bool], None]
+    ) -> None:
         self._on_data = on_data
+        self._on_congestion = on_congestion
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
         self._reader: asyncio.ReadTransport | None = None
@@ -87,12 +90,14 @@ class Pipes(asyncio.BaseProtocol):
 
     def pause_writing(self) -> None:
         self.congested = True
+        self._on_congestion(True)
         self._may_read.clear()
         if self._reader and not self._reader.is_closing():
             self._reader.pause_reading()
 
     def resume_writing(self) -> None:
         self.congested = False
+        self._on_congestion(False)
         self._may_read.set()
         if self._reader and not self._reader.is_closing():
             self._reader.resume_reading()

@@ -3,9 +3,11 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
-from support.processes import STATELESS, Serving, StdioClient, eventually, is_running, run_kota
+from support.processes import KOTA, STATELESS, Process, Serving, StdioClient, eventually, is_running, run_kota
 from support.servers import scripted, write_config
 
 
@@ -177,3 +179,17 @@ def test_status_shows_each_live_gateway(kota_home):
         first.process.wait()
         assert [each["endpoint"] for each in status()] == [f"{second.url}/mcp"]
     assert status() == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_client_that_stops_reading_holds_its_server_back_and_loses_nothing(kota_home):
+    write_config(kota_home, {"up": scripted(forgetful=True)})
+    call = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "up__bulk", "arguments": {"size": 1 << 20}}}
+    with Process([KOTA, "stdio"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as gateway:
+        gateway.process.stdin.write(b"".join(json.dumps({**call, "id": n}).encode() + b"\n" for n in range(300)))
+        gateway.process.stdin.flush()
+        gateway.process.stdout.peek()
+        time.sleep(3)
+        ids = [json.loads(gateway.process.stdout.readline())["id"] for _ in range(300)]
+        peak = Path(f"/proc/{gateway.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+    assert sorted(ids) == list(range(300)) and int(peak) < 150 * 1024

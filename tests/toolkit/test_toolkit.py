@@ -110,3 +110,11 @@ def test_presets_switch_both_lists(context):
     used = json.loads(run_kota("context", "use", "office", "--json").stdout)
     assert (used["active_contexts"], used["disabled_bundles"]) == (["work"], ["alpha", "beta"])
     assert list(json.loads(context.read_text())["presets"]) == ["office"]
+
+
+def test_a_key_may_be_typed_in_any_case(context):
+    context.write_text('{"disabled_bundles": [" Alpha"]}')
+    with StdioClient() as client:
+        assert pings(client) == ["beta_ping"]
+        client.value("toolkit_enable_bundle", bundle="alpha", persist=True)
+    assert json.loads(context.read_text())["disabled_bundles"] == []

@@ -22,6 +22,7 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 # A stream of events that nobody asked for may take a tenth of the loop's time.
 _SLICE_SECONDS = 0.002
 _REST_FACTOR = 9
+_CONGESTION_SECONDS = 0.02
 
 
 class Remote:
@@ -32,6 +33,7 @@ class Remote:
 
         self.url: str = server.options.get("url", "")
         self.events = events
+        self._gateway = gateway
         self._server = server
         self._tasks: set[asyncio.Task[None]] = set()
         self._auth = None
@@ -116,7 +118,7 @@ class Remote:
     async def read(self, response: "Response") -> bytes:
         """The whole body."""
         chunks, size = [], 0
-        async for chunk in response.aiter_bytes():
+        async for chunk in self._chunks(response):
             if (size := size + len(chunk)) > self._server.max_message_bytes:
                 raise self._oversize()
             chunks.append(chunk)
@@ -126,7 +128,7 @@ class Remote:
         """The events of a stream, until it ends."""
         parser = parser or self._parser()
         parser.restart()
-        async for chunk in response.aiter_bytes():
+        async for chunk in self._chunks(response):
             began = time.perf_counter()
             for event in parser.feed(chunk):
                 yield event
@@ -148,6 +150,12 @@ class Remote:
         wait = f" Try again after {after}." if (after := response.headers.get("retry-after", "")[:40]) else ""
         said = f": {text[:300].rpartition(' ')[0] if len(text) > 300 else text}" if text and text[0] != "<" else "."
         return LinkError(f"answered HTTP {status}{said}{wait}", delivered=not 400 <= status < 500)
+
+    async def _chunks(self, response: "Response") -> AsyncIterator[bytes]:
+        async for chunk in response.aiter_bytes():
+            yield chunk
+            while self._gateway.congested:
+                await asyncio.sleep(_CONGESTION_SECONDS)
 
     def _parser(self) -> EventParser:
         return EventParser(self._server.max_message_bytes)

@@ -33,7 +33,7 @@ class StdioConnector:
         mark = f"{self._mark}-{next(self._numbers)}-"
         environment = {**child_environment(server.options, self._gateway.environ), _tree.MARK: mark}
         command = command_line(server.options, environment)
-        link = ChildLink(events, server.max_message_bytes, lambda: self._end(link, mark))
+        link = ChildLink(self._gateway, events, server.max_message_bytes, lambda: self._end(link, mark))
         self._links.add(link)
         self._tell_reaper("")
         try:

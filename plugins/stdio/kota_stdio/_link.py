@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, cast
 
-from kota_core import JSON, LineReader, LinkError, LinkEvents, decode_json, encode_json
+from kota_core import JSON, Gateway, LineReader, LinkError, LinkEvents, decode_json, encode_json
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _MOST_QUEUED_BYTES = 64 << 20
@@ -17,13 +17,21 @@ _LAST_WORDS_SECONDS = 0.25
 # Output that nobody asked for is read in slices of this many lines, and may take a tenth of the loop's time.
 _SLICE_LINES = 200
 _REST_FACTOR = 9
+_CONGESTION_SECONDS = 0.005
+
+
+def _rest_after(began: float) -> float:
+    return (time.perf_counter() - began) * _REST_FACTOR
 
 
 class ChildLink(asyncio.SubprocessProtocol):
-    def __init__(self, events: LinkEvents, limit: int, end_tree: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def __init__(
+        self, gateway: Gateway, events: LinkEvents, limit: int, end_tree: Callable[[], Coroutine[Any, Any, None]]
+    ) -> None:
         self.pid = 0
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = self._loop.create_future()
+        self._gateway = gateway
         self._events = events
         self._limit = limit
         self._end_tree = end_tree
@@ -68,13 +76,17 @@ class ChildLink(asyncio.SubprocessProtocol):
         if fd == _STDERR:
             began = time.perf_counter()
             self._on_stderr(data)
-            self._rest(_STDERR, began, lambda: self._resume(_STDERR))
+            self._rest(_STDERR, _rest_after(began), lambda: self._resume(_STDERR))
         elif self._backlog:
             self._backlog += data
         else:
             self._read(data)
 
     def _read(self, data: bytes) -> None:
+        if self._gateway.congested:
+            self._backlog = data
+            self._rest(_STDOUT, _CONGESTION_SECONDS, self._read_backlog)
+            return
         began, rest = time.perf_counter(), b""
         if len(data) > _SLICE_LINES and data.count(b"\n") > _SLICE_LINES:
             rest = data.split(b"\n", _SLICE_LINES)[-1]
@@ -86,7 +98,7 @@ class ChildLink(asyncio.SubprocessProtocol):
             self._noise.clear()
         if rest or self._unasked > 1 or (self._unasked and len(data) > 4096):
             self._backlog = rest
-            self._rest(_STDOUT, began if self._unasked else time.perf_counter(), self._read_backlog)
+            self._rest(_STDOUT, _rest_after(began) if self._unasked else 0, self._read_backlog)
 
     def _read_backlog(self) -> None:
         backlog, self._backlog = self._backlog, b""
@@ -94,10 +106,10 @@ class ChildLink(asyncio.SubprocessProtocol):
         if backlog:
             self._read(backlog)
 
-    def _rest(self, fd: int, began: float, then: Callable[[], None]) -> None:
+    def _rest(self, fd: int, seconds: float, then: Callable[[], None]) -> None:
         if (pipe := self._reading(fd)) is not None:
             pipe.pause_reading()
-        self._loop.call_later((time.perf_counter() - began) * _REST_FACTOR, then)
+        self._loop.call_later(seconds, then)
 
     def _resume(self, fd: int) -> None:
         if (pipe := self._reading(fd)) is not None:

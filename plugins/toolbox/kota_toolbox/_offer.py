@@ -87,7 +87,8 @@ class Offer:
                 if self._round:
                     self._round.set_result(None)
                 self._round = None
-                await asyncio.sleep(_REFRESH_GAP_SECONDS)
+                if any(announce for _, announce in stale.values()):
+                    await asyncio.sleep(_REFRESH_GAP_SECONDS)
         finally:
             self._refreshing = None
 
