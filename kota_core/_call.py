@@ -16,10 +16,10 @@ Interceptor: TypeAlias = Callable[["Call", Handler], Awaitable[JSON]]
 
 
 class ReplicaRelay(Protocol):
-    """A service that carries a stateless client's retry to the replica where its call is parked."""
+    """A service that carries a request to the replica that holds what it is about, such as a parked call."""
 
-    async def forward(self, instance: str, request: JSON, caller: str) -> JSON:
-        """What `gateway.resume(request, caller)` gives on the gateway with this `instance`. Raises `KotaError`."""
+    async def forward(self, instance: str, request: JSON, caller: Caller) -> JSON:
+        """What `gateway.answer(request, caller)` gives on the gateway with this `instance`. Raises `KotaError`."""
 
 
 class Channel:
@@ -146,6 +146,16 @@ class Call:
     async def forward(self, name: str, arguments: Any) -> JSON:
         """Call another tool for the same caller, through the whole call path. Returns its result in wire form."""
         return await self.gateway._path.run(self._inner(name, arguments))
+
+    async def on_replica(self, instance: str) -> JSON | None:
+        """This request's result from the replica with that `gateway.instance`; None if there can be no such other."""
+        relay = self.gateway.find_service(ReplicaRelay)
+        if relay is None or instance == self.gateway.instance:
+            return None
+        response = await relay.forward(instance, {"id": 1, "method": self.method, "params": self.params}, self.caller)
+        if "error" in response:
+            raise ProtocolError.from_wire(response["error"])
+        return dict(response["result"])
 
     def _inner(self, name: str, arguments: Any) -> "Call":
         params = {**self.params, "name": name, "arguments": arguments}

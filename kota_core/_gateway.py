@@ -77,7 +77,7 @@ class Gateway:
         self._loaded = self._started = False
         self._listeners: list[Callable[[str, JSON], None]] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._resume: Callable[[JSON, Caller], Awaitable[JSON]] | None = None
+        self._answer: Callable[[JSON, Caller], Awaitable[JSON]] | None = None
         self._own_watches: list[Watch] = []
         self._authenticators: list[Authenticator] = []
         self._path = CallPath(self)
@@ -126,11 +126,11 @@ class Gateway:
         """Send any request that runs something, such as `resources/read`, down the call path."""
         return await self._path.run(Call(self, method, params, caller, Channel()))
 
-    async def resume(self, request: JSON, caller: str) -> JSON:
-        """Take a retry that a `ReplicaRelay` has brought. Returns the JSON-RPC response."""
-        if self._resume is None:
+    async def answer(self, request: JSON, caller: Caller) -> JSON:
+        """Take a request that a `ReplicaRelay` has brought. Returns the JSON-RPC response."""
+        if self._answer is None:
             raise KotaError("This gateway serves no clients.")
-        return await self._resume(request, Caller(caller, lambda _: False))
+        return await self._answer(request, caller)
 
     def tools(self, caller: Caller = OWNER) -> Tools:
         """Every known tool that this caller may use, listed or not. Asks no server."""

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from kota_core._call import Call, ReplicaRelay
+from kota_core._call import Call
 from kota_core._entries import Caller, Kind, Tool
 from kota_core._errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
 from kota_core._gate import DEFAULT_VIEW, FilterContext
@@ -32,15 +32,10 @@ def respond(exchange: Exchange) -> Awaitable[JSON]:
 
 async def resume_elsewhere(exchange: Exchange) -> JSON:
     """Answer the retry of a call that is not parked here."""
-    gateway, instance = exchange.session.server.gateway, exchange.params["requestState"].split(":")[1]
-    relay = gateway.find_service(ReplicaRelay)
-    if relay is None or instance == gateway.instance:
+    call = Call(exchange.session.server.gateway, exchange.method, exchange.params, exchange.caller, exchange)
+    if (result := await call.on_replica(exchange.params["requestState"].split(":")[1])) is None:
         raise ProtocolError(INVALID_PARAMS, "params.requestState is used up or has expired. Call anew.")
-    request = {"id": exchange.id, "method": exchange.method, "params": exchange.params}
-    response = await relay.forward(instance, request, exchange.caller.name)
-    if "error" in response:
-        raise ProtocolError.from_wire(response["error"])
-    return dict(response["result"])
+    return result
 
 
 async def _call_with_headers(call: Call, headers: dict[str, str]) -> JSON:

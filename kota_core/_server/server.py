@@ -39,9 +39,9 @@ class Server:
         self._subscribers: Counter[str] = Counter()
         self._stamp = {protocol.SERVER_INFO_KEY: self.info}
         gateway._listeners.append(self._announce)
-        gateway._resume = self._resume
+        gateway._answer = self._answer
 
-    async def _resume(self, request: JSON, caller: Caller) -> JSON:
+    async def _answer(self, request: JSON, caller: Caller) -> JSON:
         reply, session = _AwaitedReply(), Session(self, {}, lambda _: False)
         session.start(request, caller, reply)
         try:

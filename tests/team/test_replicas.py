@@ -131,6 +131,18 @@ def test_an_answer_finds_the_replica_that_asked(start_cluster, era):
     assert "stopped" in second.request("tools/call", **retry)["error"]["message"]
 
 
+def test_a_task_and_a_stored_result_are_reached_from_any_replica_by_their_owner_alone(start_cluster):
+    cluster = start_cluster({"up": scripted(era="stateless")}, "[large_results]\nmax_tokens = 500")
+    first, second, _ = cluster.each(new_token("maker", "--allow=up__*", "--allow=large_results_*", "--concurrency=1"))
+    stranger = cluster.each(new_token("stranger"))[1]
+    task = first.call("up__job")["taskId"]
+    assert second.result("tasks/get", taskId=task).items() >= {"taskId": task, "statusMessage": "up 1"}.items()
+    assert "no such task" in stranger.request("tasks/get", taskId=task)["error"]["message"]
+    stored = first.call("up__bulk", size=50_000)["_meta"]["kota/storedResult"]["id"]
+    assert second.value("large_results_read", id=stored)["total_characters"] == 50_000
+    assert "no stored result" in stranger.error("large_results_read", id=stored)
+
+
 def test_a_sign_in_serves_every_replica(start_cluster, tmp_path, kota_home):
     with sdk_server("streamable-http", None, "oauth") as server:
         cluster = start_cluster({"docs": {"url": f"{server.url}/mcp"}})

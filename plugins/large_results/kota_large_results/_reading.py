@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from kota_core import JSON, Bundle, Call, ToolError
+from kota_core import JSON, Bundle, Call, RawResult, ToolError
 from kota_large_results import _excerpts
 from kota_large_results._store import ResultStore, Stored
 
@@ -27,6 +27,8 @@ class Reader:
     ) -> JSON:
         """Read a piece of a tool result that was too large to show: page through it, search it or select from it."""
         stored = self._store.get(id)
+        if stored is None and (elsewhere := await call.on_replica(id.partition(".")[0])):
+            return RawResult(elsewhere)
         if stored is None or not _may_read(call, stored):
             raise ToolError(f"There is no stored result {id[:40]}; it may have expired. Call the tool again.")
         text = (structured and stored.parts.get("structured")) or next(iter(stored.parts.values()))

@@ -19,7 +19,8 @@ class Stored(NamedTuple):
 class ResultStore:
     """The oldest results make room for new ones."""
 
-    def __init__(self, max_bytes: int, keep_seconds: float) -> None:
+    def __init__(self, instance: str, max_bytes: int, keep_seconds: float) -> None:
+        self._instance = instance
         self._max_bytes = max_bytes
         self._keep_seconds = keep_seconds
         self._results: dict[str, tuple[Stored, int, float]] = {}
@@ -30,7 +31,7 @@ class ResultStore:
         size = sum(map(sys.getsizeof, stored.parts.values()))
         if size > self._max_bytes:
             return None
-        key = secrets.token_urlsafe(12)
+        key = f"{self._instance}.{secrets.token_hex(4)}"  # it says which replica to ask
         self._results[key] = stored, size, time.monotonic() + self._keep_seconds
         self._bytes += size
         self.prune()

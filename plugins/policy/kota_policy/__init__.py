@@ -7,10 +7,10 @@ from attrs import frozen
 
 from kota_core import JSON, Bundle, Call, Handler, NamePatterns, hookimpl
 from kota_policy._confirm import confirmed
-from kota_policy._grants import Access, Grant, caller_with
+from kota_policy._grants import Access, Grant, caller_with, grants_of
 from kota_policy._limits import Limiter, LocalLimiter, OverLimit, limited
 
-__all__ = ["Grant", "Limiter", "OverLimit", "caller_with"]
+__all__ = ["Grant", "Limiter", "OverLimit", "caller_with", "grants_of"]
 
 
 @frozen

@@ -61,6 +61,7 @@ class Access:
     """The union of some grants, with the most generous of their limits. It is a caller's `permits`."""
 
     def __init__(self, grants: list[Grant]) -> None:
+        self.grants = grants
         self._scopes = [_Scope(grant) for grant in grants]
         self.rate = _most([grant.rate for grant in grants])
         self.concurrency = _most([grant.concurrency for grant in grants])
@@ -71,6 +72,11 @@ class Access:
 
 def _most(limits: list[int | None]) -> int | None:
     return None if None in limits else max(filter(None, limits), default=None)
+
+
+def grants_of(caller: Caller) -> list[Grant] | None:
+    """What `caller_with` was given. None for the owner; empty for a caller that was made some other way."""
+    return None if caller.permits is None else caller.permits.grants if isinstance(caller.permits, Access) else []
 
 
 def caller_with(name: str, grants: Iterable[Grant]) -> Caller:

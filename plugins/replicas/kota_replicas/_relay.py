@@ -1,15 +1,31 @@
-"""Taking an answer to the replica that holds the call which asked for it."""
+"""Taking a request to the replica that holds its parked call, task or stored result."""
 
 import asyncio
 import os
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from kota_core import JSON, Gateway, ProtocolError
+import attrs
+from kota_policy import Grant, caller_with, grants_of
+
+from kota_core import JSON, Caller, Gateway, ProtocolError
 from kota_replicas._bus import Bus, needing_redis
 
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
 _CHECK_SECONDS = 1
+
+
+def _packed(caller: Caller) -> JSON:
+    """Without its limits: the replica that took the request has counted it."""
+    if (grants := grants_of(caller)) is None:
+        return {"name": caller.name, "grants": None}
+    unlimited = [attrs.asdict(attrs.evolve(grant, rate=None, concurrency=None)) for grant in grants]
+    return {"name": caller.name, "grants": unlimited}
+
+
+def _unpacked(packed: JSON) -> Caller:
+    name, grants = packed["name"], packed["grants"]
+    return Caller(name) if grants is None else caller_with(name, [Grant(**grant) for grant in grants])
 
 
 class Relay:
@@ -17,20 +33,23 @@ class Relay:
         self._gateway = gateway
         self._bus = bus
         self._waiting: dict[str, asyncio.Future[JSON]] = {}
-        bus.handlers["retry"] = lambda event: spawn(self._resume(event))
+        bus.handlers["request"] = lambda event: spawn(self._answer(event))
         bus.handlers["response"] = self._settle
 
-    async def forward(self, instance: str, request: JSON, caller: str) -> JSON:
+    async def forward(self, instance: str, request: JSON, caller: Caller) -> JSON:
         key = os.urandom(12).hex()
         self._waiting[key] = asyncio.get_running_loop().create_future()
         response = self._waiting[key]
         try:
-            with needing_redis("the answer cannot reach the replica that holds the call"):
+            with needing_redis("this request cannot reach the replica that must answer it"):
                 is_replica = len(instance) == len(self._bus.instance)
                 if not (
-                    is_replica and await self._bus.send(instance, "retry", key=key, request=request, caller=caller)
+                    is_replica
+                    and await self._bus.send(instance, "request", key=key, request=request, caller=_packed(caller))
                 ):
-                    raise ProtocolError(_INVALID_PARAMS, "The replica that held this call has stopped. Call anew.")
+                    raise ProtocolError(
+                        _INVALID_PARAMS, "The replica that held this has stopped. Make the first call anew."
+                    )
                 while not (await asyncio.wait([response], timeout=_CHECK_SECONDS))[0]:
                     if not await self._bus.is_listening(instance) and not response.done():
                         raise ProtocolError(
@@ -40,8 +59,8 @@ class Relay:
         finally:
             del self._waiting[key]
 
-    async def _resume(self, event: JSON) -> None:
-        response = await self._gateway.resume(event["request"], event["caller"])
+    async def _answer(self, event: JSON) -> None:
+        response = await self._gateway.answer(event["request"], _unpacked(event["caller"]))
         with needing_redis("a result cannot reach the replica that waits for it"):
             await self._bus.send(event["from"], "response", key=event["key"], response=response)
 

@@ -1,11 +1,12 @@
-"""Tasks: which server runs each, and for whom. An id changes only if another server has used the same one."""
+"""Tasks: which server runs each, and for whom. An id changes only if it must."""
 
 import asyncio
+import re
 from functools import partial
 
 from attrs import evolve, frozen
 
-from kota_core import JSON, Call, Entry, KotaError, ProtocolError
+from kota_core import JSON, Call, Entry, KotaError, ProtocolError, ReplicaRelay, Tool
 from kota_toolbox._names import slug
 from kota_toolbox._relay import relay
 from kota_toolbox._server import Server
@@ -14,6 +15,7 @@ from kota_toolbox._uris import Uris
 _MOST_TASKS = 10_000
 _MOST_LISTED = 100
 _RELATED = "io.modelcontextprotocol/related-task"
+_ON_REPLICA = re.compile(r"kota-replica:(\w+):")
 _INVALID_PARAMS = -32602
 
 
@@ -50,8 +52,14 @@ class Tasks:
                 kind="resource", name=call.method, definition={}, handler=self._list, source="", read_only=True
             )
         task = self._tasks.get(str(call.params.get("taskId")))
+        if task is None and (holder := _ON_REPLICA.match(str(call.params.get("taskId")))):
+            # It only leads on: the replica that holds the task checks the caller.
+            ask = partial(_ask_replica, holder[1])
+            return Tool(
+                name="tasks", definition={}, handler=ask, source="", listed=False, essential=True, read_only=True
+            )
         if task is None or task.caller != call.caller.name:
-            raise ProtocolError(_INVALID_PARAMS, "params.taskId: no such task. It may have expired.")
+            raise _no_such_task()
         return evolve(task.tool, handler=partial(self._relay, task))
 
     def heard(self, server: Server, method: str, params: JSON) -> None:
@@ -60,6 +68,9 @@ class Tasks:
             task.call.notify(method, {**params, "taskId": task_id})
 
     def _exposed(self, server: Server, own_id: str) -> str:
+        gateway = server.host.gateway
+        if gateway.find_service(ReplicaRelay):
+            return f"kota-replica:{gateway.instance}:{slug(server.config.name)}:{own_id}"
         other = self._tasks.get(own_id)
         return own_id if other is None or other.server is server else f"{slug(server.config.name)}:{own_id}"
 
@@ -79,6 +90,16 @@ class Tasks:
 
         own = [key for key, task in self._tasks.items() if task.call.client is call.client and task.server.peers]
         return {"tasks": list(filter(None, await asyncio.gather(*map(state, own[-_MOST_LISTED:]))))}
+
+
+async def _ask_replica(instance: str, call: Call) -> JSON:
+    if (result := await call.on_replica(instance)) is None:
+        raise _no_such_task()
+    return result
+
+
+def _no_such_task() -> ProtocolError:
+    return ProtocolError(_INVALID_PARAMS, "params.taskId: no such task. It may have expired.")
 
 
 def _rename(result: JSON, task_id: str) -> None:
