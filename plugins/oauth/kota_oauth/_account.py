@@ -25,6 +25,7 @@ class Account(abc.ABC):
     def __init__(self, bundle: Bundle, title: str) -> None:
         self.name = bundle.key
         self.title = title
+        self._table = bundle.key
         self._gateway = bundle.gateway
         self._key = f"service/{bundle.key}"
 

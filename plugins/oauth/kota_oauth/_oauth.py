@@ -99,14 +99,16 @@ class OAuthAccount(Account):
         return f"Run `kota auth {self.name}`."
 
     def _check_settings(self) -> str:
-        return f"Check {' and '.join(self._needed)} under [{self.name}] in kota.toml. Then run `kota auth {self.name}`."
+        return (
+            f"Check {' and '.join(self._needed)} under [{self._table}] in kota.toml. Then run `kota auth {self.name}`."
+        )
 
     def _check_app(self) -> None:
         if not all(getattr(self._settings, name) for name in self._needed):
             redirect = "" if ":0/" in self._redirect_uri else f", with the redirect {self._redirect_uri}"
             raise SignedOut(
                 f"Register an app at {self._where}{redirect}. Set {' and '.join(self._needed)} under "
-                f"[{self.name}] in kota.toml, run `kota auth {self.name}`, and restart."
+                f"[{self._table}] in kota.toml, run `kota auth {self.name}`, and restart."
             )
 
     def _token(self) -> JSON:

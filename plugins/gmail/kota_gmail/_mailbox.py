@@ -1,0 +1,98 @@
+"""The tools."""
+
+import datetime as dt
+from typing import Annotated
+
+from kota_dates import Clock
+from kota_outbound import Api, ApiError, in_parallel, read_pages, segment
+
+from kota_core import JSON
+
+_MESSAGES = "/users/me/messages"
+_BODY_CHARACTERS = 20_000
+
+Addresses = str | list[str]
+
+
+class Mailbox:
+    def __init__(self, api: Api, clock: Clock) -> None:
+        self._api = api
+        self._clock = clock
+
+    def list_messages(
+        self,
+        query: Annotated[str | None, "Gmail's search syntax, such as: is:unread newer_than:2d"] = None,
+        max_results: Annotated[int, {"minimum": 1, "maximum": 100}] = 10,
+        cursor: str | None = None,
+    ) -> JSON:
+        """List or search the user's email, newest first, with sender, subject and a snippet."""
+
+        def fetch(token: str | None, wanted: int) -> tuple[list[JSON], str | None]:
+            page = self._api.get(_MESSAGES, q=query, maxResults=wanted, pageToken=token)
+            return page.get("messages", []), page.get("nextPageToken")
+
+        listed, cursor = read_pages(fetch, max_results, cursor)
+        messages = [message for message in in_parallel(self._summary, listed) if message]
+        return self._clock.show({"messages": messages, "next_cursor": cursor})
+
+    def get_message(self, id: str, offset: Annotated[int, "Where to go on in a long body", {"minimum": 0}] = 0) -> JSON:
+        """Read one email as text."""
+        from ._reading import attachments_of, text_of
+
+        path = f"{_MESSAGES}/{segment(id, 'id')}"
+        message = self._api.get(path, format="full")
+        text = text_of(message["payload"], lambda part: self._api.get(f"{path}/attachments/{segment(part, 'id')}"))
+        end = offset + _BODY_CHARACTERS
+        details = {
+            "body": text[offset:end],
+            "next_offset": end if end < len(text) else None,
+            "attachments": attachments_of(message["payload"]) or None,
+        }
+        return self._show(message, ["From", "To", "Cc", "Subject"], details)
+
+    def send_message(
+        self, to: Addresses, subject: str, body: str, cc: Addresses | None = None, bcc: Addresses | None = None
+    ) -> JSON:
+        """Send a plain-text email now. It cannot be recalled."""
+        from ._writing import compose
+
+        sent = self._api.request("POST", f"{_MESSAGES}/send", json={"raw": compose(to, cc, bcc, subject, body)})
+        return {"sent": True, "id": sent["id"], "thread_id": sent["threadId"]}
+
+    def create_draft(
+        self, to: Addresses, subject: str, body: str, cc: Addresses | None = None, bcc: Addresses | None = None
+    ) -> JSON:
+        """Save a plain-text email as a draft, for the user to send."""
+        from ._writing import compose
+
+        message = {"raw": compose(to, cc, bcc, subject, body)}
+        draft = self._api.request("POST", "/users/me/drafts", json={"message": message})
+        return {"draft_id": draft["id"], "id": draft["message"]["id"]}
+
+    def _summary(self, listed: JSON) -> JSON | None:
+        """A list holds only ids."""
+        from html import unescape
+
+        names = ["From", "To", "Subject"]
+        try:
+            message = self._api.get(
+                f"{_MESSAGES}/{segment(listed['id'], 'id')}", format="metadata", metadataHeaders=names
+            )
+        except ApiError as error:
+            if error.status == 404:  # deleted meanwhile
+                return None
+            raise
+        return self._show(message, names, {"snippet": unescape(message.get("snippet", ""))})
+
+    def _show(self, message: JSON, names: list[str], details: JSON) -> JSON:
+        from ._reading import header_of
+
+        return self._clock.show(
+            {
+                "id": message["id"],
+                "date": dt.datetime.fromtimestamp(int(message["internalDate"]) / 1000, dt.UTC),
+                **{name.lower(): header_of(message.get("payload", {}), name) for name in names},
+                "unread": "UNREAD" in message.get("labelIds", ()) or None,
+                **details,
+            }
+        )

@@ -1,0 +1,65 @@
+"""One Google sign-in. A bundle names its scopes in the hook `kota_google_scopes`, and uses the service `Google`."""
+
+import copy
+
+from kota_oauth import Account, OAuthAccount, OAuthSettings
+from kota_outbound import Api, Outbound, Reply
+
+import kota_core
+
+__all__ = ["Google"]
+
+_RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")
+
+
+class Google:
+    """`account` is for `kota_oauth.connect`."""
+
+    def __init__(self, bundle: kota_core.Bundle) -> None:
+        self._gateway = bundle.gateway
+        self.account: Account = OAuthAccount(
+            bundle,
+            "Google",
+            bundle.settings(OAuthSettings),
+            authorize_url="https://accounts.google.com/o/oauth2/v2/auth",
+            token_url="https://oauth2.googleapis.com/token",
+            scopes=self._scopes,
+            where="https://console.cloud.google.com/auth/clients (type: Desktop app)",
+            redirect_uri="http://127.0.0.1:0/",
+            needs_secret=True,
+            # Without both, a second sign-in brings no refresh token.
+            authorize_params={"access_type": "offline", "prompt": "consent"},
+        )
+
+    def api(self, title: str, base_url: str) -> Api:
+        """One of Google's APIs, as the user."""
+        return self._gateway.service(Outbound).api(title, base_url, auth=self.account.authorize, judge=_judge)
+
+    def login_as(self, name: str) -> Account:
+        """The same sign-in under a bundle's own name, for `kota_logins`."""
+        alias = copy.copy(self.account)
+        alias.name = name
+        return alias
+
+    def _scopes(self) -> list[str]:
+        if not (scopes := sorted(set(self._gateway.collect("kota_google_scopes")))):
+            raise kota_core.KotaError("No enabled bundle uses Google. Install or enable gmail or calendar first.")
+        return scopes
+
+
+def _judge(reply: Reply) -> None:
+    """Google reports some rate limits as 403."""
+    error = reply.body.get("error")
+    causes = error.get("errors", ()) if reply.status == 403 and isinstance(error, dict) else ()
+    if any(cause.get("reason") in _RATE_LIMITS for cause in causes):
+        reply.status = 429
+
+
+@kota_core.hookimpl
+def kota_register(bundle: kota_core.Bundle) -> None:
+    bundle.provide(Google, Google(bundle))
+
+
+@kota_core.hookimpl
+def kota_logins(bundle: kota_core.Bundle) -> list[Account]:
+    return [bundle.gateway.service(Google).account]

@@ -1,0 +1,155 @@
+"""The tools."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from kota_dates import Clock
+from kota_outbound import Api, ApiError, Reply, in_parallel, read_pages
+
+from kota_core import JSON, ToolError, did_you_mean
+
+Kind = Literal["public_channel", "private_channel", "im", "mpim"]
+
+_KINDS = "public_channel,private_channel,im,mpim"
+_PAGE = 200
+_MOST_NAMES = 10_000
+_MENTION = re.compile(r"<@(\w+)(?:\|[^>]*)?>")
+_STATUSES = {
+    **dict.fromkeys(["invalid_auth", "not_authed", "token_expired", "token_revoked", "account_inactive"], 401),
+    **dict.fromkeys(["missing_scope", "not_in_channel", "access_denied", "no_permission"], 403),
+    **dict.fromkeys(["channel_not_found", "thread_not_found", "user_not_found"], 404),
+    **dict.fromkeys(["internal_error", "fatal_error", "service_unavailable", "request_timeout"], 503),
+    "ratelimited": 429,
+}
+
+
+def judge(reply: Reply) -> None:
+    """Slack sends errors as 200."""
+    if reply.status == 200 and reply.is_json and not reply.body.get("ok"):
+        reply.status = _STATUSES.get(reply.message, 400)
+        if needed := reply.body.get("needed"):
+            reply.message += f" ({needed})"
+
+
+class Conversations:
+    def __init__(self, api: Api, clock: Clock) -> None:
+        self._api = api
+        self._clock = clock
+        self._names: dict[str, str] = {}
+
+    def list_conversations(
+        self,
+        types: list[Kind] | None = None,
+        limit: Annotated[int, {"minimum": 1, "maximum": 500}] = 100,
+        cursor: str | None = None,
+    ) -> JSON:
+        """List the Slack channels and direct messages that the user is in."""
+        found, cursor = self._conversations(",".join(types) if types else _KINDS, limit, cursor)
+        names = self._name_users(each["user"] for each in found if each.get("is_im"))
+        shown = [
+            {
+                "id": each["id"],
+                "name": each.get("name") or names.get(each.get("user", "")),
+                "type": _kind(each),
+                "topic": each.get("topic", {}).get("value") or None,
+            }
+            for each in found
+        ]
+        return self._clock.show({"conversations": list(map(self._clock.show, shown)), "next_cursor": cursor})
+
+    def get_messages(
+        self,
+        channel: Annotated[str, "An id, or #name"],
+        oldest: Annotated[str | None, "A date, a time or a message's ts"] = None,
+        latest: str | None = None,
+        only_self: Annotated[bool, "Only the user's own messages"] = False,
+        thread_ts: Annotated[str | None, "Read this message's thread"] = None,
+        limit: Annotated[int, {"minimum": 1, "maximum": 500}] = 50,
+        cursor: str | None = None,
+    ) -> JSON:
+        """Read a Slack conversation, newest first, or a thread, oldest first."""
+        params = {"oldest": self._ts(oldest, "oldest"), "latest": self._ts(latest, "latest"), "ts": thread_ts}
+        params["channel"] = self._channel_id(channel.strip())
+        author = self._api.get("/auth.test")["user_id"] if only_self else None
+        method = "/conversations.replies" if thread_ts else "/conversations.history"
+
+        def fetch(at: str | None, wanted: int) -> tuple[list[JSON], str | None]:
+            # A cursor cannot point into a page, so a filtered read takes whole pages, and may pass the limit.
+            page = self._api.get(method, **params, limit=_PAGE if author else min(wanted, _PAGE), cursor=at)
+            return [each for each in page["messages"] if author in (None, each.get("user"))], _next(page)
+
+        messages, cursor = read_pages(fetch, limit, cursor, most_pages=10)
+        mentioned = [user for message in messages for user in _MENTION.findall(message.get("text", ""))]
+        names = self._name_users([*(message["user"] for message in messages if "user" in message), *mentioned])
+        return self._clock.show({"messages": [self._show(each, names) for each in messages], "next_cursor": cursor})
+
+    def _conversations(self, kinds: str, limit: int, cursor: str | None = None) -> tuple[list[JSON], str | None]:
+        def fetch(at: str | None, wanted: int) -> tuple[list[JSON], str | None]:
+            size = min(wanted, _PAGE)
+            page = self._api.get("/users.conversations", types=kinds, exclude_archived=True, limit=size, cursor=at)
+            return page["channels"], _next(page)
+
+        return read_pages(fetch, limit, cursor)
+
+    def _channel_id(self, channel: str) -> str:
+        if re.fullmatch(r"[CDG][A-Z0-9]+", channel):
+            return channel
+        ids: dict[str, str] = {
+            each["name"]: each["id"] for each in self._conversations("public_channel,private_channel", 10_000)[0]
+        }
+        if (name := channel.removeprefix("#").lower()) not in ids:
+            hint = did_you_mean(name, ids)
+            raise ToolError(f"channel: the user is in no {channel[:80]!r}.{hint} slack_list_conversations has the ids.")
+        return ids[name]
+
+    def _ts(self, text: str | None, argument: str) -> str | None:
+        if not text or re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+            return text or None
+        moment = self._clock.read_moment(text, argument, "past")
+        return f"{(self._clock.start_of if argument == 'oldest' else self._clock.end_of)(moment).timestamp():.6f}"
+
+    def _name_users(self, users: Iterable[str]) -> dict[str, str]:
+        """A user whose name cannot be had goes by their id."""
+        if len(self._names) > _MOST_NAMES:
+            self._names = {}
+        names = self._names
+
+        def look_up(user: str) -> None:
+            try:
+                found = self._api.get("/users.info", user=user)["user"]
+            except ApiError as error:
+                if error.status not in (403, 404, 429):
+                    raise
+            else:
+                names[user] = found.get("real_name") or found.get("name") or user
+
+        in_parallel(look_up, set(users) - set(names))
+        return names
+
+    def _show(self, message: JSON, names: dict[str, str]) -> JSON:
+        attached = (each.get("fallback") or each.get("text", "") for each in message.get("attachments", ()))
+        text = _MENTION.sub(
+            lambda found: f"@{names.get(found[1], found[1])}", message.get("text") or "\n".join(attached)
+        )
+        user = message.get("user") or message.get("username") or message.get("bot_id")
+        return self._clock.show(
+            {
+                "ts": message["ts"],
+                "time": dt.datetime.fromtimestamp(float(message["ts"]), dt.UTC),
+                "from": names.get(user or "", user),
+                "text": text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
+                "replies": message.get("reply_count"),
+                "files": [file.get("name", file["id"]) for file in message.get("files", ())] or None,
+            }
+        )
+
+
+def _next(page: JSON) -> str | None:
+    return page.get("response_metadata", {}).get("next_cursor") or None
+
+
+def _kind(conversation: JSON) -> str:
+    marks = {"is_im": "im", "is_mpim": "mpim", "is_private": "private_channel"}
+    return next((kind for mark, kind in marks.items() if conversation.get(mark)), "public_channel")
