@@ -7,6 +7,8 @@ from fake_services.google import FakeGoogle
 from fake_services.server import page, route
 from fake_services.troubles import OAuthTroubles
 
+from kota_core import ToolError
+
 ZONE = ZoneInfo("Europe/Berlin")
 
 
@@ -146,5 +148,8 @@ def test_it_feeds_calendar_today_and_a_revoked_sign_in_is_no_free_day(kota, serv
     assert "calendar_today" in restarted.read("session://context")["unavailable"]
 
 
-def test_before_a_sign_in_it_adds_nothing_to_the_day(kota):
-    assert "unavailable" not in kota("calendar", "agenda", "briefing").read("session://context")
+def test_before_a_sign_in_it_adds_nothing_to_the_day(kota, service):
+    with pytest.raises(ToolError, match="No calendar is set up"):
+        kota("calendar", "agenda").call("agenda_list_events")
+    gateway = start(kota, service, "agenda", "briefing", sign=False).gateway
+    assert not {"unavailable", "calendar_today"} & gateway.read("session://context").keys()

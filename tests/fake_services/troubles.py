@@ -58,7 +58,7 @@ class Troubles:
         client = start(kota, service, outbound={"timeout": 0.3}, sign=False)
         assert "did not answer in 0.3 s. Try again" in self.error(client)
 
-    @pytest.mark.parametrize("body", [b"", b"null", b"<html>Sign in to this network</html>"])
+    @pytest.mark.parametrize("body", [b"", b"{}", b"<html>Sign in to this network</html>"])
     def test_an_empty_reply_is_not_taken_for_no_data(self, kota, service, body):
         client = start(kota, service)
         service.faults = [(200, body)] * self.many

@@ -94,11 +94,11 @@ def test_a_silent_a_garbled_and_an_unplugged_device_are_named_beside_the_rest(ko
     odd = [device("hs100", "Slow", 5, responseDelay=9000), device("hs100", "Garbled", 6, unreliablePercent=1)]
     with simulated(*odd) as faulty:
         with simulated(device("hs100", "Gone", 7)) as gone:
-            client = client_of(kota, hosts=[hosts[0], *faulty, *gone], timeout=1)
+            client = client_of(kota, hosts=[hosts[0], *faulty, *gone], timeout=2)
             assert by_name(client).keys() == {"Kettle", "Gone"}
         assert "Check its power" in client.error("kasa_control_device", device_id="Gone", action="on")
         listing = client.value("kasa_list_devices")
-    assert list(listing["unreachable"]) == faulty + gone and "No answer in 1 s" in listing["unreachable"][faulty[0]]
+    assert list(listing["unreachable"]) == faulty + gone and "No answer in 2 s" in listing["unreachable"][faulty[0]]
 
 
 def test_a_host_without_a_port_is_asked_which_protocol_it_speaks(kota):

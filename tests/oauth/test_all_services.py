@@ -2,8 +2,12 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
+from kota_auth import CredentialStore
 from support.processes import StdioClient
+
+from kota_core import hookimpl
 
 SERVICES = {"gmail", "calendar", "slack", "github", "spotify", "whoop", "stripe", "kraken", "rize", "kasa"}
 LOCAL = {"toolkit", "memory", "daily", "context_snapshot", "kwc", "content_calendar", "workspace", "webhooks", "tasks"}
@@ -26,3 +30,12 @@ def test_every_bundle_is_listed_and_a_service_without_credentials_costs_no_tool(
 def test_starting_them_imports_no_heavy_library():
     modules = set(subprocess.check_output([sys.executable, "-c", LOAD, *SERVICES], text=True).split())
     assert "kota_kasa" in modules and not modules & {"httpx2", "authlib", "kasa", "aiohttp", "kota_gmail._mailbox"}
+
+
+def test_a_store_from_a_plugin_that_loads_later_is_read_before_the_first_list(kota):
+    @hookimpl
+    def kota_register(bundle):
+        assert "rize" in bundle.gateway.bundles.settings_classes(), "rize has loaded already"
+        bundle.provide(CredentialStore, {"service/rize": '{"api_key": "kept-elsewhere"}'})
+
+    assert "rize_current_user" in kota("rize", plugins={"vault": SimpleNamespace(kota_register=kota_register)}).tools()

@@ -53,4 +53,5 @@ def kota_calendars(bundle: kota_core.Bundle) -> list[tuple[str, Any]]:
         events = connection(bundle).client()
         return events.for_agenda(start, end) if events else []
 
-    return [(bundle.key, events_between)]
+    # With no calendar on offer, the agenda says that none is set up, and not that the day is free.
+    return [(bundle.key, events_between)] if bundle.gateway.service(Google).has_app else []

@@ -13,14 +13,16 @@ _RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")
 
 
 class Google:
-    """`account` is for `kota_oauth.connect`."""
+    """`account` is for `kota_oauth.connect`. Without `has_app`, nobody can sign in until the gateway restarts."""
 
     def __init__(self, bundle: kota_core.Bundle) -> None:
+        settings = bundle.settings(OAuthSettings)
         self._gateway = bundle.gateway
+        self.has_app = bool(settings.client_id)
         self.account: Account = OAuthAccount(
             bundle,
             "Google",
-            bundle.settings(OAuthSettings),
+            settings,
             authorize_url="https://accounts.google.com/o/oauth2/v2/auth",
             token_url="https://oauth2.googleapis.com/token",
             scopes=self._scopes,

@@ -21,7 +21,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     settings = bundle.settings(_Settings)
     if not settings.hosts and not settings.broadcast:
         bundle.mark_unavailable(
-            'Under [kasa] in kota.toml, name the devices, as in hosts = ["192.168.1.20"], '
+            'Kasa has no devices yet. Under [kasa] in kota.toml, name them, as in hosts = ["192.168.1.20"], '
             'or set broadcast = "255.255.255.255" to look for them. Then restart.'
         )
         return

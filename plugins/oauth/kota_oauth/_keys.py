@@ -28,7 +28,7 @@ class KeyAccount(Account):
         found = self._given if len(self._given) == len(self._names) else self._load() | self._given
         for name in self._names:
             if not found.get(name):
-                raise SignedOut(f"{self.title} needs {' and '.join(self._names)}. {self._fix()}")
+                raise SignedOut(f"{self.title} has no {name} yet. {self._fix()}")
             if not _is_key(found[name]):
                 raise SignedOut(f"{self.name}.{name}: holds a space or a character that no key has. {self._fix()}")
             self._gateway.secrets.add(found[name])

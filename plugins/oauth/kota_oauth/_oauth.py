@@ -107,7 +107,8 @@ class OAuthAccount(Account):
         if not all(getattr(self._settings, name) for name in self._needed):
             redirect = "" if ":0/" in self._redirect_uri else f", with the redirect {self._redirect_uri}"
             raise SignedOut(
-                f"Register an app at {self._where}{redirect}. Set {' and '.join(self._needed)} under "
+                f"{self.title} is not set up. Register an app at {self._where}{redirect}. "
+                f"Set {' and '.join(self._needed)} under "
                 f"[{self._table}] in kota.toml, run `kota auth {self.name}`, and restart."
             )
 

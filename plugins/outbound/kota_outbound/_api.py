@@ -107,7 +107,9 @@ class Api:
                     advice = _UNCERTAIN if uncertain else "Try again later."
                     raise ApiError(f"{self._title} {failure}. {advice}") from None
             else:
-                if 200 <= reply.status < 300 and (reply.is_json or reply.status == 204):
+                # A write may be answered with {}. Taken as the answer to a read, that would pass for "no data".
+                is_whole = reply.body or reply.status == 204 or (reply.is_json and not repeatable)
+                if 200 <= reply.status < 300 and is_whole:
                     return reply
                 passing = reply.status in _PASSING_STATUSES
                 if passing and reply.retry_after:

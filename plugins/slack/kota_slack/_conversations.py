@@ -27,7 +27,7 @@ _STATUSES = {
 
 def judge(reply: Reply) -> None:
     """Slack sends errors as 200."""
-    if reply.status == 200 and reply.is_json and not reply.body.get("ok"):
+    if reply.status == 200 and reply.body and not reply.body.get("ok"):
         reply.status = _STATUSES.get(reply.message, 400)
         if needed := reply.body.get("needed"):
             reply.message += f" ({needed})"
