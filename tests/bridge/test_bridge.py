@@ -149,3 +149,10 @@ def test_install_writes_a_bridge_that_works(tmp_path, kota_home):
     assert [entry["command"], *entry["args"]] == [KOTA, "stdio", "--shared"]
     with StdioClient(command=[entry["command"], *entry["args"]], env=entry["env"]) as client:
         assert client.value("up__facts")["label"] == "up" and shared_state(kota_home)
+
+
+def test_a_server_that_is_the_bridge_in_disguise_starts_no_loop(kota_home, tmp_path):
+    (wrapper := tmp_path / "wrapper").write_text(f'KOTA_HOME="{kota_home}" exec "{KOTA}" stdio --shared')
+    write_config(kota_home, {"loop": {"command": "sh", "args": [str(wrapper)]}})
+    with StdioClient("--shared") as client:
+        assert "names KOTA itself" in client.error("loop__anything")

@@ -87,7 +87,7 @@ def test_each_dialect_is_translated_and_nothing_starts(user, kota_home):
     remote = {"url": "https://b.test", "bearer_token_env_var": "B", "env_http_headers": {"X": "C"}, "enabled": False}
     local = {"command": "c", "enabled_tools": ["a", "b"], "disabled_tools": ["b"], "tool_timeout_sec": 9}
     give(user, "codex", {"a.b": remote, "local": {**local, "startup_timeout_ms": 1500, "env_vars": ["D"]}})
-    gemini = {"g": {"httpUrl": "https://g.test/$WHO", "timeout": 2000}, "out": {"command": "o"}}
+    gemini = {"g": {"httpUrl": "https://g.test/$WHO", "timeout": "2000"}, "out": {"command": "o"}}
     give(user, "gemini", gemini, mcp={"excluded": ["out"]})
     give(user, "windsurf", {"w": {"serverUrl": "https://w.test", "disabledTools": ["rm"]}})
     give(user, "zed", {"z": {"command": {"path": "z", "args": ["1"], "env": None}}, "extension": {"settings": {}}})

@@ -2,12 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.packages import PING, install_plugin
 from support.processes import run_kota
 from support.servers import ROOT, need
 
+WAYS = ["uv", "uv from wheels", "pip", "pip editable", "pipx uv", "pipx pip", "uv tool", "uv tool from git"]
 STRANGER = """
 [project]
 name = "someones-bundle"
@@ -22,6 +25,27 @@ def run(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@pytest.fixture
+def index_requests(monkeypatch):
+    """What the installers ask of a further index, which has no package."""
+    asked = []
+
+    class EmptyIndex(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyIndex) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for name in ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}/simple")
+        yield asked
+        server.shutdown()
 
 
 def plan(*words):
@@ -70,8 +94,8 @@ def test_a_wrong_request_is_refused_with_advice(words, advice):
 
 @pytest.mark.install
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("way", ["uv", "uv from wheels", "pip", "pipx", "uv tool", "uv tool from git"])
-def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch):
+@pytest.mark.parametrize("way", WAYS)
+def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, index_requests):
     uv, venv, plugin = need("uv"), tmp_path / "venv", ROOT / "plugins/packages"
     kota = venv / "bin/kota"
     for name in ("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"):
@@ -91,15 +115,18 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch):
             "--with",
             f"kota-packages @ {url}#subdirectory=plugins/packages",
         )
-    elif way == "pipx":
+    elif way.startswith("pipx"):
+        monkeypatch.setenv("PIPX_DEFAULT_BACKEND", way.split()[1])
         run(uv, "venv", "--python", sys.executable, tools := tmp_path / "pipx")
         run(uv, "pip", "install", "--python", tools, "pipx")
         monkeypatch.setenv("PATH", str(tools / "bin"), prepend=":")
+        if way == "pipx pip":
+            monkeypatch.setenv("PATH", f"{tools / 'bin'}:/usr/bin:/bin")
         run("pipx", "install", ROOT)
         run("pipx", "runpip", "kota-core", "install", "--no-deps", plugin, "packaging")
-    elif way == "pip":
+    elif way.startswith("pip"):
         run(sys.executable, "-m", "venv", venv)
-        run(venv / "bin/pip", "install", ROOT, plugin)
+        run(venv / "bin/pip", "install", *["--editable"] * ("editable" in way), ROOT, plugin)
         monkeypatch.setenv("PATH", "/usr/bin:/bin")
         if shutil.which("uv"):
             pytest.skip("uv is installed for the whole system, and would be used in place of pip")
@@ -112,6 +139,7 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch):
         run(uv, "venv", "--python", sys.executable, venv)
         run(uv, "pip", "install", "--python", venv, *sources)
 
+    assert any("attrs" in path for path in index_requests)
     (project := tmp_path / "project").mkdir()
     (project / "pyproject.toml").write_text(STRANGER)
     (project / "someones_bundle.py").write_text(f"from kota_core import hookimpl\n{PING}")
@@ -122,3 +150,4 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch):
     assert json.loads(run(kota, "call", "outside_ping")) == {"result": "pong"}
     assert "outside" in json.loads(run(kota, "plugins", "remove", "outside", "--json"))["removed"]
     assert "toolkit_list_bundles" in run(kota, "tools")
+    assert [path for path in index_requests if "kota" in path] == []

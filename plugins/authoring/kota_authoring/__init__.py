@@ -10,7 +10,9 @@ __all__: list[str] = []
 
 def _configure_new(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="its key, and the name of its folder")
-    parser.add_argument("--kind", choices=("bundle", "connector", "filter", "section"), default="bundle")
+    parser.add_argument(
+        "--kind", choices=("bundle", "connector", "filter", "section"), default="bundle", help="default bundle"
+    )
     parser.add_argument("--folder", type=Path, metavar="DIR", help="where to write it; default ./NAME")
     parser.add_argument("--source", help="a clone, a folder of wheels or a git URL with KOTA's own packages")
 

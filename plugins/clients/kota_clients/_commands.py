@@ -55,7 +55,7 @@ def _pair(text: str, separator: str) -> tuple[str, str]:
 
 
 def _configure_add(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("name", metavar="NAME", help="what stands before the names of its tools")
     parser.add_argument("target", metavar="TARGET", nargs="+", help="a URL; or --, a command and its arguments")
     parser.add_argument("--toolbox", help="put it in this toolbox; by default it is open from the start")
     parser.add_argument("--description", metavar="TEXT", help="what it is for")

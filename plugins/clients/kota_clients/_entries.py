@@ -23,7 +23,7 @@ _WITHOUT_MEANING = ("source", "settings", "gallery", "version")
 _REFERENCE = re.compile(r"(?<!\$)\$\{(?:(\w+):(?!-))?([^{}:]+)(:-[^{}]*)?\}")
 _BARE_REFERENCE = re.compile(r"(?<!\$)\$([A-Za-z_]\w*)")
 _EDITOR_VARIABLES = ("userHome", "pathSeparator", "/")
-# No client documents a timeout this long in seconds, nor a shorter one in milliseconds.
+# Where a file's client is unknown, a longer timeout is taken to be in milliseconds.
 _LONGEST_SECONDS = 3600
 
 
@@ -113,6 +113,9 @@ def _is_flag(value: Any, wanted: bool) -> bool:
 
 
 def _convert_timeout(server: JSON, client: Client) -> None:
+    for key in ("timeout", "startTimeout", "tool_timeout_sec", "startup_timeout_ms"):
+        if isinstance(text := server.get(key), str) and re.fullmatch(r"\s*[0-9]{1,12}(\.[0-9]+)?\s*", text):
+            server[key] = float(text) if "." in text else int(text)
     if type(timeout := server.get("timeout")) in (int, float):
         if client.key in ("gemini", "claude-code") or server["timeout"] > _LONGEST_SECONDS:
             server["timeout"] = _seconds(timeout)

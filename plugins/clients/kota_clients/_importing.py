@@ -25,8 +25,9 @@ def run(gateway: Gateway, arguments: Namespace) -> int:
             errors.append(str(error))
         else:
             # An entry that `kota install` switched off says nothing of what the user wants.
-            ours = {place[:-1] for place in Records(gateway).changed_places(path)}
-            merge.take(each, [found for found in each.found if found.place not in ours or found.is_kota])
+            flagged = {place[:-1] for place in Records(gateway).changed_places(path)}
+            off = [found for found in each.found if found.place in flagged and (found.server or {}).get("disabled")]
+            merge.take(each, [found for found in each.found if found not in off])
     if not arguments.dry_run:
         merge.write()
     if arguments.json:

@@ -18,7 +18,7 @@ def pinned_requirement(package: str, source: str | None = None) -> str:
 
 
 def _configure(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=("list", "add", "remove"), nargs="?", default="list")
+    parser.add_argument("action", choices=("list", "add", "remove"), nargs="?", default="list", help="default list")
     parser.add_argument(
         "names", metavar="NAME", nargs="*", help="a plugin's key; for add, also a path, a URL or any requirement"
     )

@@ -16,7 +16,6 @@ from kota_packages._origin import Origin, location_of
 from kota_packages._requests import Request, own_request
 
 _PREFIX = Path(sys.prefix)
-# uv and pipx remember the constraints of an install, so the file must last.
 PINS = _PREFIX / "kota-constraints.txt"
 
 
@@ -39,12 +38,11 @@ def install(requests: list[Request], origin: Origin) -> Invocation:
     match manager():
         case "uv tool":
             return _uv_tool(requests, [], origin)
-        case "pipx":
-            editable = ["--editable"] * any(each.editable for each in requests)
-            words = ["--force", *editable, *(each.text for each in requests)]
-            command, env = _pipx("inject", words)
-            return Invocation(command, env | {"PIP_CONSTRAINT": PINS.as_uri()} | _uv_variables(), _pip_pins(origin))
-        case "uv":
+        # `pipx inject` refuses a package whose install rebuilds the core, as pip does with a pinned folder.
+        case "pipx" if not shutil.which("uv"):
+            words = ["install", "--constraint", PINS.as_uri(), *_words(requests)]
+            return Invocation(*_pipx("runpip", words), _pip_pins(origin))
+        case "uv" | "pipx":
             words = _words([*requests, *_editables(origin, requests)])
             command = [_program("uv"), "pip", "install", "--python", sys.executable, *_uv_flags(requests, origin)]
             return Invocation([*command, *words], {}, _uv_pins(origin))
@@ -92,10 +90,6 @@ def _editables(origin: Origin, given: list[Request]) -> list[Request]:
         own_request(name, [], origin) for name in origin.packages() if name not in {each.name for each in given}
     )
     return [each for each in requests if each.editable]
-
-
-def _uv_variables() -> dict[str, str]:
-    return {"UV_CONSTRAINT": PINS.as_uri(), "UV_NO_SOURCES": "1"}
 
 
 def _uv_flags(requests: list[Request], origin: Origin) -> list[str]:
