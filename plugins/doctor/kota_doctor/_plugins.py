@@ -19,6 +19,7 @@ def check_plugins(gateway: Gateway) -> Iterator[Finding]:
 
 async def check_logins(gateway: Gateway) -> list[Finding]:
     findings = []
+    reported = {bundle["key"] for bundle in gateway.bundles.describe()["bundles"] if "unavailable" in bundle}
     for login in gateway.collect("kota_logins"):
         subject, fix = f"sign-in {login.name}", f"`kota auth {login.name}`"
         try:
@@ -30,6 +31,6 @@ async def check_logins(gateway: Gateway) -> list[Finding]:
             findings.append(Finding("warning", subject, state, f"Run {fix}."))
         elif state.startswith(("signed in", "uses ")):
             findings.append(Finding("ok", subject, state))
-        else:
+        elif login.name not in reported:
             findings.append(Finding("note", subject, state, f"If it needs a sign-in, run {fix}."))
     return findings
