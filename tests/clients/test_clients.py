@@ -83,7 +83,7 @@ def test_each_dialect_is_translated_and_nothing_starts(user, kota_home):
     mark = user / "started"
     give(user, "claude-desktop", {"wrap": {"command": "w", "args": ["Key:${KEY}", "${OTHER}"], "env": {"KEY": "k"}}})
     give(user, "cursor", {"env": {"command": "touch", "args": [str(mark), "${env:A}"], "autoApprove": ["x"]}})
-    give(user, "vscode", {"asks": {"type": "http", "url": "https://a.test", "headers": {"K": "${input:api-key}"}}})
+    give(user, "vscode", {"asks": {"type": " HTTP", "url": "https://a.test ", "headers": {"K": "${input:api-key}"}}})
     remote = {"url": "https://b.test", "bearer_token_env_var": "B", "env_http_headers": {"X": "C"}, "enabled": False}
     local = {"command": "c", "enabled_tools": ["a", "b"], "disabled_tools": ["b"], "tool_timeout_sec": 9}
     give(user, "codex", {"a.b": remote, "local": {**local, "startup_timeout_ms": 1500, "env_vars": ["D"]}})

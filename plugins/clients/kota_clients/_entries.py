@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,8 @@ def own_keys(entry: JSON) -> JSON:
     renamed = {"serverUrl": "url", "http_headers": "headers", "env_vars": "inheritEnv", "transport": "type"}
     renamed |= {"startup_timeout_sec": "startTimeout"}
     server = {renamed.get(key, key): value for key, value in server.items()}
-    kind = str(server.pop("type", "")).lower()
+    server |= {key: server[key].strip() for key in ("command", "url") if isinstance(server.get(key), str)}
+    kind = unicodedata.normalize("NFKC", str(server.pop("type", ""))).lower().strip(" .")
     if kind not in ("", "stdio", "local", "remote"):
         server["type"] = "http" if kind in _HTTP_SPELLINGS else kind
     headers = {name: f"${{{variable}}}" for name, variable in table(server, "env_http_headers").items()}
