@@ -63,7 +63,7 @@ def _run(argv: list[str]) -> int:
                 gateway._load()
             else:
                 gateway.bundles._load_protected()
-            commands = [*_CORE, *gateway.collect("kota_commands")]
+            commands = [*_CORE, *sorted(gateway.collect("kota_commands"), key=lambda command: command.name)]
             parser = _parser(gateway, commands)
             with streams.original_stdout():
                 arguments = parser.parse_args(words, common)
