@@ -95,12 +95,11 @@ class Workbench(Source):
 
     def _note_client(self, call: Call) -> None:
         """With one client, what a server says between calls can only be for that one."""
-        if self.only_client is None and self.gateway.endpoint == "stdio" and call.from_client:
+        if self.gateway.endpoint == "stdio" and call.from_client:
             self.only_client = call
 
     def _used(self, server: Server, call: Call) -> None:
-        if self.only_client is None:
-            self._note_client(call)
+        self._note_client(call)
         if server.config.toolbox not in self.opened:
             self.mark_open(server.config.toolbox)
 
