@@ -1,12 +1,8 @@
 import json
-import re
 
 import jsonschema
 import pytest
 from reference import DOCS, generate, own_plugins
-
-# False: all that a file lists must be in the code. True: it must also be just what tests/reference.py writes today.
-COMPLETE = False
 
 ADVICE = "run `uv run --all-packages python tests/reference.py`"
 PAGES = [f"reference/{name}.md" for name in ("tools", "commands", "hooks")]
@@ -18,31 +14,9 @@ def current():
     return generate()
 
 
-def listed(page):
-    """Each name in a page's tables, under its heading, and each argument of a tool."""
-    heading, facts = "", set()
-    for line in page.splitlines():
-        if line.startswith("## "):
-            facts.add((heading := line,))
-        elif row := re.match(r"\| `(.+?)` \|([^|]*)", line):
-            facts |= {(heading, row[1], argument) for argument in ["", *re.findall(r"`(\w+)`", row[2])]}
-    return facts
-
-
-def keys(schema, path=()):
-    """Each key of a schema, with its type."""
-    if not isinstance(schema, dict):
-        return set()
-    own = {(path, str(schema["type"]))} if "type" in schema else set()
-    return own.union(*(keys(inner, (*path, name)) for name, inner in schema.items()))
-
-
 @pytest.mark.parametrize("name", PAGES + SCHEMAS)
 def test_a_published_file_agrees_with_the_code(name, current):
-    published = (DOCS / name).read_text("utf-8")
-    facts = listed if name in PAGES else lambda text: keys(json.loads(text))
-    assert len(facts(published)) > 3 and facts(published) - facts(current[name]) == set(), ADVICE
-    assert not COMPLETE or published == current[name], ADVICE
+    assert (DOCS / name).read_text("utf-8") == current[name], ADVICE
 
 
 @pytest.mark.parametrize(
@@ -65,6 +39,6 @@ def test_the_hand_written_schemas_have_the_keys_that_the_code_uses(kota, kota_ho
     running = kota(*own_plugins())
     filters, context = (json.loads(current[name])["properties"].keys() for name in SCHEMAS[1:3])
     enforced = {"filters", *(key for each in running.gateway.collect("kota_filters") for key in each.enforces)}
-    assert filters == enforced if COMPLETE else filters <= enforced
+    assert filters == enforced
     running.run(running.gateway.bundles.save_preset("work"))
     assert json.loads((kota_home / "context.json").read_text()).keys() == context

@@ -1,0 +1,43 @@
+import ast
+import re
+import tomllib
+
+import pytest
+from support.servers import ROOT
+
+PLUGINS = sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))
+
+
+def project(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text())
+
+
+def ours(requirements):
+    return {re.split(r"[^\w-]", requirement)[0] for requirement in requirements if requirement.startswith("kota-")}
+
+
+def imports(package):
+    for path in package.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and not node.level:
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+
+
+def test_the_extras_have_every_plugin_and_none_is_looked_up_on_an_index():
+    root, names = project(ROOT), {project(plugin)["project"]["name"] for plugin in PLUGINS}
+    extras = {extra: ours(requirements) for extra, requirements in root["project"]["optional-dependencies"].items()}
+    assert extras["standard"] < extras["all"] == names == root["tool"]["uv"]["sources"].keys()
+
+
+def test_the_core_imports_no_plugin():
+    assert {name.partition(".")[0] for name in imports(ROOT / "kota_core") if name.startswith("kota_")} == {"kota_core"}
+
+
+@pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.name)
+def test_a_plugin_declares_its_sources_and_imports_only_public_names(plugin):
+    own, metadata = f"kota_{plugin.name}", project(plugin)
+    assert ours(metadata["project"]["dependencies"]) <= metadata["tool"]["uv"]["sources"].keys()
+    others = [name for name in imports(plugin / own) if name.startswith("kota_") and name.partition(".")[0] != own]
+    assert others and [name for name in others if re.search(r"\._(?!_)", name)] == []
