@@ -266,3 +266,22 @@ def test_the_doctor_notices_a_client_that_cannot_start_kota(user):
     give(user, "cursor", {"kota": {"command": "/moved/kota", "args": ["stdio"]}})
     done = run_kota("doctor", check=False, env={"PORT": "0"})
     assert done.returncode == 1 and "/moved/kota, which does not exist" in done.stdout
+
+
+def test_the_users_own_denials_hold_for_a_projects_servers(user, kota_home):
+    shop = user / "shop"
+    names = ("toggled", "rejected", "fine")
+    save(shop / ".mcp.json", {"mcpServers": {name: {"command": name} for name in names}})
+    state = {"mcpServers": {"local": {"command": "local"}}, "disabledMcpServers": ["toggled", "local"]}
+    give(user, "claude-code", {}, projects={str(shop): state})
+    save(user / ".claude/settings.json", {"disabledMcpjsonServers": ["rejected"]})
+    save(shop / ".cursor/mcp.json", {"mcpServers": {"c": {"command": "c"}}})
+    save(user / ".cursor/cli-config.json", {"permissions": {"deny": ["Mcp(c:drop)"]}})
+    save(shop / ".gemini/settings.json", {"mcpServers": {name: {"command": name} for name in ("g", "out", "off")}})
+    give(user, "gemini", {}, mcp={"excluded": ["out"]}, tools={"exclude": ["mcp_g_drop"]})
+    save(user / ".gemini/mcp-server-enablement.json", {"off": {"enabled": False}})
+    save(shop / ".zed/settings.json", {"context_servers": {"z": {"command": "z"}}})
+    give(user, "zed", {}, agent={"tool_permissions": {"tools": {"mcp:z:drop": {"default": "deny"}}}})
+    blocked = kota("import", "--project", shop)["blocked"]
+    assert {name for name, entry in imported(kota_home).items() if not entry.get("disabled")} == {"fine", "c", "g", "z"}
+    assert {"c__drop", "g__drop", "z__drop"} <= set(blocked)

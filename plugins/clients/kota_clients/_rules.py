@@ -44,22 +44,29 @@ def read_rules(client: Client, path: Path, document: JSON, servers: list[str], p
     return []
 
 
-def switched_off(client: Client, path: Path, document: JSON, name: str) -> bool:
-    """Whether something outside a server's own entry keeps it off."""
+def switched_off(client: Client, path: Path, document: JSON, name: str, project: Path | None) -> bool:
+    """Whether something in or beside a file, outside a server's own entry, keeps it off."""
     if client.key == "gemini":
         states = read_document(path.with_name("mcp-server-enablement.json"))
         allowed = items(document, "mcp", "allowed")
         excluded = items(document, "mcp", "excluded") + items(document, "excludeMCPServers")
         return name in excluded or bool(allowed and name not in allowed) or _is_off(states, name.lower())
-    if client.key == "claude-code" and path.name == ".mcp.json":
-        places = [table(read_document(client.path), "projects", str(path.parent))]
-        places += [read_document(file) for file in _claude_settings(path.parent / ".claude")]
-        return any(name in items(place, "disabledMcpjsonServers") for place in places)
+    if client.key == "claude-code" and project:
+        is_shared = path.name == ".mcp.json"
+        state = table(read_document(client.path) if is_shared else document, "projects", str(project))
+        files = [file for folder in (_claude_folder(client), project / ".claude") for file in _claude_settings(folder)]
+        places = [state, *map(read_document, files)] if is_shared else []
+        rejected = [each for place in places for each in items(place, "disabledMcpjsonServers")]
+        return name in rejected + items(state, "disabledMcpServers")
     return False
 
 
 def _is_off(states: JSON, name: str) -> bool:
     return value_at(states, name, "enabled") is False
+
+
+def _claude_folder(client: Client) -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or client.path.with_name(".claude")).expanduser()
 
 
 def _claude_settings(folder: Path) -> list[Path]:
@@ -81,7 +88,7 @@ def _split(name: str, separator: str, servers: list[str]) -> tuple[str, str]:
 
 
 def _claude_code(client: Client, path: Path, document: JSON, servers: list[str], asked: list[Path]) -> Iterator[Rule]:
-    own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or client.path.with_name(".claude")).expanduser()
+    own = _claude_folder(client)
     folders: dict[Path, str | None] = {}
     for project, state in table(document, "projects").items():
         obstacle = None if Path(project) in asked else f"it holds only in {project}"

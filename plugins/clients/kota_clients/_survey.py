@@ -50,6 +50,10 @@ def survey(path: Path, client: Client | None, projects: list[Path]) -> Survey:
     """Read a file. Servers that it keeps for a project stay in place, unless that is one of `projects`."""
     document = read_document(path)
     client = client or client_of(path, document)
+    files = {path: document}
+    # The user's own denials hold in every project. Claude Code's are in a folder that is always read.
+    if project_of(path, client) and client.key in ("cursor", "gemini", "zed"):
+        files[client.path] = read_document(client.path)
     found = []
     for place, project in _places(path, document, client):
         found.append(each := Found(place))
@@ -64,9 +68,11 @@ def survey(path: Path, client: Client | None, projects: list[Path]) -> Survey:
             except ConfigError as error:
                 each.reason = str(error)
             else:
-                each.server |= {"disabled": True} if switched_off(client, path, document, each.name) else {}
+                if any(switched_off(client, file, content, each.name, project) for file, content in files.items()):
+                    each.server["disabled"] = True
     names = [each.name for each in found]
-    return Survey(client, path, document, found, read_rules(client, path, document, names, projects) if found else [])
+    rules = [rule for file in files if found for rule in read_rules(client, file, files[file], names, projects)]
+    return Survey(client, path, document, found, rules)
 
 
 def _places(path: Path, document: JSON, client: Client) -> Iterator[tuple[KeyPath, Path | None]]:
