@@ -285,3 +285,21 @@ def test_the_users_own_denials_hold_for_a_projects_servers(user, kota_home):
     blocked = kota("import", "--project", shop)["blocked"]
     assert {name for name, entry in imported(kota_home).items() if not entry.get("disabled")} == {"fine", "c", "g", "z"}
     assert {"c__drop", "g__drop", "z__drop"} <= set(blocked)
+
+
+def test_undo_keeps_a_server_and_an_allowance_that_were_added_since(user):
+    path = give(user, "gemini", {"a": {"command": "a"}, "b": {"command": "b"}}, mcp={"allowed": ["a", "b"]})
+    run_kota("import")
+    run_kota("install", "gemini", "--no-warm")
+    document = load(path)
+    document["mcpServers"] |= {"a": {"command": "new-a"}, "b": {"command": "new-b"}}
+    document["mcp"]["allowed"] = ["a", "b", "kota", "c"]
+    save(path, document)
+    run_kota("import")
+    run_kota("install", "gemini", "--no-warm")
+    document = load(path)
+    document["mcpServers"]["a"] = {"command": "newest-a"}
+    save(path, document)
+    run_kota("install", "gemini", "--undo")
+    servers = {"a": {"command": "newest-a"}, "b": {"command": "new-b"}}
+    assert load(path) == {"mcp": {"allowed": ["a", "b", "c"]}, "mcpServers": servers}

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from kota_clients._documents import Edits, KeyPath, edit_document, read_document, table, value_at
+from kota_clients._documents import Edits, KeyPath, edit_document, items, read_document, table, value_at
 from kota_core import JSON, ConfigError, Gateway, JsonFile, KotaError, TextFile
 
 
@@ -26,10 +26,17 @@ class Records:
         document, earlier = read_document(path), self.all().get(path)
         backup = _back_up(path)
         record = earlier or {"client": client, "backup": backup and str(backup), "digest": _digest(path), "changes": []}
-        known = self.changed_places(path)
-        changes = [{"place": list(place), "was": value_at(document, *place)} for place in edits if place not in known]
+        changes = {tuple(change["place"]): change for change in record["changes"]}
+        for place, value in edits.items():
+            change = {"place": list(place), "was": value_at(document, *place)}
+            if value is None:  # an entry that is removed a second time comes back as the user last wrote it
+                changes[place] = change | {"removed": True}
+            elif isinstance(value, list):
+                changes[place] = change | {"added": [each for each in value if each not in items(document, *place)]}
+            else:
+                changes.setdefault(place, change)
         is_exact = record["digest"] == _digest(path)
-        record = {**record, "changes": record["changes"] + changes, "digest": None}
+        record = {**record, "changes": list(changes.values()), "digest": None}
         try:
             self._store(path, record)
             edit_document(path, edits)
@@ -51,17 +58,30 @@ class Records:
         elif is_exact:
             TextFile(path).update_text(lambda _: original or "")
         else:
-            document = read_document(path)
-            edits = {tuple(change["place"]): change["was"] for change in record["changes"]}
-            # A flag is not put back into an entry that the user has removed.
-            edit_document(
-                path, {p: was for p, was in edits.items() if type(was) is not bool or table(document, *p[:-1])}
-            )
+            edit_document(path, _reversal(record["changes"], read_document(path)))
         self._store(path, None)
         return is_exact
 
     def _store(self, path: Path, record: JSON | None) -> None:
         edit_document(self._file.path, {("files", str(path)): record})
+
+
+def _reversal(changes: list[JSON], document: JSON) -> Edits:
+    """The edits that take the changes back, and spare what the user has written in their places since."""
+    edits: dict[KeyPath, object] = {}
+    for change in changes:
+        place, was = tuple(change["place"]), change["was"]
+        now = value_at(document, *place)
+        if "added" in change:
+            if isinstance(now, list):
+                # An empty list of allowed servers would allow them all.
+                edits[place] = [each for each in now if each not in change["added"]] or was
+        elif change.get("removed"):
+            if now is None:
+                edits[place] = was
+        elif type(was) is not bool or table(document, *place[:-1]):  # no flag goes back into a removed entry
+            edits[place] = was
+    return edits
 
 
 def _digest(path: Path) -> str:
