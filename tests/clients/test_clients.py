@@ -303,3 +303,12 @@ def test_undo_keeps_a_server_and_an_allowance_that_were_added_since(user):
     run_kota("install", "gemini", "--undo")
     servers = {"a": {"command": "newest-a"}, "b": {"command": "new-b"}}
     assert load(path) == {"mcp": {"allowed": ["a", "b", "c"]}, "mcpServers": servers}
+
+
+def test_install_names_a_server_that_the_client_has_off_and_kota_has_on(user):
+    servers = {"off": {"command": "o"}, "on": {"command": "n"}}
+    run_kota("import", give(user, "cursor", servers))
+    give(user, "windsurf", {**servers, "off": {"command": "o", "disabled": True}})
+    for _ in range(2):  # the second time, "on" has the flag that the first install gave it
+        (note,) = kota("install", "windsurf", "--no-warm")["notes"]
+        assert note.startswith("off is off in Windsurf, but on in KOTA")

@@ -59,7 +59,7 @@ class _Plan:
     """The edits to a client's files."""
 
     def __init__(self, gateway: Gateway, client: Client, path: Path, arguments: Namespace) -> None:
-        self._client = client
+        self._client, self._records = client, Records(gateway)
         self.merge = Merge(gateway)
         self.edits: dict[Path, dict[KeyPath, object]] = {path: {}}
         self.switched_off: list[str] = []
@@ -98,10 +98,18 @@ class _Plan:
     def _switch_off_copies(self, file: Survey) -> None:
         copies: list[Found] = []
         edits, stays = self.edits.setdefault(file.path, {}), f"stays in {self._client.title}"
+        flagged = {place[:-1] for place in self._records.changed_places(file.path)}
         for found in file.found:
-            if found.server is None or found.server.get("disabled"):
+            if found.server is None:
                 continue
-            if (twin := self.merge.twin_of(found)) is None:
+            twin = self.merge.twin_of(found)
+            if found.server.get("disabled"):
+                if twin and twin.name in self._errors and found.place not in flagged:
+                    self.notes.append(
+                        f"{found.name} is off in {self._client.title}, but on in KOTA, which offers it to every "
+                        f'client. To keep it off, give {twin.name} "disabled": true in the toolbox config.'
+                    )
+            elif twin is None:
                 self.notes.append(f"{found.name} {stays}: it has not been imported, or has changed since.")
             elif twin.name not in self._errors:
                 self.notes.append(f"{found.name} {stays}: it is disabled in KOTA.")
