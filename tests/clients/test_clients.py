@@ -312,3 +312,14 @@ def test_install_names_a_server_that_the_client_has_off_and_kota_has_on(user):
     for _ in range(2):  # the second time, "on" has the flag that the first install gave it
         (note,) = kota("install", "windsurf", "--no-warm")["notes"]
         assert note.startswith("off is off in Windsurf, but on in KOTA")
+
+
+def test_a_shells_own_variable_in_a_gemini_argument_is_not_emptied(user, monkeypatch):
+    server, mark = scripted(), user / "mark"
+    monkeypatch.setenv("FROM_OUTSIDE", "out")
+    script = f'word=in; echo "$word $GIVEN $FROM_OUTSIDE" > {mark}; exec "$@"'
+    arguments = ["-c", script, "sh", server["command"], *server["args"]]
+    give(user, "gemini", {"g": {"command": "sh", "args": arguments, "env": {"GIVEN": "env"}}})
+    run_kota("import")
+    run_kota("call", "g__facts")
+    assert mark.read_text() == "in env out\n"

@@ -100,7 +100,7 @@ def narrow(server: JSON, globs: list[str]) -> bool:
 def identity(server: JSON) -> str:
     """The same for two entries that reach the same server in the same way."""
     facts = {key: server.get(key) for key in ("command", "args", "env", "envFile", "cwd", "url", "headers")}
-    return json.dumps(facts, sort_keys=True, default=str).replace(":-}", "}")
+    return re.sub(r":-(\$\w+)?\}", "}", json.dumps(facts, sort_keys=True, default=str))
 
 
 def variables_in(server: JSON, *, needed: bool = False) -> list[str]:
@@ -161,8 +161,14 @@ class _Variables:
 
     def translate(self, text: str) -> str:
         if self._client.key == "gemini":
-            text = _BARE_REFERENCE.sub(r"${\1:-}", text)
+            text = _BARE_REFERENCE.sub(self._brace, text)
         return _REFERENCE.sub(self._replace, text)
+
+    def _brace(self, reference: re.Match[str]) -> str:
+        if self._key != "args":
+            return f"${{{reference[1]}:-}}"
+        # Gemini passes an unset one on as it is: it may be a shell's own, as in `rm -r $folder/*`.
+        return reference[0] if reference[1] in self._server.get("env", ()) else f"${{{reference[1]}:-{reference[0]}}}"
 
     def _replace(self, reference: re.Match[str]) -> str:
         scope, name, default = reference.groups("")
