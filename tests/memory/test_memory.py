@@ -114,3 +114,11 @@ def test_cleared_state_and_replaced_notes_are_archived(gateway):
     assert gateway.call("memory_list") == {"keys": ["preferences:favourite tea"]}
     archived = [row["value"] for row in gateway.call("memory_list_archived")["archived"]]
     assert (archived[0]["summary"], archived[1], archived[2]["nextSteps"]) == ("second", "roof", ["call"])
+
+
+def test_a_fact_that_is_replaced_from_another_category_is_handed_back(gateway):
+    gateway.call("memory_set", key="connections:sam", value="my brother")
+    result = gateway.call("memory_set", key="preferences:sam", value="likes tea")
+    assert result["replaced"] == {"category": "connections", "value": "my brother"}
+    assert "replaced" not in gateway.call("memory_set", key="sam", value="likes coffee")
+    assert "replaced" not in gateway.call("memory_set", key="sam", value="likes coffee", category="patterns")

@@ -25,7 +25,12 @@ class Memory:
     def set(self, key: Key, value: Any, category: Category | None = None) -> Row:
         """Remember a fact for later conversations. Replaces the key's value; memory_update adds to it."""
         with self._database.write() as tx:
-            return self._show(self._put(tx, key, value, category))
+            old = _exact(tx, _split_category(key)[1])
+            row = self._put(tx, key, value, category)
+        # The caller may take "connections:sam" and "preferences:sam" for two keys.
+        if old and old["category"] != row["category"] and old["value"] != row["value"]:
+            return self._show(row) | {"replaced": {"category": old["category"], "value": json.loads(old["value"])}}
+        return self._show(row)
 
     def get(self, query: Annotated[Key, "A key, category:key, or a few words"]) -> Row:
         """Recall one fact: the exact key, else the best match with a confidence below 1."""
