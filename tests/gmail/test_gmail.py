@@ -161,3 +161,8 @@ def test_a_send_is_never_repeated_unless_its_token_was_refused(client, service):
     service.expire()
     assert client.value("gmail_send_message", to="a@example.com", subject="s", body="b")["sent"]
     assert len(service.written) == 1
+
+
+def test_a_sharp_s_in_a_domain_does_not_send_the_mail_to_another_domain(client, service):
+    client.value("gmail_send_message", to="a@Straße.example", subject="s", body="b")
+    assert service.written.pop()["To"] == "a@xn--strae-oqa.example"

@@ -6,6 +6,8 @@ from email.header import Header
 from email.headerregistry import Address
 from email.message import EmailMessage
 
+import idna
+
 from kota_core import ToolError
 
 
@@ -39,12 +41,15 @@ def _addresses(given: str | list[str], argument: str) -> list[Address]:
         raise refusal
     try:
         header = policy.SMTP.header_factory("To", text.strip(" ,\r\n"))
-        found = [
-            Address(each.display_name, each.username, each.domain.encode("idna").decode()) for each in header.addresses
-        ]
+        found = [Address(each.display_name, each.username, _ascii(each.domain)) for each in header.addresses]
     except (ValueError, IndexError, AttributeError, RecursionError, errors.MessageError):
         raise refusal from None
     is_flawed = any(not isinstance(defect, errors.ObsoleteHeaderDefect) for defect in header.defects)
     if is_flawed or not found or not all(each.username and each.username.isascii() and each.domain for each in found):
         raise refusal
     return found
+
+
+def _ascii(domain: str) -> str:
+    """Python's own codec follows IDNA 2003, which turns straße.de into strasse.de: somebody else's domain."""
+    return (domain.encode("idna") if domain.isascii() else idna.encode(domain, uts46=True)).decode()
