@@ -166,3 +166,9 @@ def test_a_send_is_never_repeated_unless_its_token_was_refused(client, service):
 def test_a_sharp_s_in_a_domain_does_not_send_the_mail_to_another_domain(client, service):
     client.value("gmail_send_message", to="a@Straße.example", subject="s", body="b")
     assert service.written.pop()["To"] == "a@xn--strae-oqa.example"
+
+
+def test_a_write_that_is_accepted_without_details_is_no_error_that_invites_a_repeat(client, service):
+    service.faults = [(200, {}), (200, {})]
+    assert client.value("gmail_send_message", to="a@example.com", subject="s", body="b")["sent"]
+    assert client.value("gmail_create_draft", to="a@example.com", subject="s", body="b")["draft_id"] is None

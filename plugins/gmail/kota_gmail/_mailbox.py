@@ -57,7 +57,8 @@ class Mailbox:
         from ._writing import compose
 
         sent = self._api.request("POST", f"{_MESSAGES}/send", json={"raw": compose(to, cc, bcc, subject, body)})
-        return {"sent": True, "id": sent["id"], "thread_id": sent["threadId"]}
+        # The mail has left: an error about the reply would make a model send it again.
+        return {"sent": True, "id": sent.get("id"), "thread_id": sent.get("threadId")}
 
     def create_draft(
         self, to: Addresses, subject: str, body: str, cc: Addresses | None = None, bcc: Addresses | None = None
@@ -67,7 +68,7 @@ class Mailbox:
 
         message = {"raw": compose(to, cc, bcc, subject, body)}
         draft = self._api.request("POST", "/users/me/drafts", json={"message": message})
-        return {"draft_id": draft["id"], "id": draft["message"]["id"]}
+        return {"draft_id": draft.get("id"), "id": draft.get("message", {}).get("id")}
 
     def _summary(self, listed: JSON) -> JSON | None:
         """A list holds only ids."""
