@@ -110,6 +110,14 @@ def test_a_wrong_url_is_explained_without_its_password(kota, monkeypatch, tmp_pa
     assert "hunter22" not in str(error.value)
 
 
+@pytest.mark.parametrize("password", ["top@hunter22", "top@/hunter22"])
+def test_an_at_sign_in_the_password_is_refused_and_shows_none_of_it(kota, monkeypatch, tmp_path, password):
+    monkeypatch.setenv("KOTA_DATABASE_URL", f"postgres://me:{password}@/db?host={tmp_path}")
+    with pytest.raises(StorageError, match="as %40") as error:
+        add(birds(kota, create))
+    assert "hunter22" not in str(error.value)
+
+
 def test_service_returns_unaided_after_postgresql_was_down(kota, monkeypatch):
     server = postgresql()
     monkeypatch.setenv("KOTA_DATABASE_URL", server.new_database())

@@ -94,6 +94,9 @@ def _read_url(url: str) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         address = None
     if address and address.get_backend_name() in ("postgres", "postgresql"):
+        # The rest of such a password would be looked up as a host, and be named in errors.
+        if "@" in f"{address.host}{address.database}":
+            raise StorageError("KOTA_DATABASE_URL: write an @ in the password as %40.")
         return address.set(drivername="postgresql+psycopg")
     if address and address.get_backend_name() == "sqlite" and address.database not in (None, "", ":memory:"):
         return address
