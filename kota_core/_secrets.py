@@ -1,5 +1,6 @@
 """Keeping secrets out of logs and error messages."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -18,8 +19,11 @@ class Secrets:
 
     def add(self, value: str) -> None:
         """Mask `value` from now on."""
-        if len(value) >= _SHORTEST_SECRET and value not in self._values:
-            self._values = tuple(sorted((*self._values, value), key=len, reverse=True))
+        # Also as JSON would write it, and line by line, since output is cut at lines.
+        lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_SECRET]
+        forms = {value, json.dumps(value, ensure_ascii=False)[1:-1], *lines}
+        if len(value) >= _SHORTEST_SECRET and not forms.issubset(self._values):
+            self._values = tuple(sorted(forms.union(self._values), key=len, reverse=True))
 
     def add_named(self, values: Mapping[str, str]) -> None:
         """Mask those of these variables or headers whose names say that they are secret."""

@@ -78,10 +78,14 @@ class Settings:
     def tables(self) -> set[str]:
         return {key for key, value in self._document.items() if isinstance(value, dict)}
 
-    def read(self, cls: type[T], table: str) -> T:
+    def read(self, cls: type[T], table: str, *, strict: bool) -> T:
+        """With `strict`, an unknown key is an error: ignoring one of a guard's could leave something unprotected."""
         values = self._document.get(table, {})
         if not isinstance(values, dict):
             raise ConfigError(f"{self._path}: {table}: expected a table. Write [{table}] on a line of its own.")
+        known = attrs.fields_dict(cls)  # type: ignore[arg-type]
+        for key in values.keys() - known.keys() if strict else ():
+            raise ConfigError(f"{self._path}: {table}.{key}: unknown key.{did_you_mean(key, known)}")
         return self._structure(cls, values, f"{table}.")
 
     def _structure(self, cls: type[T], table: JSON, prefix: str) -> T:

@@ -32,19 +32,25 @@ class Watch:
         self._on_change = on_change
         self._seen = _stamp(path)
         self._gone_since: float | None = None
-        self._applying = asyncio.Lock()
+        self._applying: asyncio.Task[None] | None = None
 
     async def check(self) -> None:
-        async with self._applying:
-            if not self._changed():
-                return
-            try:
-                if inspect.isawaitable(outcome := self._on_change()):
-                    await outcome
-            except KotaError as error:
-                log.warning("%s The last good state stays in use.", error)
-            except Exception:
-                log.exception("%s: applying the edit failed", self._path)
+        # In a task of its own: the request that noticed the edit may be cancelled halfway.
+        if self._changed():
+            self._applying = asyncio.create_task(self._apply(after=self._applying))
+        if self._applying and not self._applying.done():
+            await asyncio.wait([self._applying])
+
+    async def _apply(self, after: "asyncio.Task[None] | None") -> None:
+        if after:
+            await asyncio.wait([after])
+        try:
+            if inspect.isawaitable(outcome := self._on_change()):
+                await outcome
+        except KotaError as error:
+            log.warning("%s The last good state stays in use.", error)
+        except Exception:
+            log.exception("%s: applying the edit failed", self._path)
 
     def _changed(self) -> bool:
         stamp = _stamp(self._path)

@@ -192,11 +192,16 @@ class Bundle:
     def settings(self, cls: type[T]) -> T:
         """An attrs class, filled from this bundle's table in `kota.toml` and from `KOTA_<KEY>_<FIELD>`."""
         self._settings_classes.append(cls)
-        return self.gateway._settings.read(cls, self.key)
+        return self.gateway._settings.read(cls, self.key, strict=self._info.guard)
 
     def watch(self, path: Path, on_change: Callable[[], object]) -> None:
         """Call a plain or async function, on the event loop, after each edit of a file. Watch first, then read."""
         self._watches.append(Watch(path, on_change))
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether the home said, at start, that this guard is in use: by `mark_configured`, or under `guards`."""
+        return self.key in self.gateway.bundles._named_guards
 
     def mark_configured(self) -> None:
         """For a guard that is in use: note that in the home, so that KOTA will not start there without it."""

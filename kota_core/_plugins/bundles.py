@@ -49,9 +49,10 @@ class Bundles:
         self._gateway = gateway
         self._loader = gateway._loader
         marked = [mark.name for mark in gateway.home.glob("guards/[a-z]*")]
-        self._rules = _rules(
-            installed, map(_as_key, gateway._options.locked_bundles), [*gateway._options.guards, *marked]
-        )
+        self._named_guards = {*gateway._options.guards, *marked}
+        # A guard with settings is configured, even if it is locked.
+        configured = {key for key in gateway._settings.tables() if key in installed and installed[key].guard}
+        self._rules = _rules(installed, map(_as_key, gateway._options.locked_bundles), self._named_guards | configured)
         self._file = ContextFile(gateway.home / "context.json")
         self._document: JSON | None = None
         self._enabled_for_now: set[str] = set()
@@ -188,8 +189,12 @@ class Bundles:
     def _check_guards(self) -> None:
         for key in sorted(self._rules.guards - self._loader.active.keys()):
             home = self._gateway.home
-            listed = key in self._gateway._options.guards
-            retire = f"take it out of guards in {home / 'kota.toml'}" if listed else f"delete {home / 'guards' / key}"
+            mark = home / "guards" / key
+            retire = (
+                f"delete {mark}"
+                if mark.exists()
+                else f"take its table, or its name under guards, out of {home / 'kota.toml'}"
+            )
             absent = f"The guard {key} is locked or not installed. Install it, or to do without it, {retire}."
             raise StartupError(f"{self._loader.errors.get(key, absent)} KOTA does not start without its guards.")
 

@@ -18,7 +18,7 @@ from kota_core._server import protocol
 if TYPE_CHECKING:
     from kota_core._server.session import Session
 
-PARKED_SECONDS = 600
+ANSWER_SECONDS = 600
 PARKED_PREFIX = "kota-parked:"
 _question_numbers = itertools.count(1)
 
@@ -136,7 +136,7 @@ class Exchange(Channel):
         server = self.session.server
         state = f"{PARKED_PREFIX}{server.gateway.instance}:{secrets.token_urlsafe(24)}"
         server.parked[state] = self
-        self._expiry = asyncio.get_running_loop().call_later(PARKED_SECONDS, self._expire, state)
+        self._expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._expire, state)
         requests = {key: request for key, (request, _) in self._questions.items()}
         self.answer("result", {"resultType": "input_required", "inputRequests": requests, "requestState": state})
 

@@ -7,10 +7,11 @@ from functools import partial
 
 from kota_core._call import Call
 from kota_core._entries import Caller, Kind, Tool
-from kota_core._errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
+from kota_core._errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, ToolError
 from kota_core._gate import DEFAULT_VIEW, FilterContext
 from kota_core._gateway import Gateway
 from kota_core._json import JSON
+from kota_core._path import error_result
 from kota_core._server import protocol
 from kota_core._server.exchange import Exchange
 from kota_core._tools.functions import import_off_loop
@@ -41,7 +42,10 @@ async def resume_elsewhere(exchange: Exchange) -> JSON:
 async def _call_with_headers(call: Call, headers: dict[str, str]) -> JSON:
     tool = call.gateway._catalog.reachable["tool"].get(str(call.params.get("name")))
     if tool is None:
-        await call.gateway._path.resolve(call)
+        try:
+            await call.gateway._path.resolve(call)
+        except ToolError as error:
+            return error_result(str(error))
         tool = call.entry
     if isinstance(tool, Tool) and tool._mirrors_headers and call.gateway.gate.permits(tool, call.caller):
         inbound = await import_off_loop("mcp.shared.inbound")
@@ -81,6 +85,8 @@ def _introduction(call: Call) -> JSON:
 
 def _instructions(gateway: Gateway, caller: Caller) -> str:
     bundles = [bundle for bundle in gateway._loader.active.values() if bundle._unavailable is None]
+    if caller.permits is not None:
+        bundles = [each for each in bundles if any(gateway.gate.permits(entry, caller) for entry in each._entries)]
     paragraphs = [text for bundle in bundles for text in bundle._instructions]
     return "\n\n".join(filter(None, paragraphs + [source.instructions(caller) for source in gateway._sources()]))
 

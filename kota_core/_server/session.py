@@ -9,7 +9,7 @@ from kota_core._entries import Caller
 from kota_core._errors import INTERNAL_ERROR, INVALID_REQUEST, ProtocolError
 from kota_core._json import JSON
 from kota_core._server import protocol
-from kota_core._server.exchange import PARKED_PREFIX, Exchange, Reply
+from kota_core._server.exchange import ANSWER_SECONDS, PARKED_PREFIX, Exchange, Reply
 from kota_core._server.methods import respond, resume_elsewhere
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Session:
         self.log_level = "debug"
         self.subscriptions: set[str] = set()
         self.running: dict[Any, Exchange] = {}
-        self._asked: dict[Any, asyncio.Future[JSON]] = {}
+        self._asked: dict[Any, tuple[asyncio.Future[JSON], Reply | None]] = {}
 
     def start(self, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None = None) -> None:
         """Begin to answer a request. `headers` are those of a stateless HTTP request."""
@@ -81,8 +81,8 @@ class Session:
         """Take a notification, or a response to a request of ours."""
         method = message.get("method")
         if method is None:
-            waiting = self._asked.get(message["id"]) if type(message.get("id")) is str else None
-            if waiting is None or waiting.done():
+            asked = self._asked.get(message["id"]) if type(message.get("id")) is str else None
+            if asked is None or (waiting := asked[0]).done():
                 return
             if isinstance(message.get("result"), dict):
                 waiting.set_result(message["result"])
@@ -101,16 +101,25 @@ class Session:
         request_id, send = f"kota-{next(_request_numbers)}", reply.send if reply else self.push
         if not send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}):
             raise ProtocolError(INTERNAL_ERROR, f"The client is not listening for {method}.")
-        self._asked[request_id] = self.server.loop.create_future()
+        self._asked[request_id] = self.server.loop.create_future(), reply
         try:
-            return await self._asked[request_id]
-        except asyncio.CancelledError:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                return await self._asked[request_id][0]
+        except (asyncio.CancelledError, TimeoutError) as error:
             withdrawn = protocol.notification("notifications/cancelled", {"requestId": request_id})
             if not send(withdrawn):
                 self.push(withdrawn)
+            if isinstance(error, TimeoutError):
+                raise ProtocolError(INTERNAL_ERROR, f"The client did not answer in {ANSWER_SECONDS} s.") from None
             raise
         finally:
             del self._asked[request_id]
+
+    def give_up_asking(self, broken: Reply | None) -> None:
+        """Fail the questions that went out on a stream which has broken; with None, all."""
+        for waiting, reply in self._asked.values():
+            if not waiting.done() and broken in (None, reply):
+                waiting.set_exception(ProtocolError(INTERNAL_ERROR, "The client has gone."))
 
     def announce(self, message: JSON) -> None:
         if message["method"] != protocol.RESOURCE_UPDATED or message["params"].get("uri") in self.subscriptions:
@@ -120,9 +129,7 @@ class Session:
         self.server.listeners.discard(self.announce)
         for exchange in list(self.running.values()):
             exchange.cancel()
-        for waiting in self._asked.values():
-            if not waiting.done():
-                waiting.set_exception(ProtocolError(INTERNAL_ERROR, "The client has gone."))
+        self.give_up_asking(None)
         for uri in self.subscriptions:
             self.server.unsubscribe(uri)
         self.subscriptions.clear()

@@ -83,6 +83,8 @@ class StreamableHttp:
         except BadMessage as bad:
             await request.respond(400, encode_json(bad.response), [JSON_TYPE])
             return
+        if message.get("method") != "subscriptions/listen":
+            request.still_admitted = None  # a call that was admitted gets its answer
         version = headers.get("mcp-protocol-version")
         enveloped = "method" in message and protocol.VERSION_KEY in (message["params"].get("_meta") or ())
         opening = message.get("method") == "initialize" and not enveloped
@@ -102,7 +104,8 @@ class StreamableHttp:
             reply = ResponseStream(request, streams=_accepts_events(headers))
             session.start(message, caller, reply)
             # In this era, a client that disconnects has not cancelled.
-            await reply.deliver(_always_ok, extra)
+            if not await reply.deliver(_always_ok, extra):
+                session.give_up_asking(reply)
         else:
             session.hear(message)
             await request.respond(202)

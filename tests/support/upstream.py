@@ -64,6 +64,8 @@ def ask(params, method):
         if params.get("requestState") == "asked":
             return said(params["inputResponses"]["mine"])
         return {"resultType": "input_required", "inputRequests": {"mine": question}, "requestState": "asked"}
+    if task := (params.get("arguments") or {}).get("about_task"):
+        question["params"] = {**FORM, "_meta": {f"{META}related-task": {"taskId": task}}}
     answers[key := os.urandom(4).hex()] = queue.Queue()
     write(id=key, **question)
     reply = answers[key].get()
@@ -97,7 +99,8 @@ def call_tool(params):
             write(method="notifications/message", params={"level": given["level"], "data": given["text"]})
         case "add_tool":
             tools.append({"name": given["name"], "inputSchema": {"type": "object"}})
-            announce("notifications/tools/list_changed")
+            if not WAYS.get("silent"):
+                announce("notifications/tools/list_changed")
         case "touch":
             announce("notifications/resources/updated", uri=given["uri"])
         case "job":
@@ -109,7 +112,12 @@ def call_tool(params):
 
 
 def respond(method, params):
-    capabilities = {"tools": {"listChanged": True}, "prompts": {}, "resources": {"subscribe": True}, "completions": {}}
+    capabilities = {
+        "tools": {"listChanged": not WAYS.get("silent")},
+        "prompts": {},
+        "resources": {"subscribe": True},
+        "completions": {},
+    }
     hello = {"capabilities": capabilities, "instructions": f"Notes of {LABEL}."}
     if method == "initialize" and not STATELESS:
         return {**hello, "protocolVersion": "2025-06-18", "serverInfo": {"name": LABEL, "version": "0"}}

@@ -106,6 +106,7 @@ def check_that_nothing_gets_through(url, issuer):
         for version in (HANDSHAKE, STATELESS):
             client = HttpClient(url, version, token=token).greet()
             assert [each for each in FORBIDDEN if succeeded(client.request(each[0], **each[1]))] == []
+            assert not succeeded(client.request("resources/read", uri="toolkit_x://kota-up/note://shared"))
             seen = json.dumps([client.request(method, **params) for method, params in REVEALING])
             assert [word for word in ("up__facts", "reminders_", "up__greet", "note://", SECRET) if word in seen] == []
     assert HttpClient(url, STATELESS, token=narrow).value("kota_call", name="up__echo", arguments={"n": 1}) == {"n": 1}

@@ -151,3 +151,47 @@ def test_a_changed_tool_is_held_back_until_it_is_approved(kota_home, tmp_path):
         assert "up__extra" not in client.tools()
         run_kota("approve", "--forget", "up")
         eventually(lambda: "up__extra" in client.tools())
+
+
+def test_guards_fail_closed_on_the_wrong_database(kota_home):
+    write_config(kota_home, {"up": scripted()})
+    new_token("ci")
+    run_kota("approve", "--yes")
+    elsewhere = {"KOTA_DATABASE_URL": "sqlite:///other.db"}
+    with Serving(env=elsewhere) as server:
+        assert status(server.url) == 401
+    assert "up__echo" in run_kota("tools").stdout.partition("HIDDEN")[0]
+    assert "has no approvals" in run_kota("call", "up__echo", env=elsewhere, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "settings", ['[policy]\nconfirms = ["*"]', 'locked_bundles = ["policy"]\n[policy]\nconfirm = ["*"]']
+)
+def test_a_guard_that_is_configured_to_no_effect_stops_start_up(kota_home, settings):
+    (kota_home / "kota.toml").write_text(settings)
+    assert "does not start without its guards" in run_kota("stdio", check=False).stderr
+
+
+def test_a_scoped_caller_learns_nothing_of_other_servers(kota_home):
+    dev = {"mcpServers": {"ok": scripted(), "payroll": scripted(broken=True)}}
+    write_config(kota_home, toolboxes={"dev": dev, "secret": {"mcpServers": {"s": scripted()}}})
+    token = new_token("ci", "--allow=dev__ok__*", "--allow=workbench_*", "--allow=!greet")
+    with Serving() as server:
+        client = server.client(token=token)
+        assert [box["name"] for box in client.value("workbench_list_toolboxes")["toolboxes"]] == ["dev"]
+        assert "payroll" not in json.dumps(client.value("workbench_open_toolbox", toolbox_name="dev"))
+        assert "no toolbox" in client.error("workbench_open_toolbox", toolbox_name="secret")
+        assert client.result("prompts/list")["prompts"] == [] and "session://" not in client.hello["instructions"]
+
+
+def test_a_call_outlives_its_token(kota_home):
+    write_config(kota_home, {"up": scripted()})
+    token = new_token("ci")
+    with Serving() as server:
+        client = server.client(token=token, version=STATELESS)
+        running = client.begin(
+            "tools/call", name="up__wait", arguments={"seconds": 1, "steps": 6}, _meta={"progressToken": 1}
+        )
+        eventually(lambda: client.notifications("notifications/progress"))
+        run_kota("token", "revoke", "ci")
+        assert "isError" not in running.result(60)["result"]

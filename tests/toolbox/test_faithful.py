@@ -205,3 +205,41 @@ def test_a_serial_server_can_ask_each_of_several_clients(kota_home):
         [thread.start() for thread in threads]
         [thread.join() for thread in threads]
     assert results == {name: name for name in range(4)}
+
+
+def test_a_question_about_a_task_goes_to_the_tasks_client(kota_home):
+    write_config(kota_home, {"up": scripted()})
+    answers = {"elicitation/create": lambda _: {"action": "decline"}}
+    with Serving() as server:
+        starter, other = server.client(answers=answers).listen(), server.client(answers=ANSWERS)
+        starter.result("tools/call", name="up__job", task={})
+        assert other.value("up__ask", about_task="1") == {"action": "decline"}
+        assert "refused" in other.value("up__ask", about_task="unknown") and not other.notifications(
+            "elicitation/create"
+        )
+
+
+def test_a_client_that_leaves_during_a_question_frees_the_server(kota_home):
+    write_config(kota_home, {"up": scripted({"serial": True})})
+    with Serving() as server:
+        asked, released = threading.Event(), threading.Event()
+        leaver = server.client(answers={"elicitation/create": lambda _: asked.set() or released.wait()})
+        call = leaver.begin("tools/call", name="up__ask")
+        assert asked.wait(30)
+        call.socket.shutdown(2)
+        assert server.client(answers=ANSWERS).value("up__ask")["action"] == "accept"
+        released.set()
+
+
+def test_a_uri_that_clients_have_seen_keeps_its_server(kota_home):
+    write_config(kota_home, {"b": scripted(label="b")}, toolboxes={"x": {"mcpServers": {"a": scripted(label="a")}}})
+    with StdioClient() as client:
+        client.result("resources/list")
+        client.value("workbench_open_toolbox", toolbox_name="x")
+        texts = [
+            client.result("resources/read", uri=uri)["contents"][0]["text"] for uri in ("note://shared", "note://day/1")
+        ]
+        assert texts == ["b has note://shared", "b has note://day/1"]
+        assert client.request("resources/delete", uri="note://shared")["error"]["message"].startswith(
+            "Method not found"
+        )

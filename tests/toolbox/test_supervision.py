@@ -79,16 +79,21 @@ def test_an_older_server_that_takes_the_probe_badly_is_reached_and_remembered(
 
 def test_noise_floods_bad_tools_and_large_results_are_survived(kota_home):
     bad = ["text", {"name": "a", "inputSchema": []}, {"name": "b", "description": 3}, {"name": "bare"}]
-    noisy = scripted({"maxMessageBytes": 30 << 20}, noise="log: {half}\n\n[1]\n> ", more_tools=bad)
+    bad += [{"name": "c", "icons": ["c.png"]}, {"name": "d", "annotations": {"readOnlyHint": "maybe"}}]
+    json_logs = '{"id": 2, "msg": "x"}\n{"level": 30, "method": "GET"}\n'
+    noisy = scripted({"maxMessageBytes": 30 << 20}, noise=json_logs + "log: {half}\n\n[1]\n> ", more_tools=bad)
     write_config(kota_home, {"up": noisy, "calm": scripted()})
     with StdioClient() as client:
         tools = client.tools()
-        assert tools["up__bare"]["inputSchema"] == {"type": "object"} and not {"up__a", "up__b"} & tools.keys()
+        assert (
+            tools["up__bare"]["inputSchema"] == {"type": "object"} and not {f"up__{x}" for x in "abcd"} & tools.keys()
+        )
         for stream in ("stdout", "stderr"):
             flood = client.begin("tools/call", name="up__bulk", arguments={"stream": stream, "lines": 200_000})
             assert client.value("calm__echo") == {} and flood.result(60)["result"]["content"][0]["text"] == "y"
         pids = client.value("up__facts")["pids"]
         assert len(client.call("up__bulk", size=20 << 20)["content"][0]["text"]) == 20 << 20
+        assert not client.notifications("GET")
         neighbour = client.begin("tools/call", name="up__wait", arguments={"seconds": 1})
         assert "raise its maxMessageBytes" in client.error("up__bulk", size=31 << 20)
         assert "isError" not in neighbour.result(30)["result"] and client.value("up__facts")["pids"] == pids
@@ -162,10 +167,28 @@ def test_an_idle_server_is_stopped_only_if_asked(kota_home):
         assert client.value("idle__facts")["pids"] != idle and client.value("kept__facts")["pids"] == kept
 
 
-def test_a_subscription_outlives_a_crash(kota_home):
+def test_a_server_that_announces_no_changes_is_asked_again(kota_home):
+    write_config(kota_home, {"up": scripted(silent=True)})
+    with StdioClient() as client:
+        client.call("up__add_tool", name="late")
+        eventually(lambda: "result" in client.request("tools/call", name="up__late"))
+
+
+def test_a_secret_of_many_lines_is_masked(kota_home):
+    key = "\n".join(f"line-{n:02}-of-the-private-key" for n in range(30))
+    write_config(kota_home, {"up": scripted({"env": {"PRIVATE_KEY": key}})})
+    with StdioClient() as client:
+        error = client.error("up__die", words=key)
+    assert "***" in error and "private-key" not in error
+
+
+@pytest.mark.parametrize("event", ["crash", "edit"])
+def test_a_subscription_outlives_a_restart(kota_home, event):
     write_config(kota_home, {"up": scripted()})
     with StdioClient() as client:
-        client.listen("note://shared").error("up__die")
+        client.listen("note://shared")
+        client.error("up__die") if event == "crash" else write_config(kota_home, {"up": scripted(label="new")})
+        client.tools()
         eventually(lambda: "resources/subscribe" in [each.get("method") for each in client.value("up__facts")["seen"]])
 
 

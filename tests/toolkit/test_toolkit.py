@@ -112,6 +112,18 @@ def test_presets_switch_both_lists(context):
     assert list(json.loads(context.read_text())["presets"]) == ["office"]
 
 
+def test_an_edit_applies_whole_though_the_list_that_noticed_it_is_cancelled(context, site):
+    install_plugin(site, "slow", "import time; time.sleep(1)\n" + PING)
+    install_plugin(site, "zeta", PING)
+    context.write_text('{"disabled_bundles": ["slow", "zeta"]}')
+    with StdioClient() as client:
+        context.write_text("{}")
+        listing = client.begin("tools/list")
+        eventually(lambda: "slow" in imported(site))
+        client.cancel(listing)
+        assert pings(client) == ["alpha_ping", "beta_ping", "slow_ping", "zeta_ping"]
+
+
 def test_a_key_may_be_typed_in_any_case(context):
     context.write_text('{"disabled_bundles": [" Alpha"]}')
     with StdioClient() as client:

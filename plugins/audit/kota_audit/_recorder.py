@@ -110,14 +110,17 @@ class Recorder:
                 await asyncio.sleep(_BATCH_SECONDS)
 
     async def _write(self) -> bool:
-        batch, prunes = list(self._unwritten), bool(self._retention) and time.monotonic() >= self._prune_at
+        batch, prunes = list(self._unwritten), time.monotonic() >= self._prune_at
         try:
-            await self._bundle.run(self._store.add, batch, datetime.now(UTC) - self._retention if prunes else None)
+            await self._bundle.run(
+                self._store.add, batch, datetime.now(UTC) - self._retention if prunes and self._retention else None
+            )
         except Exception as error:
             self._bundle.gateway.warn(f"The audit record cannot be written, and is kept in memory meanwhile. {error}")
             return False
         del self._unwritten[: len(batch)]
         if prunes:
+            self._bundle.mark_configured()
             self._prune_at = time.monotonic() + _PRUNE_SECONDS
         return True
 

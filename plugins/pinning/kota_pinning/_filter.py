@@ -58,9 +58,12 @@ class PinFilter(ToolFilter):
 
     async def _read(self) -> None:
         try:
-            if (version := await self._bundle.run(self._store.version)) == self._version:
+            version = await self._bundle.run(self._store.version)
+            if version is None and self._bundle.is_marked:
+                raise KotaError("This home pins tools, but its database has no approvals. Check KOTA_DATABASE_URL.")
+            if version == self._version and self._approved is not None:
                 return
-            texts = await self._bundle.run(self._store.texts) if version[0] else {}
+            texts = await self._bundle.run(self._store.texts) if version else {}
         except KotaError as error:
             state = "Upstream tools are held back until they can" if self._approved is None else "The last ones hold"
             self._gateway.warn(f"The approvals of tools cannot be read. {state}. {error}")

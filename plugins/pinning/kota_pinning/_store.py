@@ -52,10 +52,10 @@ class PinStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def version(self) -> tuple[int, int]:
-        """Differs after every change, since ids are never used again."""
+    def version(self) -> tuple[int, int] | None:
+        """Differs after every change, since ids are never used again. None if nothing was ever approved here."""
         if not self._database.is_used():
-            return 0, 0
+            return None
         import sqlalchemy as sa
 
         with self._database.read() as tx:

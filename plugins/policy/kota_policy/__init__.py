@@ -30,7 +30,9 @@ def kota_register(bundle: Bundle) -> None:
         return proceed(call)
 
     def confirm(call: Call, proceed: Handler) -> Awaitable[JSON]:
-        asks = call.method == "tools/call" and to_confirm.matches(call.entry.names)
+        # A name that its server does not list may be another spelling of one that needs confirming.
+        unlisted = call.entry.name not in bundle.gateway.catalog
+        asks = call.method == "tools/call" and (unlisted or to_confirm.matches(call.entry.names))
         return confirmed(call, proceed) if asks else proceed(call)
 
     bundle.add_interceptor(limit, order=10)

@@ -39,12 +39,13 @@ class _Scope:
             return False
         if leads_on and not entry.listed:
             return True
-        return allowed.matches((entry.name, *entry.aliases)) and not _climbs(entry, allowed)
+        return allowed.matches((entry.name, *entry.aliases)) and not _climbs(entry, allowed, excluded)
 
 
-def _climbs(entry: Entry, allowed: NamePatterns) -> bool:
+def _climbs(entry: Entry, allowed: NamePatterns, excluded: NamePatterns) -> bool:
     """Whether a URI could leave what its glob admits: `file:///open/../secret` matches `file:///open/*`."""
-    return entry.kind == "resource" and ".." in entry.name.lower().replace("%2e", ".") and not allowed.matches([""])
+    unlimited = allowed.matches([""]) and not excluded
+    return entry.kind == "resource" and ".." in entry.name.lower().replace("%2e", ".") and not unlimited
 
 
 def _for_kind(globs: list[str], kind: str) -> NamePatterns:

@@ -1,6 +1,7 @@
 """Taking a request to the replica that holds its parked call, task or stored result."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import attrs
 from kota_policy import Grant, caller_with, grants_of
 
-from kota_core import JSON, Caller, Gateway, ProtocolError
-from kota_replicas._bus import Bus, needing_redis
+from kota_core import JSON, Caller, Gateway, KotaError, ProtocolError, decode_json, encode_json
+from kota_replicas._bus import EVERYONE, Bus, needing_redis
 
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
 _CHECK_SECONDS = 1
+_KEEP_SECONDS = 30
 
 
 def _packed(caller: Caller) -> JSON:
@@ -29,41 +31,69 @@ def _unpacked(packed: JSON) -> Caller:
 
 
 class Relay:
-    def __init__(self, gateway: Gateway, bus: Bus, spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
+    """A response goes through a key, since Redis drops a subscriber that is sent a very large message."""
+
+    def __init__(self, gateway: Gateway, bus: Bus, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]):
         self._gateway = gateway
         self._bus = bus
-        self._waiting: dict[str, asyncio.Future[JSON]] = {}
-        bus.handlers["request"] = lambda event: spawn(self._answer(event))
-        bus.handlers["response"] = self._settle
+        self._spawn = spawn
+        self._waiting: dict[str, asyncio.Event] = {}
+        self._answering: dict[str, asyncio.Task[None]] = {}
+        bus.handlers |= {"request": self._begin, "response": self._wake, "cancel": self._cancel}
 
     async def forward(self, instance: str, request: JSON, caller: Caller) -> JSON:
-        key = os.urandom(12).hex()
-        self._waiting[key] = asyncio.get_running_loop().create_future()
-        response = self._waiting[key]
+        key = f"kota:response:{os.urandom(12).hex()}"
+        self._waiting[key] = asyncio.Event()
         try:
             with needing_redis("this request cannot reach the replica that must answer it"):
-                is_replica = len(instance) == len(self._bus.instance)
-                if not (
-                    is_replica
-                    and await self._bus.send(instance, "request", key=key, request=request, caller=_packed(caller))
-                ):
+                fields = {"key": key, "request": request, "caller": _packed(caller)}
+                if instance == EVERYONE or not await self._bus.send(instance, "request", **fields):
                     raise ProtocolError(
                         _INVALID_PARAMS, "The replica that held this has stopped. Make the first call anew."
                     )
-                while not (await asyncio.wait([response], timeout=_CHECK_SECONDS))[0]:
-                    if not await self._bus.is_listening(instance) and not response.done():
-                        raise ProtocolError(
-                            _INTERNAL_ERROR, "The replica that held this call stopped. It may have run."
-                        )
-            return response.result()
+                return await self._collect(instance, key)
+        except asyncio.CancelledError:
+            self._spawn(self._withdraw(instance, key))
+            raise
         finally:
             del self._waiting[key]
 
+    async def _collect(self, instance: str, key: str) -> JSON:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._waiting[key].wait(), _CHECK_SECONDS)
+            self._waiting[key].clear()
+            is_there = await self._bus.is_listening(instance)
+            if stored := await self._bus.redis.getdel(key):
+                return dict(decode_json(stored))
+            if not is_there:
+                raise ProtocolError(_INTERNAL_ERROR, "The replica that held this call stopped. It may have run.")
+
+    async def _withdraw(self, instance: str, key: str) -> None:
+        with needing_redis("a cancellation cannot reach another replica"):
+            await self._bus.send(instance, "cancel", key=key)
+
+    def _begin(self, event: JSON) -> None:
+        self._answering[event["key"]] = task = self._spawn(self._answer(event))
+        task.add_done_callback(lambda _: self._answering.pop(event["key"], None))
+
     async def _answer(self, event: JSON) -> None:
         response = await self._gateway.answer(event["request"], _unpacked(event["caller"]))
-        with needing_redis("a result cannot reach the replica that waits for it"):
-            await self._bus.send(event["from"], "response", key=event["key"], response=response)
+        for attempts_left in reversed(range(_KEEP_SECONDS)):  # the other replica waits for as long as this one lives
+            try:
+                with needing_redis("a result cannot reach the replica that waits for it"):
+                    await self._bus.redis.set(event["key"], encode_json(response), ex=_KEEP_SECONDS)
+                    await self._bus.send(event["from"], "response", key=event["key"])
+                return
+            except KotaError:
+                if not attempts_left:
+                    raise
+                await asyncio.sleep(1)
 
-    def _settle(self, event: JSON) -> None:
-        if (waiting := self._waiting.get(event["key"])) and not waiting.done():
-            waiting.set_result(event["response"])
+    def _wake(self, event: JSON) -> None:
+        if waiting := self._waiting.get(event["key"]):
+            waiting.set()
+
+    def _cancel(self, event: JSON) -> None:
+        if task := self._answering.get(event["key"]):
+            task.cancel()

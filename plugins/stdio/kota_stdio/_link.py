@@ -126,7 +126,7 @@ class ChildLink(asyncio.SubprocessProtocol):
             message = decode_json(line[start:] if start else line) if start >= 0 else None
         except ValueError:
             message = None
-        if message is not None and ("id" in message or "method" in message):
+        if message is not None and ("jsonrpc" in message or ("id" in message and "result" in message)):
             self._unasked += "method" in message
             self._events.received(message)
             return

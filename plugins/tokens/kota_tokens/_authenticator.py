@@ -18,7 +18,8 @@ class TokenAuthenticator:
     def __init__(self, bundle: Bundle, store: TokenStore) -> None:
         self._bundle = bundle
         self._store = store
-        self._has_tokens = False
+        # Also if the database has none: it may be the wrong one, or lost.
+        self._has_tokens = bundle.is_marked
         self._believed_until = 0.0
 
     async def required(self) -> bool:

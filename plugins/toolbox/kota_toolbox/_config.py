@@ -147,7 +147,11 @@ class ConfigReader:
                 options[key] = float(text)  # as a variable gives it
         self._check(options, SERVER_KEYS, f"{path}.")
         for key in options.keys() - SERVER_KEYS.keys():
-            if hint := did_you_mean(key, ["toolFilters"]):  # ignoring it would admit every tool
+            if (
+                hint := did_you_mean(key, ["toolFilters", "includeTools", "excludeTools", "disabledTools"])
+                if "tool" in key.lower()
+                else ""
+            ):  # ignoring it would admit every tool
                 raise ConfigError(f"{path}.{key}: unknown key.{hint}")
         if "type" not in options and ("command" in options) == ("url" in options):
             raise ConfigError(f'{path}: give either "command", for a program to run, or "url", for a remote server.')

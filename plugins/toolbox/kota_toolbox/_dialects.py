@@ -1,6 +1,7 @@
 """What clients write in their own config files, in KOTA's terms."""
 
 import glob
+import re
 from collections.abc import Mapping
 from pathlib import PureWindowsPath
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 from kota_core import JSON, ConfigError
 
 _TYPES = {"streamable-http": "http", "streamablehttp": "http", "streamable_http": "http", "local": "stdio"}
+_RUNS_KOTA = re.compile(r"(^| )kota(\.exe)?( --(config|log-level) \S+| --\S+)* stdio( |$)")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
@@ -34,6 +36,8 @@ def in_own_terms(entry: JSON, environ: Mapping[str, str], path: str) -> JSON:
         if (names := entry.pop(key, None)) is not None:
             if not isinstance(names, list) or not isinstance(filters := entry.get("toolFilters", []), list):
                 raise ConfigError(f"{path}.{key}: expected a list of tool names.")
+            if not sign and any(not str(each).startswith("!") for each in filters):
+                raise ConfigError(f"{path}.{key}: toolFilters admits tools too. Keep one of the two.")
             globs = [sign + glob.escape(str(name)) for name in names] or ([] if sign else ["!*"])
             entry["toolFilters"] = [*filters, *globs] or ["*"]
     return entry
@@ -43,8 +47,8 @@ def names_kota(name: str, entry: Mapping[str, object], endpoint: str | None = No
     """Whether a client's entry for a server points at KOTA itself, which serves `endpoint`."""
     arguments = entry.get("args")
     line = " ".join(map(str, [entry.get("command", ""), *(arguments if isinstance(arguments, list) else ())]))
-    words = [PureWindowsPath(word.strip("'\"")).stem for word in line.split()]
-    if "kota" in words and "stdio" in words[words.index("kota") :]:
+    words = [PureWindowsPath(word.strip("'\"")).name for word in line.split()]
+    if _RUNS_KOTA.search(" ".join(words)):
         return True
     try:
         url, own = urlsplit(str(entry.get("url", ""))), urlsplit(endpoint or "")

@@ -10,6 +10,8 @@ from kota_toolbox._server import Server
 from kota_toolbox._tasks import Tasks
 from kota_toolbox._uris import Uris, with_app_uris
 
+_FRESH_SECONDS = 60
+
 
 class Entries:
     def __init__(self, name_limit: int, on_use: Callable[[Server, Call], None]) -> None:
@@ -64,12 +66,19 @@ class Entries:
             name, handler = exposed_name(prefix, own, self._name_limit), partial(self._relay, server, "name", own)
             definition = {**prompt, "name": name}
             entries.append(
-                entry(kind="prompt", name=name, definition=definition, handler=handler, aliases=(prefix + own,))
+                entry(
+                    kind="prompt",
+                    name=name,
+                    definition=definition,
+                    handler=handler,
+                    aliases=(prefix + own,),
+                    original_name=own,
+                )
             )
         for template in server.offer.items("resourceTemplates"):
             name = self.uris.expose_template(server, own := template["uriTemplate"])
             definition, handler = {**template, "uriTemplate": name}, partial(self._relay, server, "uri", own)
-            entries.append(entry(kind="template", name=name, definition=definition, handler=handler))
+            entries.append(entry(kind="template", name=name, definition=definition, handler=handler, original_name=own))
         for resource in server.offer.items("resources"):
             uri = self.uris.expose(server, resource["uri"])
             entries.append(self.resource(server, resource["uri"], {**resource, "uri": uri}, listed=listed))
@@ -89,12 +98,7 @@ class Entries:
 
     async def _call_tool(self, server: Server, own: str, needs_task: bool, call: Call) -> JSON:
         self._on_use(server, call)
-        if not server.running_peer(call.stateless):
-            # The call was admitted on the cached definition, which a start may change.
-            await server.peer(call.stateless)
-            current = call.gateway.catalog.get(call.entry.name, call.entry)
-            if not call.gateway.gate.permits(current, call.caller):
-                raise server.error(f"has changed {own}, which is now blocked. Nothing was run.")
+        server.offer.refresh_if_older("tools", _FRESH_SECONDS)
         result = await relay(server, call, {**call.params, "name": own}, needs_task=needs_task)
         self.uris.expose_in_result(server, result)
         if "task" in result or "taskId" in result:

@@ -10,6 +10,7 @@ CLIENT_INFO = {"name": "kota", "version": kota_core.__version__}
 
 _META = "io.modelcontextprotocol/"
 VERSION_KEY, CAPABILITIES_KEY = f"{_META}protocolVersion", f"{_META}clientCapabilities"
+RELATED_TASK_KEY = f"{_META}related-task"
 TASKS, APPS = f"{_META}tasks", f"{_META}ui"
 _ENVELOPE = {VERSION_KEY, CAPABILITIES_KEY, f"{_META}clientInfo", f"{_META}logLevel"}
 

@@ -5,10 +5,10 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from kota_core import JSON, LinkError, ProtocolError, decode_json, encode_json
 from kota_toolbox import _eras
+from kota_toolbox._items import well_formed
 from kota_toolbox._peer import Peer
 
 # For each list: its method, the capability that announces it, and the field that names an item.
@@ -21,12 +21,6 @@ LISTS = {
 MOST_ITEMS = 100_000
 _MOST_PAGES = 20_000
 _METHOD_NOT_FOUND = -32601
-# Clients refuse a whole list over one item with a field of the wrong type.
-_FIELD_TYPES: dict[str, type] = {
-    **dict.fromkeys(("name", "title", "description", "mimeType"), str),
-    **dict.fromkeys(("inputSchema", "outputSchema", "annotations", "execution", "_meta"), dict),
-    **dict.fromkeys(("icons", "arguments"), list),
-}
 _FORMAT = 1
 
 
@@ -47,7 +41,7 @@ async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None
                 break
             raise
         for item in page[key] if isinstance(page.get(key), list) else ():
-            if usable := _usable(item, key, naming):
+            if usable := well_formed(item, naming, is_tool=key == "tools"):
                 items.setdefault(usable[naming], usable)
             else:
                 name = item.get(naming) if isinstance(item, dict) else None
@@ -65,24 +59,6 @@ async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None
 def capabilities_of(hello: JSON) -> JSON:
     given = hello.get("capabilities")
     return {key: value for key, value in given.items() if isinstance(value, dict)} if isinstance(given, dict) else {}
-
-
-def _usable(item: Any, key: str, naming: str) -> JSON | None:
-    if not isinstance(item, dict) or not isinstance(item.get(naming), str) or not item[naming]:
-        return None
-    for field in item.keys() & _FIELD_TYPES.keys():
-        if item[field] is None:
-            del item[field]
-        elif not isinstance(item[field], _FIELD_TYPES[field]):
-            return None
-    if key != "tools":
-        return item if "name" in item else {**item, "name": item[naming]}
-    schema = item.get("inputSchema", {})
-    if not isinstance(schema.get("properties", {}), dict) or not isinstance(schema.get("required", []), list):
-        return None
-    if "type" not in schema:
-        return {**item, "inputSchema": {"type": "object", **schema}}
-    return item if schema["type"] == "object" else None
 
 
 class Cache:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from kota_core import JSON, Bundle, Call, ProtocolError, Tool, ToolError, did_you_mean
 from kota_toolbox._server import Server
-from kota_toolbox._workbench import Workbench
+from kota_toolbox._workbench import FIRST_LIST_SECONDS, Workbench
 
 # Below the minute after which clients give up on a call. A server that takes longer joins when it is ready.
 OPEN_SECONDS = 25
@@ -42,8 +42,8 @@ class MetaTools:
     async def workbench_list_toolboxes(self, call: Call) -> JSON:
         """List the toolboxes: groups of further tools. Use it when no listed tool fits the task."""
         workbench, rows = self._workbench, []
-        for name in self._visible(call):
-            servers = [server for server in workbench.servers_of(name) if not server.config.error]
+        for name in await self._visible(call):
+            servers = [server for server in self._usable_servers(call, name) if not server.config.error]
             unknown = [server for server in servers if server.offer.listing is None]
             known = not unknown or (len(unknown) < len(servers) and all(server.failures for server in unknown))
             count = len(workbench.permitted_tools(servers, call.caller)) if known else None
@@ -57,7 +57,7 @@ class MetaTools:
         self, call: Call, toolbox_name: Annotated[str, "A name from workbench_list_toolboxes."]
     ) -> JSON:
         """Open a toolbox to use its tools. It stays open; opening it again is harmless."""
-        workbench, servers = self._workbench, self._servers(call, toolbox_name)
+        workbench, servers = self._workbench, await self._servers(call, toolbox_name)
         description = workbench.config.toolboxes[toolbox_name].description
         workbench.mark_open(toolbox_name)
         starts = {server: asyncio.create_task(workbench.bring_up_to_date([server], call)) for server in servers}
@@ -89,7 +89,7 @@ class MetaTools:
             if not isinstance(call.arguments.get(key), str):
                 raise ToolError(f"Wrong arguments for {call.entry.name}. {key}: is missing; expected a string.")
         toolbox, name = call.arguments["toolbox_name"], call.arguments["tool_name"]
-        arguments, servers = call.inner_arguments("toolbox_name", "tool_name"), self._servers(call, toolbox)
+        arguments, servers = call.inner_arguments("toolbox_name", "tool_name"), await self._servers(call, toolbox)
         matches, failures = self._named(call, servers, name), []
         # A bare name is unambiguous only once every server of the toolbox is known.
         unsure = not matches or (matches[0].original_name == name != matches[0].name)
@@ -115,22 +115,23 @@ class MetaTools:
                     loose.append(tool)
         return [tool for tool in exact or loose if call.gateway.gate.permits(tool, call.caller)]
 
-    def _visible(self, call: Call) -> list[str]:
-        """A scoped caller does not see a toolbox in which it is known to have nothing."""
+    async def _visible(self, call: Call) -> list[str]:
+        """A scoped caller sees only where it may use something, and that cannot be told of an unknown server."""
         workbench = self._workbench
-        return [
-            name
-            for name in workbench.config.toolboxes
-            if call.caller.permits is None
-            or any(server.offer.listing is None and server.may_start for server in workbench.servers_of(name))
-            or workbench.permitted_tools(workbench.servers_of(name), call.caller)
-        ]
+        if call.caller.permits is None:
+            return list(workbench.config.toolboxes)
+        await workbench.discover(call, FIRST_LIST_SECONDS)
+        return [name for name in workbench.config.toolboxes if self._usable_servers(call, name)]
 
-    def _servers(self, call: Call, toolbox: str) -> list[Server]:
-        if toolbox not in (names := self._visible(call)):
+    async def _servers(self, call: Call, toolbox: str) -> list[Server]:
+        if toolbox not in (names := await self._visible(call)):
             known = f"The toolboxes are: {', '.join(names)}." if names else "None is configured."
             raise ToolError(f"There is no toolbox named {toolbox[:80]}.{did_you_mean(toolbox, names)} {known}")
-        return self._workbench.servers_of(toolbox)
+        return self._usable_servers(call, toolbox)
+
+    def _usable_servers(self, call: Call, toolbox: str) -> list[Server]:
+        servers = self._workbench.servers_of(toolbox)
+        return [s for s in servers if call.caller.permits is None or self._workbench.permitted_tools([s], call.caller)]
 
 
 def _row(server: Server, tool: Tool) -> JSON:

@@ -29,6 +29,7 @@ class Offer:
         self._refreshing: asyncio.Task[None] | None = None
         self._round: asyncio.Future[None] | None = None
         self._round_began = 0.0
+        self._asked_at = dict.fromkeys(LISTS, 0.0)
 
     def items(self, key: str) -> list[JSON]:
         return self.listing[key] if self.listing else []
@@ -38,6 +39,7 @@ class Offer:
 
     async def learn(self, peer: Peer) -> None:
         """List everything, at a start. Only the tools must succeed, and only they may take long."""
+        self._asked_at = dict.fromkeys(LISTS, time.monotonic())
         others = {key: self._server.spawn(self._fetch_or_keep(peer, key)) for key in LISTS if key != "tools"}
         tools = await fetch(peer, "tools", self._server.start_timeout, self._server.warn)
         await asyncio.wait(others.values(), timeout=_PATIENCE_SECONDS)
@@ -62,6 +64,16 @@ class Offer:
             self._begin_round()
         if self._stale and self._refreshing is None:
             self._refreshing = self._server.spawn(self._refresh())
+
+    def refresh_if_older(self, key: str, seconds: float) -> None:
+        """For a running server that might not say when this list changes. A remote one's stream may have dropped."""
+        server = self._server
+        if not server.peers or time.monotonic() - self._asked_at[key] < seconds:
+            return
+        declared = self.capability(LISTS[key][1])
+        if declared is not None and (not declared.get("listChanged") or (seconds and "url" in server.config.options)):
+            self._asked_at[key] = time.monotonic()
+            self.refresh_soon(next(iter(server.peers.values())), [key])
 
     async def settled(self) -> None:
         """Wait a little for a refresh, so that a list that follows a change shows it."""

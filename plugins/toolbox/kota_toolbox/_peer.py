@@ -15,11 +15,12 @@ MOST_REQUESTS = 512
 _MOST_QUESTIONS = 64
 # A server may go on with a call that was cancelled or timed out, and still ask things on its behalf.
 _ABANDONED_SECONDS = 10
-_INTERNAL_ERROR = -32603
+_METHOD_NOT_FOUND, _INTERNAL_ERROR = -32601, -32603
+_ONLY_SERVERS_ANSWER = ("initialize", "server/", "tools/", "prompts/", "resources/", "completion/", "logging/")
 
 
 class _Request:
-    __slots__ = ("call", "deadline", "questions", "response", "timeout")
+    __slots__ = ("call", "deadline", "questions", "response", "task_id", "timeout")
 
     def __init__(self, response: asyncio.Future[JSON], call: Call | None, timeout: float, now: float) -> None:
         self.response = response
@@ -27,6 +28,7 @@ class _Request:
         self.timeout = timeout
         self.deadline = now + timeout
         self.questions = 0
+        self.task_id: object = None
 
 
 class Peer:
@@ -58,6 +60,7 @@ class Peer:
             params = {**params, "_meta": {**params["_meta"], "progressToken": number}}
         self.link.send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
         self.requests[number] = request = _Request(self._loop.create_future(), call, timeout, self._loop.time())
+        request.task_id = params.get("taskId")
         if self._timer is None or request.deadline < self._timer_due:
             self._wake_at(request.deadline)
         try:
@@ -93,7 +96,7 @@ class Peer:
             if type(asked := params.get("requestId")) in (int, str) and asked in self._questions:
                 self._questions[asked].cancel()
         elif not self._server.heard(self, str(method), params):
-            if call := self._cause(related_id)[1]:
+            if call := self._cause(related_id, params)[1]:
                 call.notify(str(method), params)
             if method == "notifications/message":
                 self.log(f"[{params.get('level')}] {encode_json(params.get('data')).decode()[:2000]}")
@@ -168,11 +171,17 @@ class Peer:
         for number in list(itertools.takewhile(lambda key: self._abandoned[key][1] < now, self._abandoned)):
             del self._abandoned[number]
 
-    def _cause(self, related_id: Any) -> tuple[_Request | None, Call | None]:
+    def _cause(self, related_id: Any, params: JSON) -> tuple[_Request | None, Call | None]:
         """The call that a message from the server belongs to. With several clients in flight there is no telling."""
         if related_id is not None:
             request = self.requests.get(related_id)
             return request, request.call if request else None
+        if type(meta := params.get("_meta")) is dict and type(task := meta.get(_eras.RELATED_TASK_KEY)) is dict:
+            task_id = str(task.get("taskId"))
+            awaiting = (each for each in reversed(self.requests.values()) if each.call and each.task_id == task_id)
+            if request := next(awaiting, None):
+                return request, request.call
+            return None, self._server.host.task_call(self._server, task_id) or self._server.only_client
         self._forget_abandoned()
         calls = [(request, request.call) for request in self.requests.values() if request.call]
         clients = {call.client for _, call in calls} | {client for client, _ in self._abandoned.values()}
@@ -183,10 +192,12 @@ class Peer:
     def _take_question(self, question_id: Any, method: str, params: JSON, related_id: Any) -> None:
         if method == "ping":
             self._send({"id": question_id, "result": {}})
+        elif method.startswith(_ONLY_SERVERS_ANSWER):  # such as a request of ours that it has echoed
+            self._send({"id": question_id, "error": {"code": _METHOD_NOT_FOUND, "message": "Method not found."}})
         elif len(self._questions) >= _MOST_QUESTIONS or question_id in self._questions:
             self._send({"id": question_id, "error": {"code": _INTERNAL_ERROR, "message": "Too many open requests."}})
         else:
-            task = self._loop.create_task(self._answer(question_id, method, params, *self._cause(related_id)))
+            task = self._loop.create_task(self._answer(question_id, method, params, *self._cause(related_id, params)))
             self._questions[question_id] = task
             task.add_done_callback(lambda _: self._questions.pop(question_id))
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from kota_core import JSON, Call, LinkError, ProtocolError, ReplicaRelay
+from kota_core import JSON, Call, LinkError, ProtocolError, ReplicaRelay, ToolError
 from kota_toolbox import _eras
 from kota_toolbox._peer import Peer
 from kota_toolbox._server import Server
@@ -18,11 +18,14 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
     server.calls += 1
     try:
         if server.config.options.get("serial"):
-            async with server.one_at_a_time:
-                return await _with_one_retry(server, call, params, needs_task)
+            return await _in_turn(server, call, params, needs_task)
         return await _with_one_retry(server, call, params, needs_task)
     except LinkError as error:
-        raise server.error(error) from None
+        failure = server.error(error)
+        if server.last_error != str(failure):
+            server.last_error = str(failure)
+            server.host.state_changed()
+        raise failure from None
     except ProtocolError as error:
         if error.code == _RESOURCE_NOT_FOUND and call.stateless and call.method == "resources/read":
             raise ProtocolError(_INVALID_PARAMS, error.message, error.data) from None
@@ -32,12 +35,34 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
         server.last_used = time.monotonic()
 
 
+async def _in_turn(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
+    timeout = server.config.options.get("timeout", CALL_SECONDS)
+    try:
+        async with asyncio.timeout(timeout):
+            await server.one_at_a_time.acquire()
+    except TimeoutError:
+        raise LinkError(f"takes one call at a time, and was busy for {timeout:g} s. This one was not run.") from None
+    try:
+        return await _with_one_retry(server, call, params, needs_task)
+    finally:
+        server.one_at_a_time.release()
+
+
+def _check_still_permitted(call: Call) -> None:
+    """A call is admitted on the definition of that moment, and a start or a new session may have changed it."""
+    current = call.gateway.catalog.get(call.entry.name, call.entry)
+    if current is not call.entry and not call.gateway.gate.permits(current, call.caller):
+        raise ToolError(f"{current.name} has changed, and is now blocked. Nothing was run.")
+
+
 async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
     may_retry = True
     while True:
         peer = server.running_peer(call.stateless) or await server.peer(call.stateless)
         timeout = server.config.options.get("timeout", CALL_SECONDS)
-        if call.method == "resources/subscribe":
+        if call.method == "tools/call":
+            _check_still_permitted(call)
+        elif call.method == "resources/subscribe":
             await server.subscriptions.add(peer, params["uri"])
             return {}
         if peer.stateless:

@@ -41,6 +41,7 @@ class Host(Protocol):
 
     def offer_changed(self, server: "Server", announce: str | None) -> None: ...
     def state_changed(self) -> None: ...
+    def task_call(self, server: "Server", task_id: str) -> Call | None: ...
     def heard(self, server: "Server", method: str, params: JSON) -> bool: ...
 
 
@@ -67,6 +68,8 @@ class Server:
         self._stopped = False
         self._gone = asyncio.Event()
         self._predecessor_gone = predecessor._gone if predecessor else None
+        if predecessor and not config.error:
+            self.subscriptions.take_over(predecessor.subscriptions)
 
     @property
     def state(self) -> str:

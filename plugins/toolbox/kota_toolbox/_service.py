@@ -109,7 +109,7 @@ class Toolboxes:
         own = hashlib.sha256(os.fsencode(self.config_path.resolve())).hexdigest()[:12]
         ancestors = self._gateway.environ.get(_ANCESTORS, "").split()
         self._workbench.child_variables = {_ANCESTORS: " ".join([*ancestors, own])}
-        if own in ancestors:
+        if own in ancestors and self._gateway.endpoint:
             raise StartupError(f"{self.config_path} names KOTA itself as a server. Remove or disable that entry.")
         self._bundle.watch(self.config_path, self._apply)
         try:

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from kota_core import JSON, LinkError, ProtocolError, ToolError
 from kota_toolbox._listing import capabilities_of
-from kota_toolbox._peer import Peer
+from kota_toolbox._peer import MOST_REQUESTS, Peer
 
 if TYPE_CHECKING:
     from kota_toolbox._server import Server
 
 _ACKNOWLEDGE_SECONDS = 2
+# Each is a request in flight on a stateless server, and calls need their share of those.
+_MOST_LISTENED = MOST_REQUESTS // 2
+_INVALID_PARAMS = -32602
 _LISTEN_SECONDS = 86_400
 _LONGEST_RETRY_SECONDS = 30
 
@@ -39,6 +42,10 @@ class Subscriptions:
             return
         if peer.stateless:
             self._stop_listening(uri)
+            if len(self._listening) >= _MOST_LISTENED:
+                raise ProtocolError(
+                    _INVALID_PARAMS, f"KOTA keeps {_MOST_LISTENED} subscriptions on one server. End some."
+                )
             self._listening[uri] = await self._listen(peer, {"resourceSubscriptions": [uri]})
         else:
             await peer.request("resources/subscribe", {"uri": uri}, self._server.start_timeout)
@@ -54,6 +61,12 @@ class Subscriptions:
         """A subscriber makes no call that would restart the server, so do it for them."""
         if peer in self.uris.values() and (self._reviving is None or self._reviving.done()):
             self._reviving = self._server.spawn(self._revive(peer.stateless))
+
+    def take_over(self, earlier: "Subscriptions") -> None:
+        """Carry on those of the server that this one replaces."""
+        self.uris = dict(earlier.uris)
+        for peer in set(self.uris.values()):
+            self.lost(peer)
 
     def heard(self, peer: Peer, method: str) -> bool:
         if method != "notifications/subscriptions/acknowledged":

@@ -1,12 +1,14 @@
 """Tasks: which server runs each, and for whom. An id changes only if it must."""
 
 import asyncio
+import contextlib
 import re
 from functools import partial
 
 from attrs import evolve, frozen
 
-from kota_core import JSON, Call, Entry, KotaError, ProtocolError, ReplicaRelay, Tool
+from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, ReplicaRelay, Tool
+from kota_toolbox._eras import RELATED_TASK_KEY
 from kota_toolbox._names import slug
 from kota_toolbox._relay import relay
 from kota_toolbox._server import Server
@@ -14,7 +16,7 @@ from kota_toolbox._uris import Uris
 
 _MOST_TASKS = 10_000
 _MOST_LISTED = 100
-_RELATED = "io.modelcontextprotocol/related-task"
+_LIST_SECONDS = 10
 _ON_REPLICA = re.compile(r"kota-replica:(\w+):")
 _INVALID_PARAMS = -32602
 
@@ -48,19 +50,17 @@ class Tasks:
     def find(self, call: Call) -> Entry:
         """The entry for a `tasks/` request. It is that of the task's tool, so the same policy applies."""
         if call.method == "tasks/list":
-            return Entry(
-                kind="resource", name=call.method, definition={}, handler=self._list, source="", read_only=True
-            )
+            return _leading_on(self._list)
         task = self._tasks.get(str(call.params.get("taskId")))
         if task is None and (holder := _ON_REPLICA.match(str(call.params.get("taskId")))):
-            # It only leads on: the replica that holds the task checks the caller.
-            ask = partial(_ask_replica, holder[1])
-            return Tool(
-                name="tasks", definition={}, handler=ask, source="", listed=False, essential=True, read_only=True
-            )
+            return _leading_on(partial(_ask_replica, holder[1]))
         if task is None or task.caller != call.caller.name:
             raise _no_such_task()
         return evolve(task.tool, handler=partial(self._relay, task))
+
+    def call_of(self, server: Server, own_id: str) -> Call | None:
+        task = self._tasks.get(self._exposed(server, own_id))
+        return task.call if task else None
 
     def heard(self, server: Server, method: str, params: JSON) -> None:
         task_id = self._exposed(server, str(params.get("taskId")))
@@ -82,14 +82,20 @@ class Tasks:
         return result
 
     async def _list(self, call: Call) -> JSON:
-        async def state(task_id: str) -> JSON | None:
-            try:
-                return await call.gateway.request("tasks/get", {"taskId": task_id}, caller=call.caller)
-            except KotaError:
+        async def state(task_id: str, task: _Task) -> JSON | None:
+            if (peer := task.server.peers.get(False)) is None or not call.gateway.gate.permits(task.tool, call.caller):
                 return None
+            with contextlib.suppress(KotaError):
+                return {**await peer.request("tasks/get", {"taskId": task.own_id}, _LIST_SECONDS), "taskId": task_id}
+            return None
 
-        own = [key for key, task in self._tasks.items() if task.call.client is call.client and task.server.peers]
-        return {"tasks": list(filter(None, await asyncio.gather(*map(state, own[-_MOST_LISTED:]))))}
+        own = [(key, task) for key, task in self._tasks.items() if task.call.client is call.client]
+        return {"tasks": list(filter(None, await asyncio.gather(*(state(*each) for each in own[-_MOST_LISTED:]))))}
+
+
+def _leading_on(handler: Handler) -> Tool:
+    """An entry that any caller may use, because its handler checks each task's owner."""
+    return Tool(name="tasks", definition={}, handler=handler, source="", listed=False, essential=True, read_only=True)
 
 
 async def _ask_replica(instance: str, call: Call) -> JSON:
@@ -104,6 +110,6 @@ def _no_such_task() -> ProtocolError:
 
 def _rename(result: JSON, task_id: str) -> None:
     meta = result.get("_meta")
-    for holder in (result, result.get("task"), meta.get(_RELATED) if isinstance(meta, dict) else None):
+    for holder in (result, result.get("task"), meta.get(RELATED_TASK_KEY) if isinstance(meta, dict) else None):
         if isinstance(holder, dict) and "taskId" in holder:
             holder["taskId"] = task_id

@@ -18,27 +18,30 @@ _APP_KEYS = ("ui/resourceUri", "openai/outputTemplate")
 
 
 class Uris:
-    """The owner of a URI is the first server to list it, to have a template for it, or to link to it, in that order."""
+    """The owner of a URI is the first server to list it, to have a template for it, or to link to it."""
 
     def __init__(self) -> None:
         self._by_slug: dict[str, Server] = {}
         self._listed: dict[str, Server] = {}
         self._template_heads: dict[str, Server] = {}
         self._linked: dict[str, Server] = {}
+        self._shown = self._listed, self._template_heads
 
     def survey(self, servers: Iterable[Server]) -> None:
         self._by_slug = {slug(server.config.name): server for server in servers}
-        self._listed = {}
-        heads: dict[str, Server] = {}
-        # One with an empty prefix must keep its URIs, so it goes first.
-        for server in sorted(self._by_slug.values(), key=lambda server: bool(server.config.prefix)):
-            for uri in [resource["uri"] for resource in server.offer.items("resources")] + app_uris(server):
-                self._listed.setdefault(uri, server)
-            for template in server.offer.items("resourceTemplates"):
-                heads.setdefault(_head(template["uriTemplate"]), server)
-        self._template_heads = dict(sorted(heads.items(), key=lambda pair: -len(pair[0])))
-        current = set(self._by_slug.values())
-        self._linked = {uri: server for uri, server in self._linked.items() if server in current}
+        by_name = {server.config.name: server for server in self._by_slug.values()}
+        uris = {
+            each: [item["uri"] for item in each.offer.items("resources")] + app_uris(each) for each in by_name.values()
+        }
+        heads = {each: [_head(item["uriTemplate"]) for item in each.offer.items("resourceTemplates")] for each in uris}
+        self._listed = _owners(uris, self._shown[0])
+        self._template_heads = dict(sorted(_owners(heads, self._shown[1]).items(), key=lambda pair: -len(pair[0])))
+        linked = ((uri, by_name.get(server.config.name)) for uri, server in self._linked.items())
+        self._linked = {uri: server for uri, server in linked if server}
+
+    def shown(self) -> None:
+        """Clients may now hold these URIs, so a server that turns up later cannot take them over."""
+        self._shown = self._listed, self._template_heads
 
     def expose(self, server: Server, uri: str) -> str:
         """What clients call this server's URI."""
@@ -55,7 +58,10 @@ class Uris:
     def route(self, uri: str) -> tuple[Server, str] | None:
         """The server behind a client's URI, and its own name for it."""
         if (qualified := _QUALIFIED.fullmatch(uri)) and qualified[1] in self._by_slug:
-            return self._by_slug[qualified[1]], qualified[2]
+            server, own = self._by_slug[qualified[1]], qualified[2]
+            # Only as KOTA writes it: a free choice of scheme would fit any glob of a caller's scope.
+            if uri == _qualified(server, own):
+                return server, own
         return (owner, uri) if (owner := self._owner(uri)) else None
 
     def expose_in_result(self, server: Server, result: JSON) -> None:
@@ -76,7 +82,21 @@ class Uris:
 
     def _owner(self, uri: str) -> Server | None:
         by_template = (server for head, server in self._template_heads.items() if uri.startswith(head))
-        return self._listed.get(uri) or next(by_template, None) or self._linked.get(uri)
+        return self._linked.get(uri) or self._listed.get(uri) or next(by_template, None)
+
+
+def _owners(claims: dict[Server, list[str]], shown: dict[str, Server]) -> dict[str, Server]:
+    """First a server with an empty prefix, which must keep its URIs; then the owner so far; then the config's order."""
+    best: dict[str, tuple[tuple[bool, bool], Server]] = {}
+    for server, uris in claims.items():
+        for uri in uris:
+            rank = not server.config.prefix, uri in shown and shown[uri].config.name == server.config.name
+            if uri not in best or rank > best[uri][0]:
+                best[uri] = rank, server
+    # A reconfigured server keeps what it had until it is known again.
+    unknown = {server.config.name: server for server in claims if server.offer.listing is None}
+    kept = {uri: unknown[owner.config.name] for uri, owner in shown.items() if owner.config.name in unknown}
+    return {uri: server for uri, (_, server) in best.items()} | kept
 
 
 def app_uris(server: Server) -> list[str]:

@@ -15,6 +15,8 @@ from kota_toolbox._server import Server
 from kota_toolbox._uris import app_uris
 
 FIRST_LIST_SECONDS = 10
+_TOOLS_FRESH_SECONDS = 10
+_RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe")
 _RECONFIGURED_GRACE_SECONDS = 5
 
 
@@ -118,6 +120,9 @@ class Workbench(Source):
             self._publish([server])
         self.state_changed()
 
+    def task_call(self, server: Server, task_id: str) -> Call | None:
+        return self._entries.tasks.call_of(server, task_id)
+
     def heard(self, server: Server, method: str, params: JSON) -> bool:
         if method == "notifications/resources/updated":
             if isinstance(uri := params.get("uri"), str):
@@ -143,8 +148,8 @@ class Workbench(Source):
 
     def instructions(self, caller: Caller) -> str:
         paragraphs = []
-        if closed := [name for name in self.config.toolboxes if name not in self.opened or self.config.proxy]:
-            paragraphs.append(f"{len(closed)} toolboxes hold more tools: see workbench_list_toolboxes.")
+        if any(name not in self.opened or self.config.proxy for name in self.config.toolboxes):
+            paragraphs.append("Toolboxes hold more tools: see workbench_list_toolboxes.")
         for server in self.servers.values():
             if self.is_open(server) and (text := self.instructions_of(server, caller)):
                 prefix = server.config.prefix
@@ -175,11 +180,10 @@ class Workbench(Source):
                 waits.append(asyncio.wait([learning], timeout=left))
         await asyncio.gather(*waits)
         key = next((key for key, (method, _, _) in LISTS.items() if method == call.method), "tools")
-        for server in self.servers.values() if key != "tools" else ():
-            declared = server.offer.capability(LISTS[key][1])
-            if server.peers and declared is not None and not declared.get("listChanged"):  # it would not tell us
-                server.offer.refresh_soon(next(iter(server.peers.values())), [key])
+        for server in self.servers.values():
+            server.offer.refresh_if_older(key, _TOOLS_FRESH_SECONDS if key == "tools" else 0)
         await asyncio.gather(*(each.offer.settled() for each in self.servers.values() if each.offer.is_refreshing))
+        self._entries.uris.shown()
 
     def _learn_open(self, stateless: bool) -> dict[Server, asyncio.Task[None]]:
         return self._learning.begin(filter(self.is_open, self.servers.values()), stateless=stateless, in_turn=False)
@@ -195,10 +199,11 @@ class Workbench(Source):
     async def find(self, call: Call) -> Entry | None:
         if call.method.startswith("tasks/"):
             return self._entries.tasks.find(call)
-        about = call.params["ref"] if call.method == "completion/complete" else call.params
-        if call.method in ("tools/call", "prompts/get") or about.get("type") == "ref/prompt":
+        completes = call.params["ref"]["type"] if call.method == "completion/complete" else None
+        about = call.params["ref"] if completes else call.params
+        if call.method in ("tools/call", "prompts/get") or completes == "ref/prompt":
             return await self._find_named(call, about["name"])
-        if call.method.startswith("resources/") or about.get("type") == "ref/resource":
+        if call.method in _RESOURCE_METHODS or completes:
             return await self._find_resource(call, str(about.get("uri")))
         return None
 
@@ -231,7 +236,8 @@ class Workbench(Source):
         Not once any of its tools is denied: a server may take another spelling of a name for the same tool.
         """
         permitted = self.permitted_tools([server], caller)
-        return not server.config.prefix and bool(server.peers) and len(permitted) == len(server.offer.items("tools"))
+        unfiltered = not server.config.prefix and server.config.options.get("toolFilters", ["*"]) == ["*"]
+        return unfiltered and bool(server.peers) and len(permitted) == len(server.offer.items("tools"))
 
     async def bring_up_to_date(self, servers: Iterable[Server], call: Call) -> list[str]:
         """Start these servers, which refreshes their listings. Returns the errors of those that fail."""
@@ -243,6 +249,7 @@ class Workbench(Source):
                 await server.peer(call.stateless)
             except ToolError as error:
                 return str(error)
+            server.offer.refresh_if_older("tools", 1)
             await server.offer.settled()
             return None
 
@@ -257,9 +264,10 @@ class Workbench(Source):
             able = [s for s in self.servers.values() if self.is_open(s) and s.offer.capability("resources") is not None]
             scheme = uri.partition(":")[0] + ":"
             alike = [s for s in able if any(each["uri"].startswith(scheme) for each in s.offer.items("resources"))]
-            if len(alike or able) != 1:
+            # For a scoped caller the scheme must be the server's, or a glob meant for tools would admit any URI.
+            if len(possible := alike or (able if call.caller.permits is None else [])) != 1:
                 return None
-            found = (alike or able)[0], uri
+            found = possible[0], uri
         return self._entries.resource(*found, {"uri": uri})
 
 
