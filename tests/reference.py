@@ -9,11 +9,10 @@ import re
 import tempfile
 from pathlib import Path
 
-from kota_doctor._schemas import schemas
-
 from kota_core import Gateway
 from kota_core._cli import main as cli
 from kota_core._plugins import hooks
+from kota_doctor._schemas import schemas
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

@@ -20,10 +20,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from databases import postgresql
-from kota_storage import Storage, containing, search_terms
 
 import kota_core
 from kota_core.testing import RunningGateway
+from kota_storage import Storage, containing, search_terms
 
 SIZES = (10_000, 100_000)
 REPEATS = 60

@@ -4,9 +4,9 @@ import random
 import pytest
 from databases import clock as clock
 from databases import engine as engine
-from kota_dates import Clock
 
 from kota_core import ToolError
+from kota_dates import Clock
 
 BERLIN = Clock("Europe/Berlin")
 pytestmark = pytest.mark.usefixtures("clock")

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
-from kota_embeddings._model import Model
 from search.catalogs import Catalog, docker_tools, found, tool
 from support.processes import eventually
+
+from kota_embeddings._model import Model
 
 TOOLS = [*docker_tools(), tool("forecast", "Get the weather for a city."), tool("pay", "Send money to a person.")]
 PARAPHRASE = "will it rain tomorrow"

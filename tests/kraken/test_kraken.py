@@ -5,8 +5,9 @@ import pytest
 from fake_services.gateways import QUICK, start, toml
 from fake_services.server import DROP, KeyedService, route
 from fake_services.troubles import KeyTroubles
-from kota_kraken._signing import sign
 from support.processes import StdioClient, run_kota
+
+from kota_kraken._signing import sign
 
 SECRET = b"a made-up private key"
 

@@ -4,9 +4,9 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-from kota_auth import CredentialStore
 from support.processes import StdioClient
 
+from kota_auth import CredentialStore
 from kota_core import hookimpl
 
 SERVICES = {"gmail", "calendar", "slack", "github", "spotify", "whoop", "stripe", "kraken", "rize", "kasa"}

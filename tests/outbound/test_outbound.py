@@ -4,10 +4,10 @@ from email.utils import formatdate
 import pytest
 from fake_services.gateways import QUICK, toml
 from fake_services.server import DROP, HANG, FakeService, page, route
-from kota_dates import Clock
-from kota_outbound import ApiError, Outbound, read_pages, read_period, segment
 
 from kota_core import ConfigError, ToolError
+from kota_dates import Clock
+from kota_outbound import ApiError, Outbound, read_pages, read_period, segment
 
 
 class Echo(FakeService):

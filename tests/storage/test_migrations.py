@@ -12,9 +12,9 @@ import pytest
 import sqlalchemy as sa
 from databases import engine as engine
 from databases import postgresql
-from kota_storage import Storage, StorageError
 
 import kota_core
+from kota_storage import Storage, StorageError
 
 
 def create(op):

@@ -2,13 +2,13 @@ import json
 import shutil
 
 import pytest
-from kota_policy import Grant, caller_with
 from support.processes import STATELESS, HttpClient, Serving, StdioClient, eventually, fetch, run_kota
 from support.servers import scripted, sdk_server, write_config
 from team.access_table import POST, check_that_nothing_gets_through, new_token
 from team.issuer import RESOURCE, Issuer
 
 from kota_core import Entry, Tool
+from kota_policy import Grant, caller_with
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import attrs
-from kota_dates import Clock
 
 import kota_core
+from kota_dates import Clock
 
 from ._agenda import SECTION_CAP, Agenda
 from ._sources import Source

@@ -6,9 +6,8 @@ import logging
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from kota_dates import Clock
-
 import kota_core
+from kota_dates import Clock
 
 from ._sources import Source
 

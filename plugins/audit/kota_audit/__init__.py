@@ -4,12 +4,12 @@ from functools import partial
 from typing import Annotated, Literal
 
 from attrs import frozen
-from kota_storage import Storage
 
 from kota_audit._command import configure, run
 from kota_audit._recorder import Recorder
 from kota_audit._store import MIGRATIONS, AuditStore
 from kota_core import Bundle, Command, hookimpl
+from kota_storage import Storage
 
 __all__: list[str] = []
 

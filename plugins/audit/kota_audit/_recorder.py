@@ -10,10 +10,9 @@ from collections.abc import AsyncIterator, Awaitable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from kota_storage import Row
-
 from kota_audit._store import AuditStore
 from kota_core import JSON, Bundle, Call, Handler, KotaError
+from kota_storage import Row
 
 log = logging.getLogger("kota")
 

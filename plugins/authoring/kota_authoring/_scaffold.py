@@ -8,9 +8,8 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from kota_packages import pinned_requirement
-
 from kota_core import API_VERSION, Gateway, KotaError, print_json
+from kota_packages import pinned_requirement
 
 _KEY = re.compile(r"[a-z](?:[a-z0-9_]{0,38}[a-z0-9])?")
 _RESERVED = ("kota", "workbench", "core", "database", "redis")

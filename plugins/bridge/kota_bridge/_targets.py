@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from kota_toolbox import Toolboxes
-
 from kota_core import Gateway, KotaError, LinkError
+from kota_toolbox import Toolboxes
 
 _START_SECONDS = 60
 _LIFELINE_SECONDS = 30

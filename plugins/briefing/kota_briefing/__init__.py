@@ -8,9 +8,9 @@ import sys
 from typing import Annotated
 
 import attrs
-from kota_dates import Clock
 
 import kota_core
+from kota_dates import Clock
 
 _URI = "session://context"
 _INSTRUCTIONS = (

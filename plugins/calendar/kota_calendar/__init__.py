@@ -4,11 +4,11 @@ import datetime as dt
 from typing import Annotated, Any
 
 import attrs
+
+import kota_core
 from kota_dates import Clock
 from kota_google import Google
 from kota_oauth import Account, connect, connection
-
-import kota_core
 
 _SCOPES = ["https://www.googleapis.com/auth/calendar.events"]
 

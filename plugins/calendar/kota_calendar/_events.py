@@ -4,10 +4,9 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import Annotated
 
+from kota_core import JSON, ToolError
 from kota_dates import Clock
 from kota_outbound import Api, in_parallel, read_pages, segment
-
-from kota_core import JSON, ToolError
 
 from ._spans import from_wire, span, to_wire
 

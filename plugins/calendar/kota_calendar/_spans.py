@@ -2,9 +2,8 @@
 
 import datetime as dt
 
-from kota_dates import Clock
-
 from kota_core import JSON, ToolError
+from kota_dates import Clock
 
 _DAY = dt.timedelta(days=1)
 _HOUR = dt.timedelta(hours=1)

@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kota_toolbox import config_schema
-
 from kota_clients._clients import Client
 from kota_clients._documents import items, table
 from kota_core import JSON, ConfigError, NamePatterns
+from kota_toolbox import config_schema
 
 _OWN_KEYS = config_schema()["$defs"]["server"]["properties"].keys()
 _SHAPES: dict[str, type] = {"command": str, "url": str, "cwd": str, "envFile": str, "args": list, "env": dict}

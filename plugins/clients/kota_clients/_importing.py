@@ -4,14 +4,13 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from kota_toolbox import Toolboxes
-
 from kota_clients._clients import Client, known_clients
 from kota_clients._merging import Merge
 from kota_clients._output import say, say_list
 from kota_clients._record import Records
 from kota_clients._survey import Survey, absolute, survey
 from kota_core import JSON, ConfigError, Gateway, KotaError, did_you_mean, print_json, print_table
+from kota_toolbox import Toolboxes
 
 
 def run(gateway: Gateway, arguments: Namespace) -> int:

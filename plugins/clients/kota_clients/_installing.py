@@ -6,8 +6,6 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from kota_toolbox import Toolboxes
-
 from kota_clients._clients import Client, known_clients
 from kota_clients._documents import KeyPath, items, table, value_at
 from kota_clients._launch import launch_entry, needed_variables
@@ -17,6 +15,7 @@ from kota_clients._record import Records
 from kota_clients._survey import Found, Survey, absolute, survey
 from kota_clients._warming import APPROVAL_WARNING, print_costs, search_offer, warm
 from kota_core import JSON, Gateway, KotaError, print_json
+from kota_toolbox import Toolboxes
 
 
 async def run(gateway: Gateway, arguments: Namespace) -> None:

@@ -6,13 +6,12 @@ import sys
 import sysconfig
 from argparse import Namespace
 
-from kota_toolbox import Toolboxes
-
 from kota_clients._clients import Client
 from kota_clients._documents import items, table
 from kota_clients._entries import variables_in
 from kota_clients._merging import Configured
 from kota_core import JSON, Gateway
+from kota_toolbox import Toolboxes
 
 _ALWAYS_PASSED = ("HOME", "USER", "LOGNAME", "PATH", "SHELL")
 _WAYS_TO_CONNECT = {"command", "args", "type", "url", "httpUrl", "serverUrl", "headers", "http_headers"}

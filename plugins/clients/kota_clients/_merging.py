@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Iterator
 
 from attrs import Factory, define, frozen
-from kota_toolbox import Toolboxes
 
 from kota_clients._documents import KeyPath, edit_document, items, table
 from kota_clients._entries import identity, narrow, own_keys, variables_in
 from kota_clients._survey import Found, Survey
 from kota_core import JSON, ConfigError, Gateway, JsonFile, KotaError
+from kota_toolbox import Toolboxes
 
 _SECTIONS = ("mcpServers", "servers", "context_servers")
 

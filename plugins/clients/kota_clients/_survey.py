@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from attrs import Factory, define, frozen
-from kota_toolbox import names_kota
 
 from kota_clients._clients import Client, client_of, project_of
 from kota_clients._documents import KeyPath, read_document, table, value_at
 from kota_clients._entries import own_keys, translate
 from kota_clients._rules import Rule, read_rules, switched_off
 from kota_core import JSON, ConfigError
+from kota_toolbox import names_kota
 
 _SECTIONS = [("mcpServers",), ("servers",), ("context_servers",), ("mcp_servers",), ("mcp", "servers")]
 

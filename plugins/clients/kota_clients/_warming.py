@@ -2,9 +2,8 @@
 
 import sys
 
-from kota_toolbox import Toolboxes
-
 from kota_core import JSON, FilterContext, Gateway, ProtocolError, print_table
+from kota_toolbox import Toolboxes
 
 # Around here clients begin to drop tools or to warn of them.
 _MANY_TOOLS = 40

@@ -1,9 +1,8 @@
 """Planned posts."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._items import Items
 from ._migrations import MIGRATIONS

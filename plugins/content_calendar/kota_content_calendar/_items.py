@@ -4,10 +4,9 @@ import datetime as dt
 import re
 from typing import Annotated, Any, Literal, Required, TypedDict
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction, containing
-
-import kota_core
 
 
 class Asset(TypedDict, total=False):

@@ -6,10 +6,9 @@ import json
 import logging
 from typing import Any
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row
-
-import kota_core
 
 log = logging.getLogger("kota.context_snapshot")
 

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction
-
-import kota_core
 
 from ._log import Entry, Log, add_up, extend
 

@@ -1,9 +1,8 @@
 """A log of decisions."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._decisions import SECTION_CAP, Decisions
 from ._migrations import MIGRATIONS

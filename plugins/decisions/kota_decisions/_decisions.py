@@ -4,10 +4,9 @@ import datetime as dt
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction, containing
-
-import kota_core
 
 Status = Literal["pending_execution", "executed", "deferred", "reversed"]
 Title = Annotated[str, {"minLength": 1, "maxLength": 1000}]

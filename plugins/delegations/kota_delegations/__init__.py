@@ -1,9 +1,8 @@
 """Work handed to other people."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._delegations import SECTION_CAP, Delegations
 from ._migrations import MIGRATIONS

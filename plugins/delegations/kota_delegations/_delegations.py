@@ -4,10 +4,9 @@ import datetime as dt
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction, containing
-
-import kota_core
 
 Status = Literal["active", "completed", "cancelled"]
 Priority = Literal["critical", "high", "medium", "low"]

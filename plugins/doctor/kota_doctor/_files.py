@@ -7,11 +7,10 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from kota_toolbox import Toolboxes
-
 from kota_core import JSON, ConfigError, Gateway, JsonFile, NamePatterns, TextFile, did_you_mean
 from kota_doctor._findings import Finding, from_message
 from kota_doctor._schemas import CONTEXT
+from kota_toolbox import Toolboxes
 
 _NAMES = ("context.json", "workbench-config.json", "filter-config.json", "kota.toml")
 

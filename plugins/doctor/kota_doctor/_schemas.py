@@ -1,8 +1,7 @@
 """The JSON Schemas of the config files."""
 
-from kota_toolbox import config_schema
-
 from kota_core import JSON, Gateway, json_schema
+from kota_toolbox import config_schema
 
 _NAMES: JSON = {"type": "array", "items": {"type": "string"}}
 _NAMES_BY_TYPE: JSON = {"type": "object", "additionalProperties": _NAMES}

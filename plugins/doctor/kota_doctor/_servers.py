@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from kota_toolbox import ServerConfig, Toolboxes
-
 from kota_core import Gateway
 from kota_doctor._findings import Finding, from_message
+from kota_toolbox import ServerConfig, Toolboxes
 
 _AT_A_TIME = 8
 _RUNS_COMMANDS = re.compile(

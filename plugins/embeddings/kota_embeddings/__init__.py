@@ -4,11 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from kota_search import Ranker
-
 from kota_core import Bundle, hookimpl
 from kota_embeddings._ranker import EmbeddingRanker
 from kota_embeddings._settings import Settings
+from kota_search import Ranker
 
 __all__: list[str] = []
 

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
-from kota_search import ToolText
 
 from kota_core import Tool
 from kota_embeddings._cache import VectorCache
 from kota_embeddings._model import Model
+from kota_search import ToolText
 
 _SOURCE_SHARE = 1 / 3
 _UNRELATED = 0.1  # a cosine that any two texts reach

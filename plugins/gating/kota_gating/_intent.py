@@ -3,11 +3,10 @@
 import logging
 import re
 
-from kota_search import ToolSearch
-
 from kota_core import JSON, FilterContext, ToolFilter, Tools
 from kota_gating._config import limit, lists_by_task_type
 from kota_gating._keywords import keyword_pattern, normalised
+from kota_search import ToolSearch
 
 log = logging.getLogger("kota.gating")
 

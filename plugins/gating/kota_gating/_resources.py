@@ -2,10 +2,9 @@
 
 import math
 
-from kota_search import ToolSearch
-
 from kota_core import JSON, FilterContext, ToolFilter, Tools
 from kota_gating._config import limit
+from kota_search import ToolSearch
 
 
 class ResourceFilter(ToolFilter):

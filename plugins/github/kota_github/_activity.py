@@ -5,10 +5,9 @@ import re
 import time
 from typing import Annotated, Literal
 
+from kota_core import JSON, ToolError
 from kota_dates import Clock
 from kota_outbound import Api, Reply, in_parallel, read_pages, read_period
-
-from kota_core import JSON, ToolError
 
 from ._queries import CONTRIBUTIONS, SEARCH, VIEWER
 

@@ -3,11 +3,11 @@
 from typing import Annotated
 
 import attrs
+
+import kota_core
 from kota_dates import Clock
 from kota_google import Google
 from kota_oauth import Account, connect
-
-import kota_core
 
 _SCOPES = ["https://www.googleapis.com/auth/gmail.readonly", "https://www.googleapis.com/auth/gmail.compose"]
 

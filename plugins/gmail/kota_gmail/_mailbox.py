@@ -3,10 +3,9 @@
 import datetime as dt
 from typing import Annotated
 
+from kota_core import JSON
 from kota_dates import Clock
 from kota_outbound import Api, ApiError, in_parallel, read_pages, segment
-
-from kota_core import JSON
 
 _MESSAGES = "/users/me/messages"
 _BODY_CHARACTERS = 20_000

@@ -2,10 +2,9 @@
 
 import copy
 
+import kota_core
 from kota_oauth import Account, OAuthAccount, OAuthSettings
 from kota_outbound import Api, Outbound, Reply
-
-import kota_core
 
 __all__ = ["Google"]
 

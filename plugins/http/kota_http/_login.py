@@ -4,9 +4,8 @@ import asyncio
 import hashlib
 
 from kota_auth import credentials
-from kota_toolbox import ServerConfig
-
 from kota_core import Gateway
+from kota_toolbox import ServerConfig
 
 
 def _marker(url: str) -> str:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from kota_auth import credentials
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     OAuthApp,
@@ -22,6 +21,7 @@ from mcp.client.oauth import (
 )
 from mcp.shared.exceptions import SessionNotFoundError
 
+from kota_auth import credentials
 from kota_core import ConfigError, Gateway, KotaError, LinkError
 
 # Nothing listens here when the user pastes: the browser shows an error, and the address bar holds the answer.

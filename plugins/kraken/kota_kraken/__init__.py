@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import attrs
-from kota_oauth import Account, KeyAccount, connect, connection
-from kota_outbound import Outbound
 
 import kota_core
+from kota_oauth import Account, KeyAccount, connect, connection
+from kota_outbound import Outbound
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)

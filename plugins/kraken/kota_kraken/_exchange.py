@@ -4,9 +4,8 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from kota_outbound import Api, ApiError, Reply
-
 from kota_core import JSON, ToolError
+from kota_outbound import Api, ApiError, Reply
 
 _KRAKENS_NAMES = {"BTC": "XBT", "DOGE": "XDG"}
 _USUAL_NAMES = {theirs: usual for usual, theirs in _KRAKENS_NAMES.items()}

@@ -7,10 +7,9 @@ import time
 from urllib.parse import urlsplit
 
 from kota_auth import credentials
+from kota_core import Gateway
 from kota_oauth import KeyAccount, SignedOut
 from kota_outbound import Reply, Request, Send
-
-from kota_core import Gateway
 
 
 def sign(secret: bytes, path: str, nonce: int, form: str) -> str:

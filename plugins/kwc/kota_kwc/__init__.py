@@ -1,9 +1,8 @@
 """Kendama World Cup practice."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._migrations import MIGRATIONS
 from ._practice import Practice

@@ -5,10 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, NotRequired, TypedDict
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction
-
-import kota_core
 
 from ._statistics import outliers, run_figures, spread, times_by_trick, trend
 

@@ -1,9 +1,8 @@
 """Facts about the user that last between conversations."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._memory import Memory
 from ._migrations import MIGRATIONS

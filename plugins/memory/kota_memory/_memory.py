@@ -3,10 +3,9 @@
 import json
 from typing import Annotated, Any, get_args
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction, search_terms
-
-import kota_core
 
 from . import _recall
 from ._values import Category, encode, fold, guess_category, merge, texts_in

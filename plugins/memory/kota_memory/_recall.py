@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from kota_storage import Row, Transaction, search_terms
-
 import kota_core
+from kota_storage import Row, Transaction, search_terms
 
 from ._values import fold
 

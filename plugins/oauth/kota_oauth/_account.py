@@ -6,9 +6,8 @@ import json
 from collections.abc import Collection
 
 from kota_auth import credentials
-from kota_outbound import Reply, Request, Send
-
 from kota_core import JSON, Bundle, ToolError
+from kota_outbound import Reply, Request, Send
 
 
 class SignedOut(ToolError):

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
 
 from kota_auth import CredentialStore
-
 from kota_core import Bundle, KotaError
 
 from ._account import Account, SignedOut

@@ -4,9 +4,8 @@ import asyncio
 import sys
 from collections.abc import Collection, Mapping
 
-from kota_outbound import Reply, Request, Send
-
 from kota_core import Bundle, KotaError
+from kota_outbound import Reply, Request, Send
 
 from ._account import Account, SignedOut
 

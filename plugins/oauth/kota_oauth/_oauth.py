@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Annotated
 
 import attrs
-from kota_auth import credentials
-from kota_outbound import ApiError, Outbound, Reply, Request, Send
 
+from kota_auth import credentials
 from kota_core import JSON, Bundle, KotaError, ToolError
+from kota_outbound import ApiError, Outbound, Reply, Request, Send
 
 from ._account import Account, SignedOut
 

@@ -4,9 +4,9 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 from attrs import Factory, frozen
-from kota_policy import Grant
 
 from kota_core import Bundle, ConfigError, HttpResponse, hookimpl
+from kota_policy import Grant
 
 __all__: list[str] = []
 

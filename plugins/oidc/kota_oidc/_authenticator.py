@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import jwt
-from kota_policy import Grant, caller_with
 
 from kota_core import Caller
 from kota_oidc._keys import IssuerKeys
+from kota_policy import Grant, caller_with
 
 _CLOCK_SKEW_SECONDS = 5
 _RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]

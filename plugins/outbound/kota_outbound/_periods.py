@@ -2,9 +2,8 @@
 
 import datetime as dt
 
-from kota_dates import Clock
-
 from kota_core import ToolError
+from kota_dates import Clock
 
 
 def read_period(clock: Clock, start: str | None, end: str | None, *, days: int = 7) -> tuple[dt.datetime, dt.datetime]:

@@ -2,12 +2,11 @@
 
 from functools import partial
 
-from kota_storage import Storage
-
 from kota_core import Bundle, Command, ToolFilter, hookimpl
 from kota_pinning._command import configure, run
 from kota_pinning._filter import PinFilter
 from kota_pinning._store import MIGRATIONS, PinStore
+from kota_storage import Storage
 
 __all__: list[str] = []
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from kota_storage import Database
-
 from kota_core import JSON, Tool
+from kota_storage import Database
 
 if TYPE_CHECKING:
     from alembic.operations import Operations

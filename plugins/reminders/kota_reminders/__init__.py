@@ -1,9 +1,8 @@
 """Reminders and to-do lists."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._migrations import MIGRATIONS
 from ._reminders import SECTION_CAP, Reminders

@@ -2,10 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from kota_storage import Storage
-
 from kota_core import Bundle, ConfigError, hookimpl
 from kota_replicas._state import MIGRATIONS
+from kota_storage import Storage
 
 __all__: list[str] = []
 

@@ -6,9 +6,8 @@ import os
 from collections.abc import AsyncIterator
 from typing import Any
 
-from kota_policy import OverLimit
-
 from kota_core import KotaError
+from kota_policy import OverLimit
 from kota_replicas._bus import needing_redis
 
 # A slot lapses unless it is renewed, so that a replica that dies gives its slots back.

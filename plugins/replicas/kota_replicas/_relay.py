@@ -7,9 +7,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import attrs
-from kota_policy import Grant, caller_with, grants_of
 
 from kota_core import JSON, Caller, Gateway, KotaError, ProtocolError, decode_json, encode_json
+from kota_policy import Grant, caller_with, grants_of
 from kota_replicas._bus import EVERYONE, Bus, needing_redis
 
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603

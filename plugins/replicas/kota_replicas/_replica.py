@@ -7,14 +7,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 from kota_auth import CredentialStore
-from kota_policy import Limiter
-from kota_storage import Database
-
 from kota_core import Bundle, ContextStore, KotaError, ReplicaRelay
+from kota_policy import Limiter
 from kota_replicas._bus import EVERYONE, Bus, needing_redis
 from kota_replicas._limiter import SharedLimiter
 from kota_replicas._relay import Relay
 from kota_replicas._state import SharedContext, SharedTexts
+from kota_storage import Database
 
 log = logging.getLogger("kota")
 

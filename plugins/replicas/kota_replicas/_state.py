@@ -4,9 +4,8 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from kota_storage import Database
-
 from kota_core import JSON
+from kota_storage import Database
 
 if TYPE_CHECKING:
     from alembic.operations import Operations

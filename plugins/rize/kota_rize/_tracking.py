@@ -4,10 +4,9 @@ import datetime as dt
 from collections import Counter
 from typing import Annotated, Any
 
+from kota_core import JSON, ToolError
 from kota_dates import Clock
 from kota_outbound import Api, read_pages, read_period
-
-from kota_core import JSON, ToolError
 
 _PAGE = 100
 _MOST_ENTRIES = 10_000

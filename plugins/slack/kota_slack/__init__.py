@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 
 import attrs
+
+import kota_core
 from kota_dates import Clock
 from kota_oauth import Account, KeyAccount, OAuthAccount, OAuthSettings, connect, connection
 from kota_outbound import Outbound
-
-import kota_core
 
 _KINDS = ("channels", "groups", "im", "mpim")
 _SCOPES = [*(f"{kind}:{access}" for kind in _KINDS for access in ("read", "history")), "users:read"]

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
+from kota_core import JSON, ToolError, did_you_mean
 from kota_dates import Clock
 from kota_outbound import Api, ApiError, Reply, in_parallel, read_pages
-
-from kota_core import JSON, ToolError, did_you_mean
 
 Kind = Literal["public_channel", "private_channel", "im", "mpim"]
 

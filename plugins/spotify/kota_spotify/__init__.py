@@ -4,11 +4,11 @@ import datetime as dt
 from typing import Annotated, Any
 
 import attrs
+
+import kota_core
 from kota_dates import Clock
 from kota_oauth import Account, OAuthAccount, OAuthSettings, connect, connection
 from kota_outbound import Outbound
-
-import kota_core
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)

@@ -4,10 +4,9 @@ import datetime as dt
 import re
 from typing import Annotated, Any, Literal
 
+from kota_core import JSON, ToolError
 from kota_dates import Clock
 from kota_outbound import Api, ApiError, read_pages
-
-from kota_core import JSON, ToolError
 
 _SEARCH_PAGE = 10
 _LAST_SEARCH_OFFSET = 1000

@@ -2,9 +2,8 @@
 
 import asyncio
 
-from kota_http import Remote
-
 from kota_core import Bundle, Connector, Gateway, Link, LinkEvents, ServerSpec, hookimpl
+from kota_http import Remote
 from kota_sse._link import SseLink
 
 __all__: list[str] = []

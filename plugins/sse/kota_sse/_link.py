@@ -3,9 +3,8 @@
 import asyncio
 from urllib.parse import urljoin
 
-from kota_http import Remote
-
 from kota_core import JSON, LinkError, encode_json
+from kota_http import Remote
 
 _METHOD_NOT_FOUND = {"code": -32601, "message": "This transport is older than the stateless era."}
 

@@ -3,11 +3,11 @@
 from collections import Counter
 
 from attrs import frozen
-from kota_search import Ranking, ToolSearch
-from kota_toolbox import Toolboxes
 
 from kota_core import JSON, Caller, FilterContext, Gateway, ProtocolError, Tool
+from kota_search import Ranking, ToolSearch
 from kota_status_page._calls import RecentCalls, Record
+from kota_toolbox import Toolboxes
 
 _SHOWN_CALLS = 25
 _RESULTS = 5  # the default of kota_search

@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 
 import attrs
+
+import kota_core
 from kota_dates import Clock
 from kota_oauth import Account, KeyAccount, connect, connection
 from kota_outbound import Outbound
-
-import kota_core
 
 # Without it, replies have the shapes of the account's own version, however old.
 _VERSION = {"Stripe-Version": "2026-12-16.endive"}

@@ -4,10 +4,9 @@ import datetime as dt
 from collections import defaultdict
 from typing import Annotated, Literal
 
+from kota_core import JSON
 from kota_dates import Clock
 from kota_outbound import Api, ApiError, in_parallel, read_pages, read_period
-
-from kota_core import JSON
 
 from ._money import totals, written
 

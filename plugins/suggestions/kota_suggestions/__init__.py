@@ -1,9 +1,8 @@
 """What needs attention next. Other plugins add rules through the hook `kota_suggestion_rules`."""
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._migrations import MIGRATIONS
 from ._suggestions import SECTION_CAP, Suggestions

@@ -5,10 +5,9 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row
-
-import kota_core
 
 Rule = Callable[[int, int], Iterable[Row]]
 

@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import attrs
-from kota_dates import Clock
-from kota_storage import Storage
 
 import kota_core
+from kota_dates import Clock
+from kota_storage import Storage
 
 from ._migrations import MIGRATIONS
 from ._queue import Queue

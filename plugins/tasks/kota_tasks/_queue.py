@@ -8,10 +8,9 @@ import datetime as dt
 import os
 from typing import Annotated, Any, Literal, get_args
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row, Transaction
-
-import kota_core
 
 Status = Literal["pending", "claimed", "in_progress", "completed", "failed"]
 Priority = Literal["high", "medium", "low"]

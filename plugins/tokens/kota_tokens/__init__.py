@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from kota_storage import Storage
-
 from kota_core import Bundle, Command, hookimpl
+from kota_storage import Storage
 from kota_tokens._authenticator import TokenAuthenticator
 from kota_tokens._command import configure, run
 from kota_tokens._store import MIGRATIONS, TokenStore

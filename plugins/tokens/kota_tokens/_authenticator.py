@@ -5,9 +5,8 @@ import json
 import time
 from collections.abc import Mapping
 
-from kota_policy import Grant, caller_with
-
 from kota_core import Bundle, Caller
+from kota_policy import Grant, caller_with
 from kota_tokens._store import PREFIX, TokenStore
 
 # How long a gateway may go on believing that there are no tokens.

@@ -6,10 +6,9 @@ import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import UTC, datetime, timedelta
 
+from kota_core import JSON, Bundle, Gateway, print_json, print_table
 from kota_policy import Grant
 from kota_storage import Row
-
-from kota_core import JSON, Bundle, Gateway, print_json, print_table
 from kota_tokens._authenticator import NOTICE_SECONDS
 from kota_tokens._store import TokenStore, state_of
 

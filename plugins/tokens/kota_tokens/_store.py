@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import attrs
-from kota_policy import Grant
-from kota_storage import Database, Row
 
 from kota_core import KotaError, did_you_mean
+from kota_policy import Grant
+from kota_storage import Database, Row
 
 if TYPE_CHECKING:
     from alembic.operations import Operations

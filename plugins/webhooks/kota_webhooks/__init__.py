@@ -2,10 +2,9 @@
 
 import datetime as dt
 
+import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
-
-import kota_core
 
 from ._inbox import Inbox
 from ._migrations import MIGRATIONS

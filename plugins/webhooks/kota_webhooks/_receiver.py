@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kota_storage import Row, StorageError
-
 import kota_core
 from kota_core import HttpRequest, HttpResponse
+from kota_storage import Row, StorageError
 
 from ._inbox import Inbox, parse_json, payload_of
 from ._settings import SourceTable

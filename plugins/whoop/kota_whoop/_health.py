@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Annotated
 from uuid import UUID
 
+from kota_core import JSON, Bundle, ToolError
 from kota_dates import Clock
 from kota_outbound import Api, Reply, in_parallel, read_pages
-
-from kota_core import JSON, Bundle, ToolError
 
 from ._records import show
 

@@ -2,9 +2,8 @@
 
 import datetime as dt
 
-from kota_dates import Clock
-
 from kota_core import JSON
+from kota_dates import Clock
 
 _KEPT = ("id", "cycle_id", "sleep_id", "sport_name", "nap")
 _KILOJOULES_PER_KCAL = 4.184

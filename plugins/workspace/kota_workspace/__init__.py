@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import attrs
-from kota_dates import Clock
 
 import kota_core
+from kota_dates import Clock
 
 from ._map import Workspace
 
