@@ -3,9 +3,10 @@
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define, field, frozen
 
 from kota_core._config.files import JsonFile
 from kota_core._entries import OWNER, Caller, Entry, Tool
@@ -64,9 +65,13 @@ class Selection:
     """The outcome of gating one list request."""
 
     tools: Tools
-    hidden: Mapping[str, str]
-    """Why each other tool is missing."""
     metadata: JSON
+    _steps: list[tuple[Tools, Tools, str]] = field(repr=False)
+
+    @cached_property
+    def hidden(self) -> Mapping[str, str]:
+        """Why each other tool is missing."""
+        return {name: reason for before, after, reason in self._steps for name in before if name not in after}
 
 
 class ToolGateController:
@@ -84,12 +89,12 @@ class ToolGateController:
     async def get_available_tools(self, context: FilterContext | None = None) -> Selection:
         """What a list shows for this request, and why not the rest."""
         context = context or FilterContext()
-        hidden: dict[str, str] = {}
+        steps = []
         applied = []
 
         def note(before: Tools, after: Tools, reason: str) -> bool:
             if narrowed := len(after) < len(before):
-                hidden.update((name, reason) for name in before if name not in after)
+                steps.append((before, after, reason))
             return narrowed
 
         tools: Tools = self._gateway._catalog.tools
@@ -107,7 +112,7 @@ class ToolGateController:
             "context_size": self.get_context_size(tools),
             "filters_applied": applied,
         }
-        return Selection(tools, hidden, metadata)
+        return Selection(tools, metadata, steps)
 
     def list_active_tools(self, caller: Caller = OWNER) -> list[str]:
         """The names in the default view, before any filter hides some."""

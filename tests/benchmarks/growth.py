@@ -14,6 +14,7 @@ from support.processes import KOTA
 from support.servers import scripted, write_config
 
 LAUNCHES = 21
+SECONDS = 4
 
 
 def launch_ms(home):
@@ -41,13 +42,20 @@ def costs(home, servers=1, tools=10, payload=10):
     with launched([KOTA, "stdio"], home) as process:
         client = Piped(process).greet()
         assert len(client.tool_names()) > servers * tools
-        call = median_ms(lambda: client.request("tools/call", name="s0__bulk", arguments={"size": payload}))
+        call = median_ms(lambda: client.request("tools/call", name="s0__bulk", arguments={"size": payload}), SECONDS)
         return {
             "launch": launch,
-            "list": median_ms(client.tool_names),
+            "list": median_ms(client.tool_names, SECONDS),
             "call": call,
             "memory": megabytes(process, "VmHWM"),
         }
+
+
+def direct_call_ms(home, payload):
+    entry = scripted(forgetful=True)
+    with launched([entry["command"], *entry["args"]], home) as process:
+        client = Piped(process).greet()
+        return median_ms(lambda: client.request("tools/call", name="bulk", arguments={"size": payload}), SECONDS)
 
 
 def main(folder):
@@ -59,6 +67,8 @@ def main(folder):
         ratios = {key: after[key] / before[key] for key in before}
         print(f"{what} {small:,} to {10 * small:,}:", ", ".join(f"{key} {ratio:.1f}x" for key, ratio in ratios.items()))
         within &= max(ratios.values()) <= 10
+    direct = direct_call_ms(folder, 20 << 20) / direct_call_ms(folder, 2 << 20)
+    print(f"The same payloads with no gateway: call {direct:.1f}x")
     return int(not within)
 
 
