@@ -9,7 +9,7 @@ import pytest
 from fake_services.gateways import toml
 from fake_services.node import node_package
 from support.processes import HttpClient, Process, eventually
-from support.servers import need
+from support.servers import free_port, need
 
 SIMULATE = """
 const { Device } = require(process.argv[1]);
@@ -22,6 +22,11 @@ OWN_ADDRESS = "127.0.0.77"
 @contextlib.contextmanager
 def simulated(*devices):
     package = node_package("tplink-smarthome-simulator", "5")
+    # Left to itself, the simulator takes a free UDP port and then fails if that number is busy on TCP.
+    ports = set()
+    while len(ports) < len(devices):
+        ports.add(free_port())
+    devices = [{"port": port, **options} for options, port in zip(devices, ports, strict=True)]
     with Process([need("node"), "-e", SIMULATE, package, json.dumps(devices)]) as simulator:
         ports = eventually(lambda: re.search(r"ports (\S+)\n", simulator.stderr))[1]
         yield [f"127.0.0.1:{port}" for port in ports.split(",")]
