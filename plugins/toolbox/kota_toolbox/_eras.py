@@ -5,7 +5,6 @@ from kota_core import JSON, Call
 
 HANDSHAKE_VERSION = "2025-11-25"
 STATELESS_VERSION = "2026-07-28"
-UNSUPPORTED_VERSION = -32022
 CLIENT_INFO = {"name": "kota", "version": kota_core.__version__}
 
 _META = "io.modelcontextprotocol/"

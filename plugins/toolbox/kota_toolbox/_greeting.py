@@ -4,6 +4,7 @@ import asyncio
 
 from kota_core import JSON, LinkError, ProtocolError
 from kota_toolbox import _eras
+from kota_toolbox._codes import UNSUPPORTED_VERSION
 from kota_toolbox._peer import Peer
 
 # Older servers may ignore the probe. After this long the handshake goes out too, and the first good answer decides.
@@ -47,7 +48,7 @@ async def _discover(peer: Peer, roots: bool, timeout: float) -> JSON:
     hello = await peer.request("server/discover", _eras.for_stateless_server({}, None, roots=roots), timeout)
     versions = hello.get("supportedVersions")
     if not isinstance(versions, list) or _eras.STATELESS_VERSION not in versions:
-        raise ProtocolError(_eras.UNSUPPORTED_VERSION, f"it speaks {versions}, and not {_eras.STATELESS_VERSION}")
+        raise ProtocolError(UNSUPPORTED_VERSION, f"it speaks {versions}, and not {_eras.STATELESS_VERSION}")
     return hello
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kota_core import JSON, LinkError, ProtocolError, decode_json, encode_json
 from kota_toolbox import _eras
+from kota_toolbox._codes import METHOD_NOT_FOUND
 from kota_toolbox._items import well_formed
 from kota_toolbox._peer import Peer
 
@@ -20,7 +21,6 @@ LISTS = {
 }
 MOST_ITEMS = 100_000
 _MOST_PAGES = 20_000
-_METHOD_NOT_FOUND = -32601
 _FORMAT = 1
 
 
@@ -37,7 +37,7 @@ async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None
         try:
             page = await peer.request(method, peer.own_params(params), timeout if declared else 2)
         except (ProtocolError, LinkError) as error:
-            if not peer.failure and (not declared or getattr(error, "code", None) == _METHOD_NOT_FOUND):
+            if not peer.failure and (not declared or getattr(error, "code", None) == METHOD_NOT_FOUND):
                 break
             raise
         for item in page[key] if isinstance(page.get(key), list) else ():

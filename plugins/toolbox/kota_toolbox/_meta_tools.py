@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 from kota_core import JSON, Bundle, Call, ProtocolError, Tool, ToolError, did_you_mean
+from kota_toolbox._codes import INVALID_PARAMS
 from kota_toolbox._server import Server
 from kota_toolbox._workbench import FIRST_LIST_SECONDS, Workbench
 
@@ -102,7 +103,9 @@ class MetaTools:
             hint = did_you_mean(name, [tool.name for tool in self._workbench.permitted_tools(servers, call.caller)])
             raise ToolError("\n".join([f"Unknown or blocked tool in {toolbox}: {name[:200]}.{hint}", *failures]))
         if (winner := call.gateway.catalog.get(matches[0].name)) and winner.source != matches[0].source:
-            raise ProtocolError(-32602, f"{winner.source} has a tool of the same name. Give the server a prefix.")
+            raise ProtocolError(
+                INVALID_PARAMS, f"{winner.source} has a tool of the same name. Give the server a prefix."
+            )
         return await call.forward(matches[0].name, arguments)
 
     def _named(self, call: Call, servers: list[Server], name: str) -> list[Tool]:

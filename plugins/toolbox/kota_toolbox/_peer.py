@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from kota_core import JSON, Call, Link, LinkError, ProtocolError, encode_json
 from kota_toolbox import _eras
+from kota_toolbox._codes import INTERNAL_ERROR, METHOD_NOT_FOUND
 
 if TYPE_CHECKING:
     from kota_toolbox._server import Server
@@ -15,7 +16,6 @@ MOST_REQUESTS = 512
 _MOST_QUESTIONS = 64
 # A server may go on with a call that was cancelled or timed out, and still ask things on its behalf.
 _ABANDONED_SECONDS = 10
-_METHOD_NOT_FOUND, _INTERNAL_ERROR = -32601, -32603
 _ONLY_SERVERS_ANSWER = ("initialize", "server/", "tools/", "prompts/", "resources/", "completion/", "logging/")
 
 
@@ -193,9 +193,9 @@ class Peer:
         if method == "ping":
             self._send({"id": question_id, "result": {}})
         elif method.startswith(_ONLY_SERVERS_ANSWER):  # such as a request of ours that it has echoed
-            self._send({"id": question_id, "error": {"code": _METHOD_NOT_FOUND, "message": "Method not found."}})
+            self._send({"id": question_id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found."}})
         elif len(self._questions) >= _MOST_QUESTIONS or question_id in self._questions:
-            self._send({"id": question_id, "error": {"code": _INTERNAL_ERROR, "message": "Too many open requests."}})
+            self._send({"id": question_id, "error": {"code": INTERNAL_ERROR, "message": "Too many open requests."}})
         else:
             task = self._loop.create_task(self._answer(question_id, method, params, *self._cause(related_id, params)))
             self._questions[question_id] = task
@@ -212,7 +212,7 @@ class Peer:
             ends_with = [request.response] if request and method != "roots/list" else []
             await asyncio.wait([asking, *ends_with], return_when=asyncio.FIRST_COMPLETED)
             if not asking.done():
-                raise ProtocolError(_INTERNAL_ERROR, "The call that this request belongs to has ended.")
+                raise ProtocolError(INTERNAL_ERROR, "The call that this request belongs to has ended.")
             self._send({"id": question_id, "result": asking.result()})
         except ProtocolError as error:
             self._send({"id": question_id, "error": error.to_wire()})

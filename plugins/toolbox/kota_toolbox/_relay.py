@@ -5,12 +5,12 @@ import time
 
 from kota_core import JSON, Call, LinkError, ProtocolError, ReplicaRelay, ToolError
 from kota_toolbox import _eras
+from kota_toolbox._codes import INVALID_PARAMS, RESOURCE_NOT_FOUND
 from kota_toolbox._peer import Peer
 from kota_toolbox._server import Server
 
 CALL_SECONDS = 120
 _MOST_ROUNDS = 32
-_RESOURCE_NOT_FOUND, _INVALID_PARAMS = -32002, -32602
 
 
 async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = False) -> JSON:
@@ -27,8 +27,8 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
             server.host.state_changed()
         raise failure from None
     except ProtocolError as error:
-        if error.code == _RESOURCE_NOT_FOUND and call.stateless and call.method == "resources/read":
-            raise ProtocolError(_INVALID_PARAMS, error.message, error.data) from None
+        if error.code == RESOURCE_NOT_FOUND and call.stateless and call.method == "resources/read":
+            raise ProtocolError(INVALID_PARAMS, error.message, error.data) from None
         raise
     finally:
         server.calls -= 1

@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from typing import Any, Protocol
 
 from kota_core import JSON, Call, ConfigError, Connector, Gateway, LinkError, ProtocolError, ServerSpec, ToolError
+from kota_toolbox._codes import INTERNAL_ERROR, METHOD_NOT_FOUND
 from kota_toolbox._config import ServerConfig
 from kota_toolbox._greeting import greet
 from kota_toolbox._listing import LISTS
@@ -24,7 +25,6 @@ _LONGEST_BACKOFF_SECONDS = 30
 # A call waits out a backoff up to this long; beyond, it fails at once and says when to come back.
 _LONGEST_WAIT_SECONDS = 4
 _ERA_NAMES = {True: "stateless", False: "handshake"}
-_METHOD_NOT_FOUND, _INTERNAL_ERROR = -32601, -32603
 
 
 def backoff(failures: int) -> float:
@@ -140,12 +140,12 @@ class Server:
         roots = self.config.options.get("roots")
         if method == "roots/list" and roots != "client":
             if roots is None:
-                raise ProtocolError(_METHOD_NOT_FOUND, "No roots are configured for this server in KOTA.")
+                raise ProtocolError(METHOD_NOT_FOUND, "No roots are configured for this server in KOTA.")
             return {"roots": roots}
         if call is None:
             problem = "KOTA cannot tell which client this is for: no call, or calls of several clients, are in flight."
             self.log.write(f"Refused {method}. {problem} Setting serial on the server avoids the latter.")
-            raise ProtocolError(_INTERNAL_ERROR, problem)
+            raise ProtocolError(INTERNAL_ERROR, problem)
         return await call.ask(method, params)
 
     def heard(self, peer: Peer, method: str, params: JSON) -> bool:

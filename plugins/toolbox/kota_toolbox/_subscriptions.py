@@ -5,6 +5,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from kota_core import JSON, LinkError, ProtocolError, ToolError
+from kota_toolbox._codes import INVALID_PARAMS
 from kota_toolbox._listing import capabilities_of
 from kota_toolbox._peer import MOST_REQUESTS, Peer
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 _ACKNOWLEDGE_SECONDS = 2
 # Each is a request in flight on a stateless server, and calls need their share of those.
 _MOST_LISTENED = MOST_REQUESTS // 2
-_INVALID_PARAMS = -32602
 _LISTEN_SECONDS = 86_400
 _LONGEST_RETRY_SECONDS = 30
 
@@ -44,7 +44,7 @@ class Subscriptions:
             self._stop_listening(uri)
             if len(self._listening) >= _MOST_LISTENED:
                 raise ProtocolError(
-                    _INVALID_PARAMS, f"KOTA keeps {_MOST_LISTENED} subscriptions on one server. End some."
+                    INVALID_PARAMS, f"KOTA keeps {_MOST_LISTENED} subscriptions on one server. End some."
                 )
             self._listening[uri] = await self._listen(peer, {"resourceSubscriptions": [uri]})
         else:

@@ -8,6 +8,7 @@ from functools import partial
 from attrs import evolve, frozen
 
 from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, ReplicaRelay, Tool
+from kota_toolbox._codes import INVALID_PARAMS
 from kota_toolbox._eras import RELATED_TASK_KEY
 from kota_toolbox._names import slug
 from kota_toolbox._relay import relay
@@ -18,7 +19,6 @@ _MOST_TASKS = 10_000
 _MOST_LISTED = 100
 _LIST_SECONDS = 10
 _ON_REPLICA = re.compile(r"kota-replica:(\w+):")
-_INVALID_PARAMS = -32602
 
 
 @frozen
@@ -105,7 +105,7 @@ async def _ask_replica(instance: str, call: Call) -> JSON:
 
 
 def _no_such_task() -> ProtocolError:
-    return ProtocolError(_INVALID_PARAMS, "params.taskId: no such task. It may have expired.")
+    return ProtocolError(INVALID_PARAMS, "params.taskId: no such task. It may have expired.")
 
 
 def _rename(result: JSON, task_id: str) -> None:

@@ -102,8 +102,7 @@ class Workbench(Source):
 
     def _used(self, server: Server, call: Call) -> None:
         self._note_client(call)
-        if server.config.toolbox not in self.opened:
-            self.mark_open(server.config.toolbox)
+        self.mark_open(server.config.toolbox)
 
     def offer_changed(self, server: Server, announce: str | None) -> None:
         if self.servers.get(server.config.name) is not server:
@@ -235,9 +234,9 @@ class Workbench(Source):
 
         Not once any of its tools is denied: a server may take another spelling of a name for the same tool.
         """
-        permitted = self.permitted_tools([server], caller)
-        unfiltered = not server.config.prefix and server.config.options.get("toolFilters", ["*"]) == ["*"]
-        return unfiltered and bool(server.peers) and len(permitted) == len(server.offer.items("tools"))
+        if server.config.prefix or server.config.options.get("toolFilters", ["*"]) != ["*"] or not server.peers:
+            return False
+        return len(self.permitted_tools([server], caller)) == len(server.offer.items("tools"))
 
     async def bring_up_to_date(self, servers: Iterable[Server], call: Call) -> list[str]:
         """Start these servers, which refreshes their listings. Returns the errors of those that fail."""
