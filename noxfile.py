@@ -104,4 +104,4 @@ def conformance(session):
     with tarfile.open(folder / f"mcp-{version}.tar.gz") as archive:
         member = f"mcp-{version}/examples/servers/everything-server/mcp_everything_server/server.py"
         (folder / "server.py").write_bytes(archive.extractfile(member).read())
-    run(session, "python", "tests/conformance.py", str(folder))
+    run(session, "python", "tests/system/conformance.py", str(folder))

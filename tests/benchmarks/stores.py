@@ -19,7 +19,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from databases import postgresql
+from support.databases import postgresql
 
 import kota_core
 from kota_core.testing import RunningGateway

@@ -1,0 +1,140 @@
+"""Writes docs/reference/ and docs/schemas/ from the code: uv run --all-packages python tests/support/reference.py"""
+
+import argparse
+import asyncio
+import inspect
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from kota_core import Gateway
+from kota_core._cli import main as cli
+from kota_core._plugins import hooks
+from kota_doctor._schemas import schemas
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+NOTICE = "<!-- Written by tests/support/reference.py. Change the code, and run that again. -->"
+COMMON_FLAGS = ("--help", "--config", "--json", "--log-level")
+
+
+def generate():
+    """The text of each file, by its path under docs/."""
+
+    async def read(home):
+        # In this mode the toolbox plugin has all of its tools.
+        (home / "workbench-config.json").write_text('{"toolMode": "proxy", "toolboxes": {"any": {}}}')
+        async with Gateway(environ={"KOTA_HOME": str(home), "PATH": os.defpath}, only=own_plugins()) as gateway:
+            pages = {"tools": tools(gateway), "commands": commands(gateway), "hooks": hook_lines()}
+            files = {f"reference/{name}.md": "\n".join([NOTICE, "", *lines, ""]) for name, lines in pages.items()}
+            for name, schema in schemas(gateway).items():
+                files[f"schemas/{name}.schema.json"] = json.dumps(schema, indent=2) + "\n"
+            return files
+
+    with tempfile.TemporaryDirectory() as home:
+        return asyncio.run(read(Path(home)))
+
+
+def own_plugins():
+    return sorted(path.parent.name for path in ROOT.glob("plugins/*/pyproject.toml"))
+
+
+def parser_of(gateway):
+    return cli._parser(gateway, [*cli._CORE, *gateway.collect("kota_commands")])
+
+
+def table(headers, rows):
+    lines = [headers, ["---"] * len(headers), *rows]
+    return [
+        "",
+        *("| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in line) + " |" for line in lines),
+    ]
+
+
+def tools(gateway):
+    yield "# Tools"
+    yield "\nThe tools of KOTA's own plugins. Required arguments are bold. `kota tools --json` gives the full schemas."
+    for key, bundle in sorted(gateway._loader.active.items()):
+        # A bundle that lacks credentials has withdrawn its tools from the catalog.
+        own = {entry.name: entry for entry in bundle._entries + bundle._all_entries() if entry.kind == "tool"}
+        if own:
+            page = f"handlers/{key.upper()}.md"
+            link = f" [More](../{page})." if (DOCS / page).exists() else ""
+            yield f"\n## {key}\n\n{gateway.bundles.installed[key].description}.{link}"
+            yield from table(["Tool", "Arguments", "Read-only", "Does"], map(tool_row, own.values()))
+
+
+def tool_row(tool):
+    schema = tool.definition["inputSchema"]
+    names = [f"**`{n}`**" if n in schema.get("required", ()) else f"`{n}`" for n in schema.get("properties", ())]
+    summary = re.split(r"(?<=[a-z)]{2}\.)\s", tool.definition["description"])[0]
+    return [f"`{tool.name}`", ", ".join(names), "yes" * tool.read_only, summary]
+
+
+def commands(gateway):
+    yield "# Commands"
+    yield "\nEvery command takes `--config FILE`, `--json` and `--log-level LEVEL`. The exit code is 0 on success, 1 on"
+    yield "failure and 2 on wrong usage."
+    plugin_of = {}
+    for key, bundle in gateway._loader.active.items():
+        plugin_of |= {each.name: key for each in bundle._hook_results["kota_commands"] if not each.when}
+    for name, parser in sorted(subcommands(parser_of(gateway)).items()):
+        yield f"\n## kota {name}\n\n{parser.description}" + (
+            f" Plugin: {plugin_of[name]}." if name in plugin_of else ""
+        )
+        if rows := list(argument_rows(parser, "")):
+            yield from table(["Argument", "Meaning"], rows)
+
+
+def subcommands(parser):
+    return next((each.choices for each in parser._actions if isinstance(each, argparse._SubParsersAction)), {})
+
+
+def argument_rows(parser, start):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            helps = {each.dest: each.help for each in action._choices_actions}
+            for name, inner in action.choices.items():
+                yield [f"`{start}{name}`", helps.get(name) or inner.description or ""]
+                yield from argument_rows(inner, f"{start}{name} ")
+        elif action.help != argparse.SUPPRESS and not set(action.option_strings) & set(COMMON_FLAGS):
+            value = action.metavar or "|".join(map(str, action.choices or ())) or action.dest.upper()
+            value = {0: "", "?": f"[{value}]", "*": f"[{value}…]", "+": f"{value}…"}.get(action.nargs, value)
+            yield [f"`{start}{' '.join(filter(None, [', '.join(action.option_strings), value]))}`", action.help or ""]
+
+
+def hook_lines():
+    yield "# Hooks"
+    yield "\nMark a function of a hook's name with `@kota_core.hookimpl`. It may take `bundle`, is called once, and"
+    yield "returns a list, except for `kota_register`. The [plugin API](../plugins.md) has the rules."
+    sources = {
+        key: "".join(path.read_text("utf-8") for path in ROOT.glob(f"plugins/{key}/kota_{key}/**/*.py"))
+        for key in own_plugins()
+    }
+    core = {name: inspect.getdoc(spec) for name, spec in vars(hooks).items() if name.startswith("kota_")}
+    yield "\n## Of the core"
+    yield from table(["Hook", "Does"], ([f"`{name}`", doc] for name, doc in core.items()))
+    collectors = {}
+    for key, source in sources.items():
+        for name in set(re.findall(r'collect\("(kota_\w+)"\)', source)) - core.keys():
+            collectors.setdefault(name, []).append(key)
+    pages = {path: path.read_text("utf-8") for path in sorted([*DOCS.glob("*.md"), *DOCS.glob("handlers/*.md")])}
+    rows = [
+        [
+            f"`{name}`",
+            ", ".join(keys),
+            ", ".join(key for key, source in sources.items() if f"def {name}(" in source),
+            ", ".join(f"[{p.stem}](../{p.relative_to(DOCS).as_posix()})" for p, text in pages.items() if name in text),
+        ]
+        for name, keys in sorted(collectors.items())
+    ]
+    yield "\n## Of plugins"
+    yield from table(["Hook", "Collected by", "Examples in", "Described in"], rows)
+
+
+if __name__ == "__main__":
+    for name, text in generate().items():
+        (DOCS / name).parent.mkdir(exist_ok=True)
+        (DOCS / name).write_text(text, "utf-8")
