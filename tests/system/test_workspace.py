@@ -3,6 +3,7 @@ import re
 import tomllib
 
 import pytest
+from support import plugin_lists
 from support.servers import ROOT
 
 PLUGINS = sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))
@@ -29,6 +30,17 @@ def test_the_extras_have_every_plugin_and_none_is_looked_up_on_an_index():
     root, names = project(ROOT), {project(plugin)["project"]["name"] for plugin in PLUGINS}
     extras = {extra: ours(requirements) for extra, requirements in root["project"]["optional-dependencies"].items()}
     assert extras["standard"] < extras["all"] == names == root["tool"]["uv"]["sources"].keys()
+
+
+def test_the_lists_of_plugins_agree_with_the_packages():
+    for name, text in plugin_lists.generate().items():
+        assert (ROOT / name).read_text("utf-8") == text, "run `python tests/support/plugin_lists.py`"
+
+
+@pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.name)
+def test_the_guards_and_no_others_are_of_that_kind(plugin):
+    keywords = project(plugin)["project"]["keywords"]
+    assert ("kota:guard" in keywords) == ("kota:kind:guard" in keywords)
 
 
 def test_the_core_imports_no_plugin():
