@@ -1,0 +1,140 @@
+"""What each release stored opens whole today. write_home.py makes the folders beside this file."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+from plugins.storage.sample_data import STORES, read_back
+from support.databases import engine as engine
+from support.processes import Serving, StdioClient, fetch, run_kota
+from support.releases import COMMITS
+from system.releases.surroundings import USER, VARIABLES, remote_side, replica_variables
+
+GUARDS = ("audit", "pinning", "policy", "replicas", "security", "tokens")
+
+
+@pytest.fixture(params=COMMITS)
+def kept(request):
+    return Path(__file__).with_name(request.param)
+
+
+@pytest.fixture
+def expected(kept):
+    return json.loads((kept / "expected.json").read_text())
+
+
+@pytest.fixture
+def home(kept, kota_home, monkeypatch):
+    shutil.copytree(kept / "home", kota_home, dirs_exist_ok=True)
+    for path in [kota_home, *kota_home.rglob("*")]:  # git keeps no such modes
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    for name, value in VARIABLES.items():
+        monkeypatch.setenv(name, value)
+    return kota_home
+
+
+def shown(*words, **options):
+    return json.loads(run_kota(*words, "--json", **options).stdout)
+
+
+def cut_to(old, new):
+    """`new` without the fields that were added since."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: cut_to(old[key], value) for key, value in new.items() if key in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(cut_to, old, new))
+    return new
+
+
+def tables_of(export):
+    tables, heading = {}, None
+    for record in map(json.loads, export.splitlines()):
+        if isinstance(record, list):
+            tables[heading["table"]].append(dict(zip(heading["columns"], record, strict=True)))
+        elif "table" in record:
+            heading, tables[record["table"]] = record, []
+    return tables
+
+
+def check_the_data(kota, kept, expected):
+    running = kota(*STORES, *GUARDS)
+    assert cut_to(expected["tools"], read_back(running)) == expected["tools"]
+    running.close()
+    for command in ("token list", "audit"):
+        assert cut_to(expected["commands"][command], shown(*command.split())) == expected["commands"][command]
+    then, now = tables_of((kept / "export.jsonl").read_text()), tables_of(run_kota("export").stdout)
+    for name, rows in then.items():
+        assert sorted(map(repr, cut_to(rows, now[name]))) == sorted(map(repr, rows))
+
+
+def test_the_kept_home_has_rows_in_every_table(kept, home):
+    tables = tables_of((kept / "export.jsonl").read_text())
+    with contextlib.closing(sqlite3.connect(home / "kota.db")) as connection:
+        owned = dict(connection.execute("SELECT owner, tables FROM kota_schema"))
+    assert owned.keys() >= {*STORES, *GUARDS} - {"policy", "security"}
+    assert {name for names in owned.values() for name in json.loads(names)} == tables.keys()
+    assert [name for name, rows in tables.items() if not rows] == []
+
+
+def test_every_table_opens(kota, kept, home, expected):
+    check_the_data(kota, kept, expected)
+
+
+def test_the_export_restores(kota, kept, expected, engine):
+    run_kota("restore", kept / "export.jsonl")
+    check_the_data(kota, kept, expected)
+
+
+def test_the_config_files_and_approvals_hold(home, expected):
+    context = json.loads(json.dumps(expected["commands"]["context get"]).replace(f"{USER}/.kota", str(home)))
+    assert cut_to(context, shown("context", "get")) == context
+    run_kota("context", "set", "--active")
+    run_kota("context", "use", "work")
+    assert shown("context", "get")["active_contexts"] == ["work"]
+    with StdioClient(answers={"elicitation/create": lambda _: {"action": "decline"}}) as client:
+        assert not client.call("up__echo").get("isError")
+        client.call("up__add_tool", name="unapproved")
+        assert not {"up__unapproved", "reminders_delete", "workspace_map"} & client.tools().keys()
+        client.error("up__unapproved")
+        client.error("memory_delete", key="favourite café")
+        assert client.heard and "東京" in str(client.value("memory_get", query="favourite café"))
+
+
+def test_tokens_keep_their_scope_and_stay_revoked(home, expected):
+    with Serving() as server:
+        tools = server.client(token=expected["tokens"]["reader"]).tools()
+        assert "memory_search" in tools and not {"memory_set", "reminders_list"} & tools.keys()
+        for headers in ({}, {"Authorization": f"Bearer {expected['tokens']['gone']}"}):
+            assert fetch(f"{server.url}/mcp", "POST", "{}", {"Content-Type": "application/json", **headers})[0] == 401
+
+
+def test_the_marks_of_guards_still_keep_a_home_shut(home):
+    (home / "kota.db").unlink()
+    with Serving() as server:
+        assert fetch(f"{server.url}/mcp", "POST", "{}", {"Content-Type": "application/json"})[0] in (401, 503)
+
+
+def test_nobody_has_to_sign_in_again(home):
+    with remote_side(), StdioClient() as client:
+        assert client.call("team__docs__whoami")["content"][0]["text"] == "signed in"
+        assert client.value("spotify_get_current") == {"playing": True}
+        assert client.value("rize_current_user") == {"name": "Me"}
+
+
+def test_an_install_is_undone_to_the_byte(kept, home, expected, tmp_path):
+    shutil.copytree(kept / "cursor", tmp_path / "user/.cursor")
+    record = home / "installs.json"
+    record.write_text(record.read_text().replace(USER, str(tmp_path / "user")))
+    run_kota("install", "cursor", "--undo", env={"HOME": str(tmp_path / "user")})
+    assert (tmp_path / "user/.cursor/mcp.json").read_text() == expected["client_file"]
+
+
+def test_replicas_find_their_context_and_credentials(kept):
+    with replica_variables() as variables:
+        run_kota("restore", kept / "export.jsonl", env={"KOTA_DATABASE_URL": variables["KOTA_DATABASE_URL"]})
+        assert shown("context", "get", env=variables)["active_contexts"] == ["shared"]
+        logins = shown("auth", "status", env=variables)["logins"]
+        assert [each["status"] for each in logins if each["name"] == "rize"] == ["signed in"]
