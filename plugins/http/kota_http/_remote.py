@@ -126,7 +126,7 @@ class Remote:
 
     async def read_events(self, response: "Response", parser: EventParser | None = None) -> AsyncGenerator[Event]:
         """The events of a stream, until it ends."""
-        parser = parser or self._parser()
+        parser = parser or self.new_parser()
         parser.restart()
         async for chunk in self._chunks(response):
             began = time.perf_counter()
@@ -157,7 +157,7 @@ class Remote:
             while self._gateway.congested:
                 await asyncio.sleep(_CONGESTION_SECONDS)
 
-    def _parser(self) -> EventParser:
+    def new_parser(self) -> EventParser:
         return EventParser(self._server.max_message_bytes)
 
     def _oversize(self) -> LinkError:

@@ -78,7 +78,7 @@ class StreamableLink:
             self._requests.pop(request_id, None)
 
     async def _post(self, message: JSON, request_id: Any) -> None:
-        remote, parser = self._remote, self._remote._parser()
+        remote, parser = self._remote, self._remote.new_parser()
         try:
             async with remote.request("POST", remote.url, await self._headers(message), encode_json(message)) as answer:
                 if message.get("method") == "initialize" and "mcp-session-id" in answer.headers:
@@ -141,7 +141,7 @@ class StreamableLink:
         raise LinkError("closed the stream before it answered. The call may have run.")
 
     async def _keep_listening(self, opened: asyncio.Event) -> None:
-        parser, pause, has_worked = self._remote._parser(), 0.25, False
+        parser, pause, has_worked = self._remote.new_parser(), 0.25, False
         while True:
             with contextlib.suppress(LinkError):
                 async with self._remote.request("GET", self._remote.url, self._stream_headers(parser)) as answer:

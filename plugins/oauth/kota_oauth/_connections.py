@@ -16,43 +16,52 @@ _POLL_SECONDS = 2
 log = logging.getLogger("kota.oauth")
 
 
+class _State:
+    """Whether one bundle's account is usable, and the client that was built once it first was."""
+
+    def __init__(self, bundle: Bundle, account: Account, build: Callable[[], object], scopes: Collection[str]) -> None:
+        self.built: list[object] = []
+        self.missing: KotaError | None = None
+        self._bundle = bundle
+        self._account = account
+        self._build = build
+        self._scopes = scopes
+
+    def look(self) -> KotaError | None:
+        try:
+            self._account.check(self._scopes)
+        except KotaError as missing:
+            return missing
+        return None
+
+    def apply(self, missing: KotaError | None) -> None:
+        if missing is None and not self.built:
+            try:
+                self.built.append(self._build())
+            except KotaError as error:
+                missing = error
+        self.missing = missing
+        self._bundle.mark_unavailable(self._bundle.gateway.secrets.redact(str(missing)) if missing else None)
+
+
 class Connection:
     """A bundle and its account."""
 
     def __init__(self, bundle: Bundle, account: Account, build: Callable[[], object], scopes: Collection[str]) -> None:
         self.account = account
-        self._bundle = bundle
-        self._build = build
-        self._scopes = scopes
-        self._built: list[object] = []
-        self._missing: KotaError | None = None
+        self.state = _State(bundle, account, build, scopes)
+        """For this package's own parts. What it holds may change in any release."""
 
     def client(self) -> Any:
         """What `build` returned, or None while the user has not signed in.
 
         A revoked sign-in raises, so that a reader does not take a broken account for an empty one.
         """
-        if (missing := self._missing) is None:
-            return self._built[0]
+        if (missing := self.state.missing) is None:
+            return self.state.built[0]
         if isinstance(missing, SignedOut) and not missing.revoked:
             return None
         raise SignedOut(str(missing), revoked=True)
-
-    def _look(self) -> KotaError | None:
-        try:
-            self.account.check(self._scopes)
-        except KotaError as missing:
-            return missing
-        return None
-
-    def _apply(self, missing: KotaError | None) -> None:
-        if missing is None and not self._built:
-            try:
-                self._built.append(self._build())
-            except KotaError as error:
-                missing = error
-        self._missing = missing
-        self._bundle.mark_unavailable(self._bundle.gateway.secrets.redact(str(missing)) if missing else None)
 
 
 class Connections:
@@ -71,9 +80,9 @@ class Connections:
             poll.cancel()
 
     async def refresh(self, connections: list[Connection]) -> None:
-        found = await self._bundle.run(lambda: [each._look() for each in connections])
+        found = await self._bundle.run(lambda: [each.state.look() for each in connections])
         for each, missing in zip(connections, found, strict=True):
-            each._apply(missing)
+            each.state.apply(missing)
 
     async def _poll(self) -> None:
         while True:
@@ -91,7 +100,7 @@ def connect(bundle: Bundle, account: Account, build: Callable[[], object], *, sc
     """
     gateway, made = bundle.gateway, Connection(bundle, account, build, scopes)
     connections, store = gateway.service(Connections), gateway.find_service(CredentialStore)
-    made._apply(made._look())
+    made.state.apply(made.state.look())
     connections.by_key[bundle.key] = made
 
     @contextlib.asynccontextmanager

@@ -7,9 +7,9 @@ import kota_core
 
 from ._commands import COMMANDS
 from ._errors import StorageError
-from ._storage import Database, Migration, Storage
+from ._storage import Database, Storage
 from ._text_index import add_text_index, search_terms
-from ._transaction import Limit, Offset, Row, Transaction, containing
+from ._transaction import Limit, Migration, Offset, Row, Transaction, containing
 
 __all__ = [
     "Database",
@@ -35,7 +35,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
         try:
             yield
         finally:
-            storage._close()
+            storage.backend.close()
 
     bundle.provide(Storage, storage)
     bundle.add_lifespan(closing)
@@ -43,7 +43,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 
 @kota_core.hookimpl
 def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
-    return bundle.gateway.service(Storage)._first_imports()
+    return bundle.gateway.service(Storage).backend.first_imports()
 
 
 @kota_core.hookimpl

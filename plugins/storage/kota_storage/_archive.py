@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import sqlalchemy as sa
 
+from ._backend import Backend
 from ._errors import StorageError
 from ._migrations import LEDGER_OWNER, Schema, drop, migrate, read_schemas, refuse_any_newer, refuse_newer
 from ._reflection import Instant, reflect
-from ._storage import Storage
 
 _FORMAT = 1
 _BATCH = 1000
@@ -27,13 +27,13 @@ _DECODERS: list[tuple[type, Callable[[Any], Any]]] = [
 ]
 
 
-def export(storage: Storage, output: IO[bytes]) -> dict[str, int]:
+def export(backend: Backend, output: IO[bytes]) -> dict[str, int]:
     """Write one snapshot of every owner's tables, disabled and uninstalled owners too. Returns rows by owner."""
 
     def write(record: object) -> None:
         output.write(json.dumps(record, default=_encode, separators=(",", ":")).encode() + b"\n")
 
-    with storage._open().reading() as connection:
+    with backend.open().reading() as connection:
         schemas = dict(sorted(read_schemas(connection).items()))
         write({"kota_export": _FORMAT, "versions": {owner: schema.version for owner, schema in schemas.items()}})
         counts = dict.fromkeys(schemas, 0)
@@ -49,11 +49,11 @@ def export(storage: Storage, output: IO[bytes]) -> dict[str, int]:
     return counts
 
 
-def restore(storage: Storage, lines: Iterable[str], *, replace: bool, skip: Collection[str]) -> dict[str, int]:
+def restore(backend: Backend, lines: Iterable[str], *, replace: bool, skip: Collection[str]) -> dict[str, int]:
     """Load an archive in one transaction. Returns rows by owner."""
     records = _records(lines)
     versions = {owner: version for owner, version in _read_header(next(records, None)).items() if owner not in skip}
-    known = storage._migrations
+    known = backend.migrations
     if missing := sorted(versions.keys() - known.keys()):
         raise StorageError(
             f"it holds data of bundles that are not installed and enabled here: {', '.join(missing)}. "
@@ -61,7 +61,7 @@ def restore(storage: Storage, lines: Iterable[str], *, replace: bool, skip: Coll
         )
     refuse_any_newer({owner: Schema(version, []) for owner, version in versions.items()}, known)
 
-    with storage._open().writing([LEDGER_OWNER, *versions]) as connection:
+    with backend.open().writing([LEDGER_OWNER, *versions]) as connection:
         for owner, schema in read_schemas(connection).items():
             if owner in versions:
                 present = list(reflect(connection, schema.tables).values())

@@ -24,9 +24,9 @@ def _export(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
 
     from ._archive import export
 
-    storage = gateway.service(Storage)
+    backend = gateway.service(Storage).backend
     if arguments.file == "-":
-        export(storage, sys.stdout.buffer)
+        export(backend, sys.stdout.buffer)
         return
     target = Path(os.path.realpath(arguments.file))
     if target.exists() and not (arguments.force and target.is_file()):
@@ -35,7 +35,7 @@ def _export(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
         try:
             with open(descriptor, "wb") as output:
-                counts = export(storage, output)
+                counts = export(backend, output)
                 output.flush()
                 os.fsync(descriptor)
             os.replace(draft, target)
@@ -55,14 +55,14 @@ def _restore_arguments(parser: argparse.ArgumentParser) -> None:
 def _restore(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
     from ._archive import restore
 
-    storage = gateway.service(Storage)
+    backend = gateway.service(Storage).backend
     try:
         with contextlib.ExitStack() as stack:
             file = sys.stdin.fileno() if arguments.file == "-" else arguments.file
             data = stack.enter_context(open(file, "rb"))
             # PowerShell's `>` writes UTF-16.
             lines = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]))
-            counts = restore(storage, lines, replace=arguments.replace, skip=arguments.skip)
+            counts = restore(backend, lines, replace=arguments.replace, skip=arguments.skip)
     except (OSError, UnicodeError, StorageError) as error:
         cause = getattr(error, "strerror", error)
         raise StorageError(f"Nothing was restored from {arguments.file}: {cause}") from None

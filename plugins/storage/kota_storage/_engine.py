@@ -14,17 +14,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from ._errors import StorageError
-from ._storage import DEFAULT_FILE
 
 LOCK_WAIT_SECONDS = 30
 
 
 class Engine:
-    def __init__(self, home: Path, url: str | None) -> None:
-        address = _read_url(url) if url else sa.URL.create("sqlite", database=str(home / DEFAULT_FILE))
+    def __init__(self, default: Path, url: str | None) -> None:
+        address = _read_url(url) if url else sa.URL.create("sqlite", database=str(default))
         self.is_sqlite = address.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            path = home / Path(address.database or "").expanduser()
+            path = default.parent / Path(address.database or "").expanduser()
             self.name = str(path)
             self._engine = _open_sqlite(path)
         else:
@@ -114,6 +113,11 @@ _create_engine = functools.partial(sa.create_engine, hide_parameters=True, json_
 
 
 def _open_sqlite(path: Path) -> sa.Engine:
+    if sqlite3.sqlite_version_info < (3, 35):  # the first with RETURNING
+        raise StorageError(
+            f"Database {path}: this Python has SQLite {sqlite3.sqlite_version}, and KOTA needs 3.35 or later. "
+            "Install KOTA on another Python, as with uv's --managed-python, or set KOTA_DATABASE_URL to PostgreSQL."
+        )
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Only a new file is opened here: closing an existing one would drop this process's locks on it.

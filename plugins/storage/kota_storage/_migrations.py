@@ -6,8 +6,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from ._errors import StorageError
-from ._storage import Migration
 from ._text_index import INDEX_SUFFIX
+from ._transaction import Migration
 
 # The ledger's own row, under a reserved key. It is also the lock that every change of schema takes.
 LEDGER_OWNER = "kota"

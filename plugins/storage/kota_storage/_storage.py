@@ -4,83 +4,38 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
-from ._glance import Glance
-from ._transaction import Transaction
+from ._backend import Backend
+from ._transaction import Migration, Transaction
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
-    from alembic.operations import Operations
 
     from ._engine import Engine
-
-DEFAULT_FILE = "kota.db"
-
-Migration: TypeAlias = "Callable[[Operations], None]"
 
 
 class Storage:
     def __init__(self, home: Path, url: str | None = None) -> None:
-        self._home = home
-        self._url = url
-        self._migrations: dict[str, Sequence[Migration]] = {}
+        self.backend = Backend(home, url)
+        """For this package's own parts. What it holds may change in any release."""
         self._databases: dict[str, Database] = {}
-        self._engine: Engine | None = None
-        self._glance = Glance(home / DEFAULT_FILE)
-        self._opening = threading.Lock()
 
     def database(self, owner: str, migrations: Sequence[Migration]) -> Database:
         """The tables that these migrations make. `owner` is the bundle's key. Only ever append to `migrations`."""
-        if self._migrations.get(owner) is not migrations:
-            self._migrations[owner] = migrations
+        if self.backend.migrations.get(owner) is not migrations:
+            self.backend.migrations[owner] = migrations
             self._databases[owner] = Database(self, owner, migrations)
         return self._databases[owner]
-
-    def _first_imports(self) -> list[str]:
-        """The slow imports that the first transaction is likely to need."""
-        if self._url and self._url.startswith("postgres"):
-            return ["sqlalchemy", "psycopg", "sqlalchemy.dialects.postgresql"]
-        is_new = not self._url and not (self._home / DEFAULT_FILE).exists()
-        return ["sqlalchemy", "alembic"] if is_new else ["sqlalchemy"]
-
-    def _has_tables(self, owner: str) -> bool:
-        if not self._url:
-            return owner in self._glance.owners()
-        from ._migrations import read_schemas
-
-        with self._open().reading() as connection:
-            return owner in read_schemas(connection)
-
-    def _close(self) -> None:
-        if self._engine:
-            self._engine.close()
-
-    def _open(self) -> Engine:
-        with self._opening:
-            if self._engine is None:
-                from ._engine import Engine
-                from ._migrations import read_schemas, refuse_any_newer
-
-                engine = Engine(self._home, self._url)
-                try:
-                    with engine.reading() as connection:
-                        refuse_any_newer(read_schemas(connection), dict(self._migrations))
-                    engine.allow_concurrent_readers()
-                except BaseException:
-                    engine.close()
-                    raise
-                self._engine = engine
-            return self._engine
 
 
 class Database:
     """One owner's tables. Its methods block, so call them from a plain function, not on the event loop."""
 
     def __init__(self, storage: Storage, owner: str, migrations: Sequence[Migration]) -> None:
-        self._storage = storage
+        self._backend = storage.backend
         self._owner = owner
         self._migrations = migrations
         self._tables: dict[str, sa.Table] | None = None
@@ -88,7 +43,7 @@ class Database:
 
     def is_used(self) -> bool:
         """Whether any process has ever read or written these tables. It makes none, and is cheap enough to poll."""
-        return self._tables is not None or self._storage._has_tables(self._owner)
+        return self._tables is not None or self._backend.has_tables(self._owner)
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -109,7 +64,7 @@ class Database:
             yield Transaction(connection, tables)
 
     def _prepare(self) -> tuple[Engine, dict[str, sa.Table]]:
-        engine = self._storage._open()
+        engine = self._backend.open()
         with self._preparing:
             if self._tables is None:
                 from ._migrations import LEDGER_OWNER, NO_SCHEMA, migrate, read_schemas

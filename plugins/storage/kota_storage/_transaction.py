@@ -1,18 +1,20 @@
-"""What a bundle holds while it reads or writes its tables."""
+"""What a bundle holds while it migrates, reads or writes its tables."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from ._errors import StorageError
 from ._text_index import select_matches
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
+    from alembic.operations import Operations
 
     Query = sa.Select[*tuple[Any, ...]]
 
+Migration: TypeAlias = "Callable[[Operations], None]"
 Row = dict[str, Any]
 Limit = Annotated[int, {"minimum": 1, "maximum": 200}]
 Offset = Annotated[int, {"minimum": 0}]

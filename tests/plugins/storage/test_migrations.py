@@ -156,3 +156,10 @@ asyncio.run(main())
     loaded = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert loaded["tools"] > 60
     assert not {"alembic", "httpx2", "icalendar", "psycopg", "sqlalchemy", "tzlocal", "yaml"} & {*loaded["modules"]}
+
+
+def test_a_sqlite_that_is_too_old_is_named_before_anything_is_written(kota, kota_home, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(StorageError, match=r"needs 3\.35 or later"):
+        add(birds(kota, create))
+    assert not list(kota_home.glob("kota.db*"))

@@ -1,0 +1,62 @@
+"""The one database behind every owner's tables. Nothing is opened before its first use."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ._glance import Glance
+from ._transaction import Migration
+
+if TYPE_CHECKING:
+    from ._engine import Engine
+
+_DEFAULT_FILE = "kota.db"
+
+
+class Backend:
+    def __init__(self, home: Path, url: str | None) -> None:
+        self.migrations: dict[str, Sequence[Migration]] = {}
+        self._default = home / _DEFAULT_FILE
+        self._url = url
+        self._engine: Engine | None = None
+        self._glance = Glance(self._default)
+        self._opening = threading.Lock()
+
+    def first_imports(self) -> list[str]:
+        """The slow imports that the first transaction is likely to need."""
+        if self._url and self._url.startswith("postgres"):
+            return ["sqlalchemy", "psycopg", "sqlalchemy.dialects.postgresql"]
+        is_new = not self._url and not self._default.exists()
+        return ["sqlalchemy", "alembic"] if is_new else ["sqlalchemy"]
+
+    def has_tables(self, owner: str) -> bool:
+        if not self._url:
+            return owner in self._glance.owners()
+        from ._migrations import read_schemas
+
+        with self.open().reading() as connection:
+            return owner in read_schemas(connection)
+
+    def open(self) -> Engine:
+        with self._opening:
+            if self._engine is None:
+                from ._engine import Engine
+                from ._migrations import read_schemas, refuse_any_newer
+
+                engine = Engine(self._default, self._url)
+                try:
+                    with engine.reading() as connection:
+                        refuse_any_newer(read_schemas(connection), dict(self.migrations))
+                    engine.allow_concurrent_readers()
+                except BaseException:
+                    engine.close()
+                    raise
+                self._engine = engine
+            return self._engine
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
