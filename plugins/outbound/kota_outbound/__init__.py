@@ -1,4 +1,4 @@
-"""Outbound HTTP for JSON APIs. Get an `Api` with `gateway.service(Outbound).api(...)`; its methods block."""
+"""Outbound HTTP. Get an `Api` with `gateway.service(Outbound).api(...)`."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ import kota_core
 
 from ._api import Api, Outbound
 from ._messages import ApiError, Auth, Reply, Request, Send, segment
-from ._paging import in_parallel, read_pages
+from ._paging import in_parallel, read_available, read_pages, try_each
 from ._periods import read_period
 
 __all__ = [
@@ -20,9 +20,11 @@ __all__ = [
     "Request",
     "Send",
     "in_parallel",
+    "read_available",
     "read_pages",
     "read_period",
     "segment",
+    "try_each",
 ]
 
 
@@ -39,4 +41,4 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     settings = bundle.settings(_Settings)
     outbound = Outbound(settings.timeout, settings.retries, settings.backoff, settings.longest_wait)
     bundle.provide(Outbound, outbound)
-    bundle.add_lifespan(outbound._pool.lifespan)
+    bundle.add_lifespan(outbound.pool.lifespan)

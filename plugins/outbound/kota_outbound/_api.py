@@ -1,30 +1,28 @@
-"""One service's API: when to try again, and what to tell the model."""
+"""One service's API, as a bundle calls it."""
 
-import math
-import time
-from collections.abc import Callable, Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 from kota_core import JSON, ConfigError
 
+from ._attempts import Attempts
 from ._messages import ApiError, Auth, Reply, Request
-from ._pool import NoReply, Pool
+from ._pool import Pool
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_PASSING_STATUSES = (429, 500, 502, 503, 504, 520, 522, 524)
-_UNCERTAIN = "It may have been carried out all the same: check before you repeat it."
-_LONGEST_PAUSE_SECONDS = 3600
 
 
 class Outbound:
     """The service that makes `Api`s. They share one pool, which opens at the first request."""
 
     def __init__(self, timeout: float, retries: int, backoff: float, longest_wait: float) -> None:
-        self._pool = Pool(timeout)
-        self._retries = retries
-        self._backoff = backoff
-        self._longest_wait = longest_wait
+        self.pool = Pool(timeout, retries, backoff, longest_wait)
+        """For this package's own parts. What it holds may change in any release."""
 
     def api(
         self,
@@ -34,18 +32,22 @@ class Outbound:
         auth: Auth | None = None,
         headers: Mapping[str, str] | None = None,
         judge: Callable[[Reply], None] | None = None,
+        only_objects: bool = False,
     ) -> "Api":
-        """`title` names the service in errors. `judge` corrects a reply whose status misleads."""
+        """`title` names the service in errors. `judge` corrects a reply whose status misleads.
+
+        With `only_objects`, any other JSON is an error, so that the caller need not check.
+        """
         parts = urlsplit(base_url)
         if not parts.hostname or not (
             parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
         ):
             raise ConfigError(f"kota.toml: {title}'s URL {base_url!r} must begin with https://, or http://127.0.0.1.")
-        return Api(self, title, base_url.rstrip("/"), auth, headers or {}, judge)
+        return Api(self, title, base_url.rstrip("/"), auth, headers or {}, judge, only_objects)
 
 
 class Api:
-    """Each method blocks, and returns a JSON object (empty for a 204) or raises `ApiError`."""
+    """Each method blocks, and raises `ApiError` if the request fails. `aio` has the same methods for async code."""
 
     def __init__(
         self,
@@ -55,27 +57,42 @@ class Api:
         auth: Auth | None,
         headers: Mapping[str, str],
         judge: Callable[[Reply], None] | None,
+        only_objects: bool = False,
     ) -> None:
-        self._outbound = outbound
+        self._attempts = Attempts(outbound.pool, title, auth, judge)
         self._title = title
         self._base_url = base_url
-        self._auth = auth
         self._headers = headers
-        self._judge = judge
-        self._paused_until: dict[str, float] = {}
+        self._only_objects = only_objects
+        self.aio = AsyncApi(self, outbound.pool)
 
-    def get(self, path: str, /, **params: Any) -> JSON:
-        """Parameters that are None are left out."""
+    def get(self, path: str, /, **params: Any) -> Any:
+        """The JSON at a path. Parameters that are None are left out."""
         return self.request("GET", path, params=params)
 
+    def get_text(self, path: str, /, **params: Any) -> str:
+        """The answer as text, whatever its type."""
+        return self.send("GET", path, params=params).text
+
+    def get_bytes(self, path: str, /, **params: Any) -> bytes:
+        """The answer as it came, whatever its type."""
+        return self.send("GET", path, params=params).content
+
     def graphql(self, query: str, /, **variables: Any) -> JSON:
-        """The `data` of a query at the base URL. Not for mutations, since it may be repeated."""
-        reply = self._attempts("POST", "", {}, {"query": query, "variables": variables}, None, repeatable=True)
-        data = reply.body.get("data")
-        if reply.body.get("errors") or not isinstance(data, dict):
-            cause = reply.message or "it sent no data"
-            raise ApiError(f"{self._title} refused the query: {cause}. Check the arguments and your access.", reply)
+        """The `data` of a query at the base URL; any error raises. Not for mutations, since it may be repeated."""
+        data, reply = self._query(query, variables)
+        if reply.body.get("errors"):
+            raise self._refusal(reply)
         return data
+
+    def graphql_partial(self, query: str, /, **variables: Any) -> tuple[JSON, str | None]:
+        """Like `graphql`, but errors that leave some of the data do not raise. Their text comes beside it."""
+        data, reply = self._query(query, variables)
+        if not reply.body.get("errors"):
+            return data, None
+        if all(value is None for value in data.values()):
+            raise self._refusal(reply)
+        return data, f"{self._title} left some of it out: {reply.message or 'it gave no reason'}."
 
     def request(
         self,
@@ -85,79 +102,85 @@ class Api:
         params: Mapping[str, Any] | None = None,
         json: Any = None,
         form: str | None = None,
+        content: str | bytes | None = None,
+        headers: Mapping[str, str] | None = None,
         repeatable: bool | None = None,
-    ) -> JSON:
-        """By default only a GET is `repeatable`. Any other is sent again only if it never left."""
-        repeatable = method == "GET" if repeatable is None else repeatable
-        return self._attempts(method, path, params or {}, json, form, repeatable).body
+    ) -> Any:
+        """The answer's JSON, or `{}` for a 204.
 
-    def _attempts(
-        self, method: str, path: str, params: Mapping[str, Any], json: Any, form: str | None, repeatable: bool
+        By default only a GET is `repeatable`. Any other is sent again only if it never left.
+        """
+        request = self._request(method, path, params, json, form, content, headers)
+        reply = self._read_json(request, method == "GET" if repeatable is None else repeatable)
+        return reply.json if reply.is_json else {}
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: Any = None,
+        form: str | None = None,
+        content: str | bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool | None = None,
     ) -> Reply:
-        outbound, attempt = self._outbound, 0
-        while True:
-            self._wait_out_pause(path)
-            may_retry = attempt < outbound._retries
-            request = Request(method, self._base_url + path, params, dict(self._headers), json, form)
-            try:
-                reply = self._auth(request, self._send) if self._auth else self._send(request)
-            except NoReply as failure:
-                uncertain = failure.sent and not repeatable
-                if uncertain or not (may_retry and failure.passing):
-                    advice = _UNCERTAIN if uncertain else "Try again later."
-                    raise ApiError(f"{self._title} {failure}. {advice}") from None
-            else:
-                # A write may be answered with {}. Taken as the answer to a read, that would pass for "no data".
-                is_whole = reply.body or reply.status == 204 or (reply.is_json and not repeatable)
-                if 200 <= reply.status < 300 and is_whole:
-                    return reply
-                passing = reply.status in _PASSING_STATUSES
-                if passing and reply.retry_after:
-                    self._pause(path, reply.retry_after)
-                if not (passing and repeatable and may_retry and (reply.retry_after or 0) <= outbound._longest_wait):
-                    raise ApiError(_explain(self._title, reply, repeatable), reply)
-            if path not in self._paused_until:
-                self._sleep(outbound._backoff * 2**attempt)
-            attempt += 1
+        """Like `request`, but gives the whole of any 2xx reply, even an empty one."""
+        request = self._request(method, path, params, json, form, content, headers)
+        if not any(name.lower() == "accept" for name in request.headers):
+            request.headers["Accept"] = "*/*"
+        return self._attempts.make(request, method == "GET" if repeatable is None else repeatable, lambda _: True)
 
-    def _send(self, request: Request) -> Reply:
-        reply = self._outbound._pool.exchange(request)
-        if self._judge:
-            self._judge(reply)
-        return reply
+    def _request(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Any] | None,
+        json: Any,
+        form: str | None = None,
+        content: str | bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Request:
+        replaced = {name.lower() for name in headers or ()}
+        usual = {name: value for name, value in self._headers.items() if name.lower() not in replaced}
+        return Request(method, self._base_url + path, params or {}, {**usual, **(headers or {})}, json, form, content)
 
-    def _pause(self, path: str, seconds: float) -> None:
-        """Later calls honour a Retry-After too: a model that is refused tends to ask again at once."""
-        now = time.monotonic()
-        running = {other: until for other, until in self._paused_until.copy().items() if until > now}
-        self._paused_until = running | {path: now + min(seconds, _LONGEST_PAUSE_SECONDS)}
+    def _read_json(self, request: Request, repeatable: bool) -> Reply:
+        def is_whole(reply: Reply) -> bool:
+            # A write may be answered with {}. Taken as the answer to a read, that would pass for "no data".
+            if isinstance(reply.json, dict):
+                return bool(reply.json) or not repeatable
+            return reply.is_json and not self._only_objects
 
-    def _wait_out_pause(self, path: str) -> None:
-        remaining = self._paused_until.get(path, 0) - time.monotonic()
-        if remaining > self._outbound._longest_wait:
-            raise ApiError(f"{self._title} is limiting requests. Try again in {math.ceil(remaining)} s.")
-        self._sleep(remaining)
-        self._paused_until.pop(path, None)
+        return self._attempts.make(request, repeatable, is_whole)
 
-    def _sleep(self, seconds: float) -> None:
-        if self._outbound._pool.closed.wait(max(seconds, 0)):
-            raise ApiError("The gateway is stopping. Try again once it is back.")
+    def _query(self, query: str, variables: JSON) -> tuple[JSON, Reply]:
+        reply = self._read_json(self._request("POST", "", None, {"query": query, "variables": variables}), True)
+        if not isinstance(data := reply.body.get("data"), dict):
+            raise self._refusal(reply)
+        return data, reply
+
+    def _refusal(self, reply: Reply) -> ApiError:
+        cause = reply.message or "it sent no data"
+        return ApiError(f"{self._title} refused the query: {cause}. Check the arguments and your access.", reply)
 
 
-def _explain(title: str, reply: Reply, repeatable: bool) -> str:
-    status, said = reply.status, f": {reply.message}" if reply.message else ""
-    when = f"in {math.ceil(reply.retry_after)} s" if reply.retry_after else "in a minute"
-    advice = f"Try again {when}." if repeatable else _UNCERTAIN
-    if status == 429:
-        return f"{title} is limiting requests{said}. Try again {when}."
-    if status >= 500:
-        return f"{title} failed ({status}{said}). {advice}"
-    if status < 300:
-        return f"{title} sent an empty or unreadable reply. {advice}"
-    if status < 400:
-        return f"{title} redirects elsewhere ({status}). Check its URL in kota.toml."
-    if status in (401, 403):
-        return f"{title} denied access{said}. Check what the account and its credentials are allowed to do."
-    if status in (404, 410):
-        return f"{title} has no such item{said}. Check the id against a fresh list."
-    return f"{title} refused the request{said}. Check the arguments."
+class AsyncApi:
+    """The methods of an `Api`, to be awaited. They run in threads, because an `Auth` may block on a lock."""
+
+    def __init__(self, api: Api, pool: Pool) -> None:
+        def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+            @functools.wraps(method)
+            async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+                return await pool.in_thread(lambda: method(*args, **kwargs))
+
+            return call
+
+        self.get = awaitable(api.get)
+        self.get_text = awaitable(api.get_text)
+        self.get_bytes = awaitable(api.get_bytes)
+        self.graphql = awaitable(api.graphql)
+        self.graphql_partial = awaitable(api.graphql_partial)
+        self.request = awaitable(api.request)
+        self.send = awaitable(api.send)

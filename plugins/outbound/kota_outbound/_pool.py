@@ -1,11 +1,14 @@
 """The connections that every API shares, and one exchange on them."""
 
+import asyncio
 import contextlib
+import contextvars
 import math
 import threading
 import time
-from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, TypeVar
 
 from kota_core import decode_json
 
@@ -14,7 +17,10 @@ from ._messages import Reply, Request
 if TYPE_CHECKING:
     import httpx2
 
+T = TypeVar("T")
+
 _MOST_BYTES = 64 << 20
+_MOST_THREADS = 64
 
 
 class NoReply(Exception):
@@ -27,10 +33,16 @@ class NoReply(Exception):
 
 
 class Pool:
-    def __init__(self, timeout: float) -> None:
+    """The connections, and the rules for trying again that every API follows."""
+
+    def __init__(self, timeout: float, retries: int, backoff: float, longest_wait: float) -> None:
+        self.retries = retries
+        self.backoff = backoff
+        self.longest_wait = longest_wait
         self.closed = threading.Event()
         self._timeout = timeout
         self._opening = threading.Lock()
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "kota-outbound")
         self._client: httpx2.Client | None = None
 
     @contextlib.asynccontextmanager
@@ -39,6 +51,7 @@ class Pool:
             yield
         finally:
             self.closed.set()
+            self._threads.shutdown(wait=False, cancel_futures=True)
             if self._client:
                 self._client.close()
 
@@ -47,16 +60,15 @@ class Pool:
 
         client, late = self._open(), f"did not answer in {self._timeout:g} s"
         deadline = time.monotonic() + self._timeout
-        form_type = {} if request.form is None else {"Content-Type": "application/x-www-form-urlencoded"}
         data = bytearray()
         try:
             with client.stream(
                 request.method,
                 request.url,
                 params={name: value for name, value in request.params.items() if value is not None},
-                headers=request.headers | form_type,
+                headers=_headers_of(request),
                 json=request.json,
-                content=request.form,
+                content=request.content if request.form is None else request.form,
             ) as response:
                 for chunk in response.iter_bytes():
                     data += chunk
@@ -73,11 +85,17 @@ class Pool:
         except httpx2.HTTPError as error:
             # Only the type: the text may quote a header.
             raise NoReply(f"broke off ({type(error).__name__})", sent=True, passing=True) from None
+        content = bytes(data)
         try:
-            body = decode_json(bytes(data))
+            body = decode_json(content)
         except ValueError:
             body = None
-        return Reply(response.status_code, response.headers, body, _seconds(response.headers.get("retry-after")))
+        retry_after = _seconds(response.headers.get("retry-after"))
+        return Reply(response.status_code, response.headers, body, retry_after, content, response.encoding or "utf-8")
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """On threads of the pool's own, so that a slow service does not hold up the gateway's other blocking work."""
+        return await asyncio.wrap_future(self._threads.submit(contextvars.copy_context().run, work))
 
     def _open(self) -> "httpx2.Client":
         from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -91,6 +109,17 @@ class Pool:
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             )
             return self._client
+
+
+def _headers_of(request: Request) -> dict[str, str]:
+    if any(name.lower() == "content-type" for name in request.headers):
+        return request.headers
+    if request.form is not None:
+        return request.headers | {"Content-Type": "application/x-www-form-urlencoded"}
+    if request.content is not None:
+        kind = "text/plain; charset=utf-8" if isinstance(request.content, str) else "application/octet-stream"
+        return request.headers | {"Content-Type": kind}
+    return request.headers
 
 
 def _seconds(retry_after: str | None) -> float | None:

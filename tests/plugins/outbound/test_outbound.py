@@ -1,3 +1,5 @@
+import asyncio
+import threading
 import time
 from email.utils import formatdate
 
@@ -7,7 +9,7 @@ from support.fake_services.server import DROP, HANG, FakeService, page, route
 
 from kota_core import ConfigError, ToolError
 from kota_dates import Clock
-from kota_outbound import ApiError, Outbound, read_pages, read_period, segment
+from kota_outbound import ApiError, Outbound, read_available, read_pages, read_period, segment, try_each
 
 
 class Echo(FakeService):
@@ -124,3 +126,78 @@ def test_a_period_has_whole_days_of_the_users_zone():
     assert (since.isoformat(), until.isoformat()) == ("2031-03-24T00:00:00+01:00", "2031-03-31T00:00:00+02:00")
     with pytest.raises(ToolError, match="not after start"):
         read_period(clock, "2031-04-02", "2031-03-30")
+
+
+@pytest.mark.parametrize("value", [[{"id": 1}], [], "done", 0, False, None])
+def test_any_json_is_an_answer(kota, service, value):
+    api = api_of(kota, service.url)
+    service.faults = [(200, value)] * 2
+    assert [api.get("/items/a"), api.request("POST", "/items", json=[1])] == [value, value]
+    assert service.requests[-1].json == [1]
+
+
+def test_text_and_bytes_are_read_and_sent(kota, service):
+    api, latin = api_of(kota, service.url), {"Content-Type": "text/csv; charset=iso-8859-1"}
+    service.faults = [(503, b""), (200, b"caf\xe9", latin), (200, b"\x89PNG\x00"), (201, b"", {"Location": "/items/7"})]
+    assert (api.get_text("/items/a"), api.get_bytes("/items/a")) == ("café", b"\x89PNG\x00")
+    reply = api.send("POST", "/items", content="a,é", headers={"content-type": "text/csv"})
+    assert (reply.status, reply.headers["location"], reply.content) == (201, "/items/7", b"")
+    sent = service.requests[-1]
+    assert (sent.text, sent.headers.get_all("Content-Type"), sent.headers["Accept"]) == ("a,é", ["text/csv"], "*/*")
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        (b"No such\r\ncolour.", ": No such colour"),
+        (["No name", {"message": "No size"}], ": No name; No size"),
+        ("No name", ": No name"),
+        (b"<html>Bad request</html>", ""),
+        (b"\x00\x01", ""),
+    ],
+)
+def test_the_words_of_an_error_are_kept_in_any_form(kota, service, body, said):
+    service.faults = [(400, body)]
+    with pytest.raises(ApiError) as caught:
+        api_of(kota, service.url).get("/items/a")
+    assert str(caught.value) == f"Acme refused the request{said}. Check the arguments."
+
+
+def test_awaited_requests_run_side_by_side(kota, service):
+    gateway, all_begun = kota("outbound", settings=toml(QUICK)), threading.Barrier(12)
+
+    def auth(request, send):
+        all_begun.wait(30)
+        return send(request)
+
+    outbound = gateway.gateway.service(Outbound)
+
+    async def read_all():
+        api = outbound.api("Acme", service.url, auth=auth)
+        return await asyncio.gather(*(api.aio.get(f"/items/{n}") for n in range(12)))
+
+    assert [each["name"] for each in gateway.run(read_all())] == list(map(str, range(12)))
+    service.faults = [(404, b"Gone")]
+    with pytest.raises(ApiError, match="no such item: Gone"):
+        gateway.run(outbound.api("Acme", service.url).aio.get_text("/items/a"))
+
+
+def test_a_page_that_fails_keeps_those_before_it():
+    def fetch(at, wanted):
+        if at == "after-6":
+            raise ApiError("Acme is down.")
+        return page(list(range(10)), at, 3)
+
+    assert read_available(fetch, 10) == (list(range(6)), "after-6", "The rest could not be read. Acme is down.")
+    for read, cursor in ((read_available, "after-6"), (read_pages, None)):
+        with pytest.raises(ApiError):
+            read(fetch, 10, cursor)
+
+
+def test_a_missing_item_spares_the_others_and_a_rate_limit_stops_them(kota, service):
+    api, paths = api_of(kota, service.url, retries=0), [f"/items/{n}" for n in range(50)]
+    service.faults = [(404, {})]
+    assert sum(isinstance(each, ApiError) for each in try_each(api.get, paths)) == 1
+    service.requests, service.faults = [], [(429, {})] * 50
+    assert [each.status for each in try_each(api.get, paths)] == [429] * 50
+    assert len(service.requests) <= 6
