@@ -1,12 +1,12 @@
 """The tools, and the events that the agenda gets."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from kota_core import JSON, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, in_parallel, read_pages, segment
+from kota_outbound import Api, read_available, segment, try_each
 
 from ._spans import from_wire, span, to_wire
 
@@ -39,8 +39,10 @@ class Events:
         until = clock.end_of(clock.read_moment(end, "end") if end else since.date())
         if until <= since:
             raise ToolError("end: must be after start.")
-        events, cursor = self._read(calendar_id, since, until, max_results, cursor, query)
-        return clock.show({"events": [self._show(event) for event in events], "next_cursor": cursor})
+        events, cursor, missing = self._read(calendar_id, since, until, max_results, cursor, query)
+        return clock.show(
+            {"events": [self._show(event) for event in events], "next_cursor": cursor, "partial": missing}
+        )
 
     def create_event(
         self,
@@ -80,6 +82,8 @@ class Events:
             for name, edge in zip(("start", "end"), edges, strict=True):
                 # A patch merges objects, so the other kind of time has to be cleared.
                 changes[name] = {"date": None, "dateTime": None} | to_wire(edge)
+                if current.get("recurrence") and isinstance(edge, dt.datetime):
+                    changes[name]["timeZone"] = current[name].get("timeZone") or self._zone_name()
         if attendees is not None:
             known = {each.get("email", "").lower(): each for each in current.get("attendees", ())}
             changes["attendees"] = [known.get(email.lower(), {"email": email}) for email in attendees]
@@ -92,16 +96,21 @@ class Events:
         self._api.request("DELETE", _path(calendar_id, id), params=_updates(notify))
         return {"deleted": id}
 
-    def for_agenda(self, start: dt.datetime, end: dt.datetime) -> list[JSON]:
-        pages = in_parallel(lambda calendar: self._read(calendar, start, end, _MOST_FOR_AGENDA), self._calendars)
-        if any(cursor for _, cursor in pages):
-            raise ToolError("There are too many events. Ask for a shorter period.")
-        return [
-            _essentials(event)
-            for events, _ in pages
-            for event in events
-            if _own_response(event) != "declined" and event.get("eventType") != "workingLocation"
-        ]
+    def for_agenda(self, start: dt.datetime, end: dt.datetime) -> Iterator[JSON]:
+        events, problems = [], []
+        outcomes = try_each(lambda calendar: self._read(calendar, start, end, _MOST_FOR_AGENDA), self._calendars)
+        for calendar, outcome in zip(self._calendars, outcomes, strict=True):
+            found, cursor, missing = ([], None, str(outcome)) if isinstance(outcome, ToolError) else outcome
+            events += [_essentials(event) for event in found if _takes_time(event)]
+            if missing or cursor:
+                problems.append(f"{calendar}: {missing or 'There are too many events. Ask for a shorter period.'}")
+        return _as_far_as_read(events, problems)
+
+    def _zone_name(self) -> str:
+        """Google needs one to repeat a series at the same time of day."""
+        if not (name := getattr(self._clock.zone, "key", None)):
+            raise ToolError("A series needs a named time zone. Set timezone in kota.toml, such as Europe/Berlin.")
+        return str(name)
 
     def _read(
         self,
@@ -111,7 +120,7 @@ class Events:
         limit: int,
         cursor: str | None = None,
         query: str | None = None,
-    ) -> tuple[list[JSON], str | None]:
+    ) -> tuple[list[JSON], str | None, str | None]:
         def fetch(token: str | None, wanted: int) -> tuple[list[JSON], str | None]:
             page = self._api.get(
                 _path(calendar),
@@ -125,7 +134,7 @@ class Events:
             )
             return page.get("items", []), page.get("nextPageToken")
 
-        return read_pages(fetch, limit, cursor)
+        return read_available(fetch, limit, cursor)
 
     def _show(self, event: JSON) -> JSON:
         shown = {"id": event["id"], **_essentials(event)}
@@ -142,6 +151,17 @@ class Events:
             "series_id": event.get("recurringEventId"),
         }
         return self._clock.show(shown | {name: value for name, value in details.items() if value})
+
+
+def _as_far_as_read(events: list[JSON], problems: list[str]) -> Iterator[JSON]:
+    """The agenda keeps what it was given before an error."""
+    yield from events
+    if problems:
+        raise ToolError(" ".join(problems))
+
+
+def _takes_time(event: JSON) -> bool:
+    return _own_response(event) != "declined" and event.get("eventType") != "workingLocation"
 
 
 def _path(calendar: str, event: str | None = None) -> str:

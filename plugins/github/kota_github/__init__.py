@@ -24,7 +24,9 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> None:
         from ._activity import Activity, judge
 
-        api = gateway.service(Outbound).api("GitHub", settings.base_url, auth=account.authorize, judge=judge)
+        api = gateway.service(Outbound).api(
+            "GitHub", settings.base_url, auth=account.authorize, judge=judge, only_objects=True
+        )
         bundle.add_tool(Activity(api, gateway.service(Clock)).activity_summary, read_only=True)
 
     connect(bundle, account, build)

@@ -3,28 +3,36 @@
 import datetime as dt
 import re
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from kota_core import JSON, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, Reply, in_parallel, read_pages, read_period
+from kota_outbound import Api, ApiError, Reply, read_available, read_period, try_each
 
 from ._queries import CONTRIBUTIONS, SEARCH, VIEWER
 
+# GitHub refuses some tokens a search for issues and pull requests at once.
 _SEARCHES = {
-    "pull_requests_opened": "is:pr author:{login} created:{period}",
-    "pull_requests_merged": "is:pr author:{login} merged:{period}",
-    "issues_opened": "is:issue author:{login} created:{period}",
-    "mentions": "mentions:{login} updated:{period}",
+    "pull_requests_opened": ["is:pr author:{login} created:{period}"],
+    "pull_requests_merged": ["is:pr author:{login} merged:{period}"],
+    "issues_opened": ["is:issue author:{login} created:{period}"],
+    "mentions": ["is:issue mentions:{login} updated:{period}", "is:pr mentions:{login} updated:{period}"],
 }
 _CONTRIBUTIONS = {"commits": "Commit", "reviews": "PullRequestReview"}
 
 
+class _Found(NamedTuple):
+    total: int
+    nodes: list[JSON]
+    has_more: bool
+    notes: list[str]
+
+
 def judge(reply: Reply) -> None:
     """A rate limit comes as 200 or 403, and may give its end in a header of GitHub's own."""
-    errors = reply.body.get("errors") or ()
-    kinds = {error.get("type") for error in errors if isinstance(error, dict)}
-    if kinds & {"RATE_LIMITED", "RATE_LIMIT"} or (reply.status in (403, 429) and "rate limit" in reply.message):
+    if _error_kinds(reply) & {"RATE_LIMITED", "RATE_LIMIT"} or (
+        reply.status in (403, 429) and "rate limit" in reply.message
+    ):
         reply.status = 429
         if reply.retry_after is None:
             is_spent = reply.headers.get("x-ratelimit-remaining") == "0"
@@ -55,28 +63,59 @@ class Activity:
         login = _checked(login, r"[\w-]+", "username", "a login")
         # GitHub's ranges include their end.
         first, last = self._clock.write(since), self._clock.write(until - dt.timedelta(seconds=1))
-        collection = self._api.graphql(CONTRIBUTIONS, login=login, **{"from": first, "to": last})["user"]
-        summary = {"username": login, "start": first, "end": last}
-        summary |= _contributions(collection["contributionsCollection"], repos)
-        scope = "".join(f" repo:{repo}" for repo in repos)
-        queries = [search.format(login=login, period=f"{first}..{last}") + scope for search in _SEARCHES.values()]
-        found = in_parallel(lambda query: self._search(query, detail, max_items), queries)
-        return summary | dict(zip(_SEARCHES, found, strict=True))
+        summary = {"username": login, "start": first, "end": last} | self._contributions(login, first, last, repos)
+        # A search for each repository: GitHub's two search dialects differ on whether several mean "any" or "all".
+        scopes = list({repo.lower(): f" repo:{repo}" for repo in repos}.values()) or [""]
+        queries = [
+            (part, search.format(login=login, period=f"{first}..{last}") + scope)
+            for part, searches in _SEARCHES.items()
+            for search in searches
+            for scope in scopes
+        ]
+        limit = 1 if detail == "numbers" else max_items
+        outcomes = try_each(lambda query: self._search(query[1], limit), queries)
+        for part in _SEARCHES:
+            own = [outcome for (name, _), outcome in zip(queries, outcomes, strict=True) if name == part]
+            summary[part] = self._merged(own, detail, limit)
+        return summary
 
-    def _search(self, query: str, detail: str, limit: int) -> JSON:
-        result: JSON = {}
+    def _contributions(self, login: str, first: str, last: str, repos: list[str]) -> JSON:
+        try:
+            data, note = self._api.graphql_partial(CONTRIBUTIONS, login=login, **{"from": first, "to": last})
+        except ApiError as error:
+            # One repository behind SAML voids the whole collection, but not the searches.
+            if not error.reply or _error_kinds(error.reply) != {"FORBIDDEN"}:
+                raise
+            return {name: {"unavailable": str(error)} for name in _CONTRIBUTIONS}
+        return _counted(data["user"]["contributionsCollection"], repos, note)
 
-        def fetch(after: str | None, wanted: int) -> tuple[list[JSON], str | None]:
-            page = self._api.graphql(SEARCH, query=f"{query} sort:created-desc", first=min(wanted, 100), after=after)
-            result["count"], info = page["search"]["issueCount"], page["search"]["pageInfo"]
-            return list(filter(None, page["search"]["nodes"])), info["endCursor"] if info["hasNextPage"] else None
+    def _search(self, query: str, limit: int) -> _Found:
+        total, notes = 0, []
 
-        if detail == "numbers":
-            fetch(None, 1)
-            return result
-        nodes, cursor = read_pages(fetch, limit)
-        items = [self._show(node, detail) for node in nodes]
-        return self._clock.show(result | {"items": items or None, "more": bool(cursor) or None})
+        def fetch(after: str | None, wanted: int) -> tuple[list[JSON | None], str | None]:
+            nonlocal total
+            variables = {"query": f"{query} sort:created-desc", "first": min(wanted, 100), "after": after}
+            data, note = self._api.graphql_partial(SEARCH, **variables)
+            total, nodes, info = (data["search"][name] for name in ("issueCount", "nodes", "pageInfo"))
+            notes.append(note or (None if all(nodes or ()) else "GitHub withheld some of the items."))
+            return nodes or [], info["endCursor"] if info["hasNextPage"] else None
+
+        nodes, cursor, missing = read_available(fetch, limit)
+        return _Found(total, list(filter(None, nodes)), bool(cursor), list(filter(None, [*notes, missing])))
+
+    def _merged(self, outcomes: list[_Found | ToolError], detail: str, limit: int) -> JSON:
+        if not (found := [each for each in outcomes if isinstance(each, _Found)]):
+            return {"unavailable": str(outcomes[0])}
+        notes = [f"The count lacks a search that failed. {each}" for each in outcomes if isinstance(each, ToolError)]
+        notes += [note for each in found for note in each.notes]
+        part: JSON = {"count": sum(each.total for each in found), "partial": " ".join(dict.fromkeys(notes)) or None}
+        if detail != "numbers":
+            nodes = sorted(
+                (node for each in found for node in each.nodes), key=lambda node: node["createdAt"], reverse=True
+            )
+            part["items"] = [self._show(node, detail) for node in nodes[:limit]] or None
+            part["more"] = len(nodes) > limit or any(each.has_more for each in found) or None
+        return self._clock.show(part)
 
     def _show(self, node: JSON, detail: str) -> JSON:
         shown = {
@@ -90,6 +129,10 @@ class Activity:
         return self._clock.show(shown)
 
 
+def _error_kinds(reply: Reply) -> set[object]:
+    return {error.get("type") for error in reply.body.get("errors") or () if isinstance(error, dict)}
+
+
 def _checked(text: str, pattern: str, argument: str, form: str) -> str:
     """Anything else could add qualifiers to a search."""
     if not re.fullmatch(pattern, text.strip(), re.ASCII):
@@ -97,14 +140,17 @@ def _checked(text: str, pattern: str, argument: str, form: str) -> str:
     return text.strip()
 
 
-def _contributions(collection: JSON, repos: list[str]) -> JSON:
+def _counted(collection: JSON, repos: list[str], note: str | None) -> JSON:
     wanted, summary = {repo.lower() for repo in repos}, dict[str, object]()
     for name, kind in _CONTRIBUTIONS.items():
-        every = {each["repository"]["nameWithOwner"]: each["contributions"]["totalCount"] for each in collection[name]}
+        listed = [each for each in collection[name] or () if each and each["repository"]]
+        every = {each["repository"]["nameWithOwner"]: each["contributions"]["totalCount"] for each in listed}
         by_repo = {repo: count for repo, count in every.items() if not wanted or repo.lower() in wanted}
         count = sum(by_repo.values()) if wanted else collection[f"total{kind}Contributions"]
         counts = {"count": count} | ({"by_repo": by_repo} if by_repo else {})
-        if collection[f"totalRepositoriesWithContributed{kind}s"] > len(every):
+        if note:
+            counts["partial"] = note
+        elif collection[f"totalRepositoriesWithContributed{kind}s"] > len(every):
             counts["partial"] = f"{'count' if wanted else 'by_repo'} covers the top {len(every)} repositories only"
         summary[name] = counts
     if hidden := collection["restrictedContributionsCount"]:

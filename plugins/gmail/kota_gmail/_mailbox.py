@@ -3,9 +3,9 @@
 import datetime as dt
 from typing import Annotated
 
-from kota_core import JSON
+from kota_core import JSON, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, ApiError, in_parallel, read_pages, segment
+from kota_outbound import Api, ApiError, read_available, segment, try_each
 
 _MESSAGES = "/users/me/messages"
 _BODY_CHARACTERS = 20_000
@@ -30,9 +30,17 @@ class Mailbox:
             page = self._api.get(_MESSAGES, q=query, maxResults=wanted, pageToken=token)
             return page.get("messages", []), page.get("nextPageToken")
 
-        listed, cursor = read_pages(fetch, max_results, cursor)
-        messages = [message for message in in_parallel(self._summary, listed) if message]
-        return self._clock.show({"messages": messages, "next_cursor": cursor})
+        listed, cursor, missing = read_available(fetch, max_results, cursor)
+        outcomes = try_each(self._summary, listed)
+        failed = {
+            each["id"]: error for each, error in zip(listed, outcomes, strict=True) if isinstance(error, ToolError)
+        }
+        notes = [missing] if missing else []
+        if failed:
+            notes += [f"{next(iter(failed.values()))} Then get the messages in not_read with gmail_get_message."]
+        messages = [each for each in outcomes if isinstance(each, dict)]
+        rest = {"not_read": list(failed) or None, "next_cursor": cursor, "partial": " ".join(notes) or None}
+        return self._clock.show({"messages": messages, **rest})
 
     def get_message(self, id: str, offset: Annotated[int, "Where to go on in a long body", {"minimum": 0}] = 0) -> JSON:
         """Read one email as text."""
@@ -40,12 +48,23 @@ class Mailbox:
 
         path = f"{_MESSAGES}/{segment(id, 'id')}"
         message = self._api.get(path, format="full")
-        text = text_of(message["payload"], lambda part: self._api.get(f"{path}/attachments/{segment(part, 'id')}"))
+        notes = []
+
+        def fetch(part: str) -> JSON:
+            try:
+                body: JSON = self._api.get(f"{path}/attachments/{segment(part, 'id')}")
+            except ToolError as error:
+                notes.append(f"A part of the body is missing. {error}")
+                return {}
+            return body
+
+        text = text_of(message["payload"], fetch)
         end = offset + _BODY_CHARACTERS
         details = {
             "body": text[offset:end],
             "next_offset": end if end < len(text) else None,
             "attachments": attachments_of(message["payload"]) or None,
+            "partial": notes[0] if notes else None,
         }
         return self._show(message, ["From", "To", "Cc", "Subject"], details)
 

@@ -34,7 +34,9 @@ class Google:
 
     def api(self, title: str, base_url: str) -> Api:
         """One of Google's APIs, as the user."""
-        return self._gateway.service(Outbound).api(title, base_url, auth=self.account.authorize, judge=_judge)
+        return self._gateway.service(Outbound).api(
+            title, base_url, auth=self.account.authorize, judge=_judge, only_objects=True
+        )
 
     def login_as(self, name: str) -> Account:
         """The same sign-in under a bundle's own name, for `kota_logins`."""

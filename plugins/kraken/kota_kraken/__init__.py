@@ -26,8 +26,10 @@ def kota_register(bundle: kota_core.Bundle) -> None:
         from ._exchange import Exchange, judge
         from ._signing import Signer
 
-        public = outbound.api("Kraken", settings.base_url, judge=judge)
-        private = outbound.api("Kraken", settings.base_url, auth=Signer(bundle.gateway, account), judge=judge)
+        public = outbound.api("Kraken", settings.base_url, judge=judge, only_objects=True)
+        private = outbound.api(
+            "Kraken", settings.base_url, auth=Signer(bundle.gateway, account), judge=judge, only_objects=True
+        )
         exchange = Exchange(public, private)
         for reader in (exchange.get_ticker, exchange.get_balance):
             bundle.add_tool(reader, read_only=True)

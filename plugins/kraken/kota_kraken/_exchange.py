@@ -1,6 +1,7 @@
 """The tools. Amounts stay the decimal text that Kraken sends."""
 
 import re
+import time
 from decimal import Decimal
 from typing import Annotated
 
@@ -27,10 +28,12 @@ _STATUSES = {
 
 def judge(reply: Reply) -> None:
     """Kraken sends errors as 200, in one list with warnings, which begin with W."""
-    errors = [error for error in reply.body.get("error", ()) if error.startswith("E")]
-    if reply.status == 200 and errors:
+    errors = [error.replace(": ", ":") for error in reply.body.get("error", ()) if error.startswith("E")]
+    if reply.status == 200 and errors and not reply.body.get("result"):
         reply.status = next((status for start, status in _STATUSES.items() if errors[0].startswith(start)), 400)
-        if reply.status == 429:
+        if until := re.match(r"EService:Throttled:(\d+)", errors[0]):
+            reply.retry_after = max(int(until[1]) - time.time(), 1)
+        elif reply.status == 429:
             reply.retry_after = 900 if "lockout" in errors[0] else reply.retry_after or 3
 
 
@@ -45,22 +48,31 @@ class Exchange:
         if not re.fullmatch(r"[A-Za-z0-9.]{1,20}([/ _-][A-Za-z0-9]{1,10})?", pair.strip()):
             raise unknown
         try:
-            tickers = self._public.get("/public/Ticker", pair=_krakens_pair(pair.strip().upper()))["result"]
+            reply = self._public.get("/public/Ticker", pair=_krakens_pair(pair.strip().upper()))
         except ApiError as error:
             raise unknown if error.status == 404 else error from None
-        name, ticker = next(iter(tickers.items()))
+        name, ticker = next(iter(reply["result"].items()))
         latest = {"last": ticker["c"][0], "bid": ticker["b"][0], "ask": ticker["a"][0], "open_today": ticker["o"]}
         day = {"low_24h": ticker["l"][1], "high_24h": ticker["h"][1], "volume_24h": ticker["v"][1]}
-        return {"pair": name} | {field: _trimmed(value) for field, value in (latest | day).items()}
+        return {"pair": name} | {field: _trimmed(value) for field, value in (latest | day).items()} | _remarks(reply)
 
     def get_balance(self) -> JSON:
         """Get the user's balances on Kraken, by asset. A suffix such as .S or .F marks funds that earn rewards."""
-        held = self._private.request("POST", "/private/Balance", repeatable=True).get("result") or {}
+        reply = self._private.request("POST", "/private/Balance", repeatable=True)
         balances: dict[str, Decimal] = {}
-        for asset, amount in held.items():
+        for asset, amount in (reply.get("result") or {}).items():
             name = _usual_name(asset)
             balances[name] = balances.get(name, Decimal()) + Decimal(amount)
-        return {"balances": {name: _trimmed(f"{amount:f}") for name, amount in sorted(balances.items()) if amount}}
+        shown = {name: _trimmed(f"{amount:f}") for name, amount in sorted(balances.items()) if amount}
+        return {"balances": shown} | _remarks(reply)
+
+
+def _remarks(reply: JSON) -> JSON:
+    """What Kraken says beside a result."""
+    said = reply.get("error") or []
+    if any(each.startswith("E") for each in said):
+        return {"partial": f"Kraken also reported an error: {'; '.join(said)}."}
+    return {"warnings": said} if said else {}
 
 
 def _krakens_pair(pair: str) -> str:

@@ -149,7 +149,9 @@ class OAuthAccount(Account):
         from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
         app: JSON = {"client_id": self._settings.client_id, "client_secret": self._settings.client_secret}
-        endpoint = self._gateway.service(Outbound).api(f"{self.title}'s sign-in service", self._token_url)
+        endpoint = self._gateway.service(Outbound).api(
+            f"{self.title}'s sign-in service", self._token_url, only_objects=True
+        )
         try:
             body = endpoint.request("POST", "", form=prepare_token_request(grant_type, **grant, **app))
         except ApiError as error:

@@ -25,7 +25,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> object:
         from ._tracking import Tracking
 
-        api = gateway.service(Outbound).api("Rize", settings.base_url, auth=account.authorize)
+        api = gateway.service(Outbound).api("Rize", settings.base_url, auth=account.authorize, only_objects=True)
         tracking = Tracking(api, gateway.service(Clock))
         for reader in (tracking.current_user, tracking.recent_projects, tracking.recent_tasks, tracking.time_entries):
             bundle.add_tool(reader, read_only=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from kota_core import JSON, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, read_pages, read_period
+from kota_outbound import Api, read_available, read_period
 
 _PAGE = 100
 _MOST_ENTRIES = 10_000
@@ -36,9 +36,10 @@ class Tracking:
 
     def current_user(self) -> JSON:
         """Get the user's Rize name and email."""
-        if not (user := self._api.graphql(_USER)["currentUser"]):
+        data, note = self._api.graphql_partial(_USER)
+        if not (user := data["currentUser"]):
             raise ToolError("Rize knows no user for this key. Make a new one, and run `kota auth rize`.")
-        return dict(user)
+        return dict(user) | ({"partial": note} if note else {})
 
     def recent_projects(self, limit: Limit = 10, offset: Annotated[int, {"minimum": 0}] = 0) -> JSON:
         """List the user's Rize projects, the last used first."""
@@ -73,7 +74,7 @@ class Tracking:
 
     def snapshot(self, moment: dt.datetime) -> JSON | None:
         entries, note = self._entries(self._clock.start_of(moment.astimezone(self._clock.zone).date()), moment)
-        return _totals(entries) | note | {"latest": self._show(entries[0])} if entries else None
+        return _totals(entries) | note | {"latest": self._show(entries[0])} if entries else note or None
 
     def _entries(self, since: dt.datetime, until: dt.datetime) -> tuple[list[JSON], JSON]:
         entries, note = self._read_all(_ENTRIES, start=self._clock.write(since), end=self._clock.write(until))
@@ -91,15 +92,19 @@ class Tracking:
         )
 
     def _read_all(self, query: str, **variables: Any) -> tuple[list[JSON], JSON]:
-        """The nodes of every page, and a note if there are too many."""
+        """The nodes of every page, and a note if any are missing."""
+        notes = []
 
         def fetch(after: str | None, _: int) -> tuple[list[JSON], str | None]:
-            page = self._api.graphql(query, first=_PAGE, after=after, **variables)["page"]
-            info = page["pageInfo"]
-            return [edge["node"] for edge in page["edges"]], info["endCursor"] if info["hasNextPage"] else None
+            data, note = self._api.graphql_partial(query, first=_PAGE, after=after, **variables)
+            edges, info = data["page"]["edges"] or [], data["page"]["pageInfo"]
+            nodes = [edge["node"] for edge in edges if edge and edge["node"]]
+            notes.append(note or ("Rize withheld some." if len(nodes) < len(edges) else None))
+            return nodes, info["endCursor"] if info["hasNextPage"] else None
 
-        nodes, cursor = read_pages(fetch, _MOST_ENTRIES, most_pages=2 * _MOST_ENTRIES // _PAGE)
-        return nodes, {"partial": f"Only {len(nodes)} were read, and there are more."} if cursor else {}
+        nodes, cursor, missing = read_available(fetch, _MOST_ENTRIES, most_pages=2 * _MOST_ENTRIES // _PAGE)
+        notes += [f"Only {len(nodes)} were read, and there are more.", missing] if cursor else []
+        return nodes, {"partial": " ".join(dict.fromkeys(filter(None, notes)))} if any(notes) else {}
 
     def _show(self, entry: JSON) -> JSON:
         start, minutes = dt.datetime.fromisoformat(entry["startTime"]), round((entry["duration"] or 0) / 60)

@@ -54,7 +54,9 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> None:
         from ._conversations import Conversations, judge
 
-        api = gateway.service(Outbound).api("Slack", settings.base_url, auth=account.authorize, judge=judge)
+        api = gateway.service(Outbound).api(
+            "Slack", settings.base_url, auth=account.authorize, judge=judge, only_objects=True
+        )
         conversations = Conversations(api, gateway.service(Clock))
         for reader in (conversations.list_conversations, conversations.get_messages):
             bundle.add_tool(reader, read_only=True)

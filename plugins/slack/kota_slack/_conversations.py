@@ -7,17 +7,19 @@ from typing import Annotated, Literal
 
 from kota_core import JSON, ToolError, did_you_mean
 from kota_dates import Clock
-from kota_outbound import Api, ApiError, Reply, in_parallel, read_pages
+from kota_outbound import Api, Reply, read_available, try_each
 
 Kind = Literal["public_channel", "private_channel", "im", "mpim"]
 
 _KINDS = "public_channel,private_channel,im,mpim"
 _PAGE = 200
+_END_OF_TIME = "9999999999"
+_HIDDEN = "The workspace's plan hides older messages."
 _MOST_NAMES = 10_000
 _MENTION = re.compile(r"<@(\w+)(?:\|[^>]*)?>")
 _STATUSES = {
     **dict.fromkeys(["invalid_auth", "not_authed", "token_expired", "token_revoked", "account_inactive"], 401),
-    **dict.fromkeys(["missing_scope", "not_in_channel", "access_denied", "no_permission"], 403),
+    **dict.fromkeys(["missing_scope", "not_in_channel", "access_denied", "no_permission", "user_not_visible"], 403),
     **dict.fromkeys(["channel_not_found", "thread_not_found", "user_not_found"], 404),
     **dict.fromkeys(["internal_error", "fatal_error", "service_unavailable", "request_timeout"], 503),
     "ratelimited": 429,
@@ -45,18 +47,19 @@ class Conversations:
         cursor: str | None = None,
     ) -> JSON:
         """List the Slack channels and direct messages that the user is in."""
-        found, cursor = self._conversations(",".join(types) if types else _KINDS, limit, cursor)
-        names = self._name_users(each["user"] for each in found if each.get("is_im"))
+        found, cursor, missing = self._conversations(",".join(types) if types else _KINDS, limit, cursor)
+        names, unnamed = self._name_users(each["user"] for each in found if each.get("is_im"))
         shown = [
             {
                 "id": each["id"],
-                "name": each.get("name") or names.get(each.get("user", "")),
+                "name": each.get("name") or names.get(each.get("user", ""), each.get("user")),
                 "type": _kind(each),
                 "topic": each.get("topic", {}).get("value") or None,
             }
             for each in found
         ]
-        return self._clock.show({"conversations": list(map(self._clock.show, shown)), "next_cursor": cursor})
+        rest = {"next_cursor": cursor, "partial": _joined(missing, unnamed)}
+        return self._clock.show({"conversations": list(map(self._clock.show, shown)), **rest})
 
     def get_messages(
         self,
@@ -70,35 +73,46 @@ class Conversations:
     ) -> JSON:
         """Read a Slack conversation, newest first, or a thread, oldest first."""
         params = {"oldest": self._ts(oldest, "oldest"), "latest": self._ts(latest, "latest"), "ts": thread_ts}
+        if params["oldest"] and not params["latest"] and not thread_ts:
+            params["latest"] = _END_OF_TIME  # with `oldest` alone, Slack pages from the oldest message on
         params["channel"] = self._channel_id(channel.strip())
         author = self._api.get("/auth.test")["user_id"] if only_self else None
         method = "/conversations.replies" if thread_ts else "/conversations.history"
+        hidden = None
 
         def fetch(at: str | None, wanted: int) -> tuple[list[JSON], str | None]:
+            nonlocal hidden
             # A cursor cannot point into a page, so a filtered read takes whole pages, and may pass the limit.
             page = self._api.get(method, **params, limit=_PAGE if author else min(wanted, _PAGE), cursor=at)
+            hidden = _HIDDEN if page.get("is_limited") else hidden
             return [each for each in page["messages"] if author in (None, each.get("user"))], _next(page)
 
-        messages, cursor = read_pages(fetch, limit, cursor, most_pages=10)
+        messages, cursor, missing = read_available(fetch, limit, cursor, most_pages=10)
         mentioned = [user for message in messages for user in _MENTION.findall(message.get("text", ""))]
-        names = self._name_users([*(message["user"] for message in messages if "user" in message), *mentioned])
-        return self._clock.show({"messages": [self._show(each, names) for each in messages], "next_cursor": cursor})
+        names, unnamed = self._name_users([*(message["user"] for message in messages if "user" in message), *mentioned])
+        rest = {"next_cursor": cursor, "partial": _joined(missing, hidden, unnamed)}
+        return self._clock.show({"messages": [self._show(each, names) for each in messages], **rest})
 
-    def _conversations(self, kinds: str, limit: int, cursor: str | None = None) -> tuple[list[JSON], str | None]:
+    def _conversations(
+        self, kinds: str, limit: int, cursor: str | None = None
+    ) -> tuple[list[JSON], str | None, str | None]:
         def fetch(at: str | None, wanted: int) -> tuple[list[JSON], str | None]:
             size = min(wanted, _PAGE)
             page = self._api.get("/users.conversations", types=kinds, exclude_archived=True, limit=size, cursor=at)
             return page["channels"], _next(page)
 
-        return read_pages(fetch, limit, cursor)
+        return read_available(fetch, limit, cursor)
 
     def _channel_id(self, channel: str) -> str:
         if re.fullmatch(r"[CDG][A-Z0-9]+", channel):
             return channel
-        ids: dict[str, str] = {
-            each["name"]: each["id"] for each in self._conversations("public_channel,private_channel", 10_000)[0]
-        }
+        found, more, missing = self._conversations("public_channel,private_channel", 10_000)
+        ids: dict[str, str] = {each["name"]: each["id"] for each in found}
         if (name := channel.removeprefix("#").lower()) not in ids:
+            if more:
+                raise ToolError(
+                    _joined(f"channel: {channel[:80]!r} is not among the first {len(ids)}. Give its id.", missing)
+                )
             hint = did_you_mean(name, ids)
             raise ToolError(f"channel: the user is in no {channel[:80]!r}.{hint} slack_list_conversations has the ids.")
         return ids[name]
@@ -109,23 +123,18 @@ class Conversations:
         moment = self._clock.read_moment(text, argument, "past")
         return f"{(self._clock.start_of if argument == 'oldest' else self._clock.end_of)(moment).timestamp():.6f}"
 
-    def _name_users(self, users: Iterable[str]) -> dict[str, str]:
-        """A user whose name cannot be had goes by their id."""
+    def _name_users(self, users: Iterable[str]) -> tuple[dict[str, str], str | None]:
+        """Names by id, and a note if some cannot be had."""
         if len(self._names) > _MOST_NAMES:
             self._names = {}
         names = self._names
 
         def look_up(user: str) -> None:
-            try:
-                found = self._api.get("/users.info", user=user)["user"]
-            except ApiError as error:
-                if error.status not in (403, 404, 429):
-                    raise
-            else:
-                names[user] = found.get("real_name") or found.get("name") or user
+            found = self._api.get("/users.info", user=user)["user"]
+            names[user] = found.get("real_name") or found.get("name") or user
 
-        in_parallel(look_up, set(users) - set(names))
-        return names
+        failures = list(filter(None, try_each(look_up, sorted(set(users) - set(names)))))
+        return names, f"Some people are given by id, not by name. {failures[0]}" if failures else None
 
     def _show(self, message: JSON, names: dict[str, str]) -> JSON:
         attached = (each.get("fallback") or each.get("text", "") for each in message.get("attachments", ()))
@@ -143,6 +152,10 @@ class Conversations:
                 "files": [file.get("name", file["id"]) for file in message.get("files", ())] or None,
             }
         )
+
+
+def _joined(*notes: str | None) -> str | None:
+    return " ".join(filter(None, notes)) or None
 
 
 def _next(page: JSON) -> str | None:

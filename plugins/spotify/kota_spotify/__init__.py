@@ -34,7 +34,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> object:
         from ._music import Music
 
-        api = gateway.service(Outbound).api("Spotify", settings.base_url, auth=account.authorize)
+        api = gateway.service(Outbound).api("Spotify", settings.base_url, auth=account.authorize, only_objects=True)
         music = Music(api, gateway.service(Clock))
         for reader in (music.get_current, music.recent_tracks, music.top_items, music.search, music.audio_features):
             bundle.add_tool(reader, read_only=True)

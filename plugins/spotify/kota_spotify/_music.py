@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 from kota_core import JSON, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, ApiError, read_pages
+from kota_outbound import Api, ApiError, read_available
 
 _SEARCH_PAGE = 10
 _LAST_SEARCH_OFFSET = 1000
 _STILL_NOW = dt.timedelta(minutes=10)
 _TRACK_ID = re.compile(r"(?:.*track[:/])?([0-9A-Za-z]{22})(?:\?.*)?")
+_ABOUT_THE_ACCOUNT = re.compile("premium|registered", re.I)
 _FEATURES = ("id", "tempo", "energy", "valence", "danceability", "acousticness", "instrumentalness", "key", "mode")
 
 Limit = Annotated[int, {"minimum": 1, "maximum": 50}]
@@ -49,9 +50,12 @@ class Music:
         tracks = [
             {"played_at": self._clock.write(dt.datetime.fromisoformat(play["played_at"])), **_show(play["track"])}
             for play in page["items"]
+            if play["track"]
         ]
         way = "after" if after else "before"
-        return self._clock.show({"tracks": tracks, f"next_{way}": page["cursors"][way] if page.get("next") else None})
+        following = page["cursors"][way] if page.get("next") else None
+        withheld = _withheld([play["track"] for play in page["items"]])
+        return self._clock.show({"tracks": tracks, f"next_{way}": following, "partial": withheld})
 
     def top_items(
         self,
@@ -65,7 +69,8 @@ class Music:
         """List the user's most played tracks or artists on Spotify."""
         page = self._api.get(f"/me/top/{type}", time_range=time_range, limit=limit, offset=offset)
         following = offset + limit if page.get("next") else None
-        return self._clock.show({type: [_show(item) for item in page["items"]], "next_offset": following})
+        items = [_show(item) for item in page["items"] if item]
+        return self._clock.show({type: items, "next_offset": following, "partial": _withheld(page["items"])})
 
     def search(
         self,
@@ -80,12 +85,11 @@ class Music:
             size = min(wanted, _SEARCH_PAGE)
             page = self._api.get("/search", q=query, type=type, limit=size, offset=at)[f"{type}s"]
             following = int(at or 0) + size
-            # Withheld playlists come as nulls.
-            found = [_show(item) for item in page["items"] if item]
-            return found, str(following) if page.get("next") and following <= _LAST_SEARCH_OFFSET else None
+            return page["items"], str(following) if page.get("next") and following <= _LAST_SEARCH_OFFSET else None
 
-        items, cursor = read_pages(fetch, limit, str(offset), most_pages=10)
-        return self._clock.show({f"{type}s": items, "next_offset": int(cursor) if cursor else None})
+        items, cursor, missing = read_available(fetch, limit, str(offset), most_pages=10)
+        shown = {f"{type}s": [_show(item) for item in items if item], "next_offset": int(cursor) if cursor else None}
+        return self._clock.show(shown | {"partial": " ".join(filter(None, [missing, _withheld(items)])) or None})
 
     def audio_features(
         self, track_ids: Annotated[list[str], "Ids, URIs or links", {"minItems": 1, "maxItems": 100}]
@@ -95,7 +99,7 @@ class Music:
         try:
             found = self._api.get("/audio-features", ids=",".join(ids))["audio_features"]
         except ApiError as error:
-            if error.status != 403:
+            if error.status != 403 or _ABOUT_THE_ACCOUNT.search(str(error)):
                 raise
             raise ToolError(
                 "Spotify closed audio features to new and development-mode apps in November 2024. "
@@ -118,6 +122,12 @@ class Music:
         if re.fullmatch(r"[0-9]{12,13}", text):
             return int(text)
         return int(self._clock.start_of(self._clock.read_moment(text, argument, "past")).timestamp() * 1000)
+
+
+def _withheld(items: list[JSON]) -> str | None:
+    """What an app may not see, such as Spotify's own playlists, comes as null."""
+    count = sum(item is None for item in items)
+    return f"Spotify withheld {count} of the items." if count else None
 
 
 def _track_id(text: str) -> str:

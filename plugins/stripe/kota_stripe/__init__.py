@@ -27,7 +27,9 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> None:
         from ._activity import Activity
 
-        api = gateway.service(Outbound).api("Stripe", settings.base_url, auth=account.authorize, headers=_VERSION)
+        api = gateway.service(Outbound).api(
+            "Stripe", settings.base_url, auth=account.authorize, headers=_VERSION, only_objects=True
+        )
         bundle.add_tool(Activity(api, gateway.service(Clock)).activity_summary, read_only=True)
 
     connect(bundle, account, build)

@@ -4,14 +4,15 @@ import datetime as dt
 from collections import defaultdict
 from typing import Annotated, Literal
 
-from kota_core import JSON
+from kota_core import JSON, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, ApiError, in_parallel, read_pages, read_period
+from kota_outbound import Api, ApiError, read_available, read_period, try_each
 
 from ._money import totals, written
 
 _LISTS = ("charges", "refunds", "disputes", "payouts", "customers", "subscriptions")
 _PAGE = 100
+_TOO_MANY = "Raise max_pages, or shorten the period."
 _NOTES = ("description", "failure_message", "reason", "name", "email", "customer")
 
 
@@ -35,12 +36,12 @@ class Activity:
 
         def section(kind: str) -> JSON:
             try:
-                objects, cursor = self._read(kind, created, max_pages)
+                objects, cursor, missing = self._read(kind, created, max_pages)
             except ApiError as error:
-                if error.status != 403:
+                if error.status != 403 or not (error.reply and error.reply.is_json):
                     raise
                 return {"unavailable": f"The key may not read {kind}. Allow that in Stripe's dashboard."}
-            partial = f"Only the newest {len(objects)} are counted. Raise max_pages, or shorten the period."
+            partial = f"Only the newest {len(objects)} are counted. {missing or _TOO_MANY}"
             if currency and kind != "customers":
                 objects = [each for each in objects if each["currency"] == currency.lower()]
             summary = _summarize(objects) | ({"partial": partial} if cursor else {})
@@ -48,17 +49,21 @@ class Activity:
                 summary["newest"] = [self._show(each) for each in objects[:max_items]]
             return summary
 
-        sections = dict(zip(_LISTS, in_parallel(section, _LISTS), strict=True))
+        outcomes = dict(zip(_LISTS, try_each(section, _LISTS), strict=True))
+        failures = {kind: error for kind, error in outcomes.items() if isinstance(error, ToolError)}
+        if len(failures) == len(outcomes):
+            raise failures["charges"]
+        sections = outcomes | {kind: {"unavailable": str(error)} for kind, error in failures.items()}
         return self._clock.show({"start": since, "end": until - dt.timedelta(seconds=1), **sections})
 
-    def _read(self, kind: str, created: JSON, max_pages: int) -> tuple[list[JSON], str | None]:
+    def _read(self, kind: str, created: JSON, max_pages: int) -> tuple[list[JSON], str | None, str | None]:
         status = "all" if kind == "subscriptions" else None  # by default, cancelled ones are left out
 
         def fetch(after: str | None, _: int) -> tuple[list[JSON], str | None]:
             page = self._api.get(f"/{kind}", **created, status=status, limit=_PAGE, starting_after=after)
             return page["data"], page["data"][-1]["id"] if page["has_more"] else None
 
-        return read_pages(fetch, max_pages * _PAGE, most_pages=max_pages)
+        return read_available(fetch, max_pages * _PAGE, most_pages=max_pages)
 
     def _show(self, found: JSON) -> JSON:
         money = (

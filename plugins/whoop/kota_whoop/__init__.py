@@ -37,7 +37,9 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> object:
         from ._health import Health, judge
 
-        api = gateway.service(Outbound).api("WHOOP", settings.base_url, auth=account.authorize, judge=judge)
+        api = gateway.service(Outbound).api(
+            "WHOOP", settings.base_url, auth=account.authorize, judge=judge, only_objects=True
+        )
         health = Health(api, gateway.service(Clock))
         health.add_tools(bundle)
         return health

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from kota_core import JSON, Bundle, ToolError
 from kota_dates import Clock
-from kota_outbound import Api, Reply, in_parallel, read_pages
+from kota_outbound import Api, Reply, read_available, try_each
 
 from ._records import show
 
@@ -49,11 +49,11 @@ class Health:
 
     def get_profile(self) -> JSON:
         """Get the user's WHOOP name and email."""
-        return self._api.get("/user/profile/basic")
+        return dict(self._api.get("/user/profile/basic"))
 
     def get_body_measurements(self) -> JSON:
         """Get the user's height, weight and maximum heart rate from WHOOP."""
-        return self._api.get("/user/measurement/body")
+        return dict(self._api.get("/user/measurement/body"))
 
     def get_sleep_by_id(self, id: UUID) -> JSON:
         """Get one WHOOP sleep."""
@@ -78,8 +78,15 @@ class Health:
     def snapshot(self, moment: dt.datetime) -> JSON | None:
         paths = {"recovery": "/recovery", "sleep": "/activity/sleep", "cycle": "/cycle"}
         period = {"start": _utc(moment - dt.timedelta(days=2)), "end": _utc(moment)}
-        pages = in_parallel(lambda path: self._api.get(path, limit=1, **period).get("records"), paths.values())
-        return {name: show(page[0], self._clock) for name, page in zip(paths, pages, strict=True) if page} or None
+        pages = try_each(lambda path: self._api.get(path, limit=1, **period).get("records"), paths.values())
+        outcomes = dict(zip(paths, pages, strict=True))
+        failures = {name: error for name, error in outcomes.items() if isinstance(error, ToolError)}
+        if len(failures) == len(outcomes):
+            raise failures["recovery"]
+        latest = {
+            name: show(page[0], self._clock) for name, page in outcomes.items() if isinstance(page, list) and page
+        }
+        return latest | {name: {"unavailable": str(error)} for name, error in failures.items()} or None
 
     def _one(self, path: str) -> JSON:
         return show(self._api.get(path), self._clock)
@@ -102,8 +109,9 @@ class Health:
                 page = self._api.get(path, start=since, end=until, limit=min(wanted, _PAGE), nextToken=token)
                 return page.get("records", []), page.get("next_token")
 
-            records, cursor = read_pages(fetch, limit, cursor)
-            return clock.show({"records": [show(record, clock) for record in records], "next_cursor": cursor})
+            records, cursor, missing = read_available(fetch, limit, cursor)
+            shown = [show(record, clock) for record in records]
+            return clock.show({"records": shown, "next_cursor": cursor, "partial": missing})
 
         return list_records
 

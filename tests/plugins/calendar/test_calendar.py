@@ -36,6 +36,12 @@ class Calendar(FakeGoogle):
     def keep(self, event):
         kinds = [set(event[edge]) - {"timeZone"} for edge in ("start", "end")]
         assert kinds[0] == kinds[1] and len(kinds[0]) == 1 and instant(event["start"]) < instant(event["end"])
+        if (
+            "recurrence" in event
+            and "dateTime" in event["start"]
+            and not all("timeZone" in event[e] for e in ("start", "end"))
+        ):
+            return 400, {"error": {"message": "Missing time zone definition for start time."}}
         self.events[event["id"]] = event
         return event
 
@@ -153,3 +159,24 @@ def test_before_a_sign_in_it_adds_nothing_to_the_day(kota, service):
         kota("calendar", "agenda").call("agenda_list_events")
     gateway = start(kota, service, "agenda", "briefing", sign=False).gateway
     assert not {"unavailable", "calendar_today"} & gateway.read("session://context").keys()
+
+
+def test_a_series_keeps_its_time_zone_or_gets_the_users(client, service):
+    service.add("s", "2031-03-12", "2031-03-13", recurrence=["RRULE:FREQ=WEEKLY"])
+    client.value("calendar_update_event", id="s", start="2031-03-12 09:00")
+    assert [service.events["s"][edge]["timeZone"] for edge in ("start", "end")] == ["Europe/Berlin"] * 2
+    service.events["s"]["start"]["timeZone"] = "Asia/Tokyo"
+    client.value("calendar_update_event", id="s", start="2031-03-12 10:00")
+    assert service.events["s"]["start"]["timeZone"] == "Asia/Tokyo"
+
+
+def test_a_page_or_a_calendar_that_fails_keeps_the_other_events(kota, service):
+    for name in ("a", "b", "c"):
+        service.add(name, "2031-03-12", "2031-03-13")
+    client = start(kota, service, "agenda", calendar={"calendars": ["gone", "primary"]})
+    service.fault_for = lambda request: "/gone/" in request.path and (404, {})
+    merged = client.value("agenda_list_events", start="2031-03-12")
+    assert len(merged["events"]) == 3 and "gone: Google Calendar has no such item" in merged["unavailable"][0]
+    service.fault_for = lambda request: "pageToken" in request.query and (500, b"")
+    found = client.value("calendar_list_events", start="2031-03-12")
+    assert (len(found["events"]), found["next_cursor"]) == (2, "after-2") and "500" in found["partial"]

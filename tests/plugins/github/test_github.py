@@ -10,6 +10,7 @@ from support.fake_services.server import KeyedService, page, route
 from support.fake_services.troubles import KeyTroubles
 
 TOOL = "github_activity_summary"
+SAML = "Resource protected by organization SAML enforcement."
 
 
 @functools.cache
@@ -34,6 +35,7 @@ class GitHub(KeyedService):
         super().__init__()
         schema()
         self.searches, self.pulls, self.repositories = [], 130, 2
+        self.protected = set()
 
     @route("POST", "")
     def query(self, request):
@@ -59,11 +61,15 @@ class GitHub(KeyedService):
     def search(self, info, type, query, first, after=None):
         assert 1 <= first <= 100
         self.searches.append(query)
+        # The strictest that GitHub is with any token, in either dialect.
+        assert ("is:pr" in query) != ("is:issue" in query) and query.count("repo:") <= 1
         shared = {"title": "Fix", "url": "https://github.com/acme/app", "createdAt": "2031-03-12T08:00:00Z"}
         shared["repository"] = {"nameWithOwner": "acme/app"}
         pull = {"__typename": "PullRequest", "state": "MERGED", "additions": 5, "deletions": 0, **shared}
-        found = [pull | {"number": n} for n in range(self.pulls)] if "is:pr" in query else []
-        found += [{"__typename": "Issue", "state": "OPEN", "number": 900, **shared}] if "mentions" in query else []
+        found = [pull | {"number": n} for n in range(self.pulls)] if "is:pr author" in query else []
+        found += [{"__typename": "Issue", "state": "OPEN", "number": 900, **shared}] * ("is:issue mentions" in query)
+        found += [pull | {"number": 901, "createdAt": "2031-03-12T09:00:00Z"}] * ("is:pr mentions" in query)
+        found = [PermissionError(SAML) if each["number"] in self.protected else each for each in found]
         nodes, cursor = page(found, after, first)
         return {
             "issueCount": len(found),
@@ -97,7 +103,7 @@ def test_numbers_for_whole_days_of_the_users_zone(client, service):
         "pull_requests_opened": {"count": 130},
         "pull_requests_merged": {"count": 130},
         "issues_opened": {"count": 0},
-        "mentions": {"count": 1},
+        "mentions": {"count": 2},
     }
     assert all("2031-03-10T00:00:00+01:00..2031-03-12T23:59:59+01:00" in query for query in service.searches)
 
@@ -108,7 +114,10 @@ def test_items_span_pages_and_say_when_there_are_more(client):
     assert [item["ref"] for item in pulls["items"]] == [f"acme/app#{n}" for n in range(120)] and pulls["more"]
     assert (pulls["items"][0]["state"], pulls["items"][0]["deletions"]) == ("merged", 0)
     mentions = client.value(TOOL, detail="titles")["mentions"]
-    assert mentions == {"count": 1, "items": [{"ref": "acme/app#900", "title": "Fix", "state": "open"}]}
+    assert [(each["ref"], each["state"]) for each in mentions["items"]] == [
+        ("acme/app#901", "merged"),
+        ("acme/app#900", "open"),
+    ]
 
 
 def test_repos_narrow_every_figure(client, service):
@@ -139,3 +148,29 @@ def test_webhooks_are_verified_by_the_example_in_githubs_documentation(kota, ser
     bodies = ["Hello, World?", "Hello, World!", "Hello, World!"]
     assert [client.post("/webhooks/github", body, headers)[0] for body in bodies] == [401, 200, 200]
     assert events(client) == [("github", "push")]
+
+
+def test_several_repositories_are_added_up(client):
+    mentions = client.value(TOOL, repos=["acme/app", "acme/site", "ACME/app"], detail="titles", max_items=3)["mentions"]
+    assert (mentions["count"], len(mentions["items"]), mentions["more"]) == (4, 3, True)
+
+
+def test_items_behind_saml_are_missed_and_the_others_kept(client, service):
+    service.pulls, service.protected = 3, {1}
+    summary = client.value(TOOL, detail="titles")
+    pulls = summary["pull_requests_opened"]
+    assert [each["ref"] for each in pulls["items"]] == ["acme/app#0", "acme/app#2"] and "SAML" in pulls["partial"]
+    assert "partial" not in summary["mentions"]
+
+
+def test_a_part_that_fails_is_named_beside_the_others(client, service):
+    def fault_for(request):
+        if "from" in (variables := request.json["variables"]):
+            return 200, {"data": {"user": None}, "errors": [{"type": "FORBIDDEN", "message": SAML}]}
+        return ("merged:" in variables["query"] or "is:pr mentions" in variables["query"]) and (502, b"")
+
+    service.fault_for = fault_for
+    summary = client.value(TOOL, username="me")
+    assert "SAML" in summary["commits"]["unavailable"] and "502" in summary["pull_requests_merged"]["unavailable"]
+    assert summary["pull_requests_opened"] == {"count": 130}
+    assert summary["mentions"]["count"] == 1 and "502" in summary["mentions"]["partial"]

@@ -172,3 +172,24 @@ def test_a_write_that_is_accepted_without_details_is_no_error_that_invites_a_rep
     service.faults = [(200, {}), (200, {})]
     assert client.value("gmail_send_message", to="a@example.com", subject="s", body="b")["sent"]
     assert client.value("gmail_create_draft", to="a@example.com", subject="s", body="b")["draft_id"] is None
+
+
+def test_a_spent_quota_keeps_the_summaries_already_read_and_stops_asking(client, service):
+    service.ids = [f"m{n}" for n in range(60)]
+    spent = (403, {"error": {"message": "Quota exceeded", "errors": [{"reason": "rateLimitExceeded"}]}})
+    service.fault_for = lambda request: (
+        "format" in request.query and int(request.path.rpartition("/m")[2]) >= 4 and spent
+    )
+    found = client.value("gmail_list_messages", max_results=50)
+    assert [each["id"] for each in found["messages"]] == service.ids[:4] and found["not_read"] == service.ids[4:50]
+    assert "Quota exceeded" in found["partial"] and found["next_cursor"] == "after-50"
+    assert len({request.path for request in service.requests if "format" in request.query}) <= 4 + 6
+
+
+def test_a_page_or_a_body_that_fails_keeps_the_rest(client, service):
+    service.fault_for = lambda request: ("pageToken" in request.query or "attachments" in request.path) and (500, b"")
+    found = client.value("gmail_list_messages")
+    assert (len(found["messages"]), found["next_cursor"]) == (3, "after-3") and "500" in found["partial"]
+    service.payload = {"mimeType": "text/plain", "body": {"attachmentId": "long"}}
+    message = client.value("gmail_get_message", id="m0")
+    assert message["subject"] == "Café" and "body is missing" in message["partial"]

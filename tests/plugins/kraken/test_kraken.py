@@ -1,4 +1,5 @@
 import base64
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,3 +114,16 @@ def test_nonces_rise_across_processes(service, kota_home):
     with StdioClient() as one, StdioClient() as two, ThreadPoolExecutor(8) as threads:
         assert all(threads.map(lambda client: client.value("kraken_get_balance")["balances"], [one, two] * 20))
     assert len(service.requests) == 40
+
+
+def test_what_kraken_says_beside_a_result_is_passed_on(client, service):
+    service.faults = [(200, {"error": [said], "result": {"XXBT": "1.0"}}) for said in ("WGeneral:Old", "EService:Busy")]
+    assert client.value("kraken_get_balance") == {"balances": {"BTC": "1"}, "warnings": ["WGeneral:Old"]}
+    found = client.value("kraken_get_balance")
+    assert found["balances"] == {"BTC": "1"} and "EService:Busy" in found["partial"]
+
+
+def test_throttling_is_a_rate_limit_that_ends_when_kraken_says(client, service):
+    service.faults = [(200, {"error": [f"EService: Throttled: {int(time.time()) + 590}"]})]
+    message = client.error("kraken_get_balance")
+    assert "limiting requests" in message and "Try again in 5" in message and len(service.requests) == 1

@@ -12,7 +12,7 @@ from support.packages import install_plugin
 from support.processes import KOTA, Process, StdioClient, eventually, fetch, run_kota
 from support.servers import ROOT
 
-EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/services.md").read_text(), re.S)[1]
+EXAMPLE = re.search(r"```python\n(import .*?)```", (ROOT / "docs/services.md").read_text(), re.S)[1]
 KEYED = """
 from kota_oauth import KeyAccount, connect, connection
 

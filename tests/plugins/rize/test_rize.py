@@ -49,7 +49,7 @@ class Rize(KeyedService):
         root = {"currentUser": {"name": "Me", "email": "me@example.com"}, "timeEntries": connection(self.entries)}
         root |= {"projects": connection(self.named), "tasks": connection(self.named[:3])}
         result = graphql.graphql_sync(SCHEMA, request.json["query"], root, variable_values=request.json["variables"])
-        assert not result.errors
+        assert result.data is not None, result.errors
         return result.formatted
 
 
@@ -95,3 +95,12 @@ def test_errors_that_come_as_200_are_errors(client, service):
 
 def test_a_snapshot_has_the_day_so_far(kota, service):
     assert snapshot(kota, service)["rize"]["hours"] == 125
+
+
+def test_totals_that_lack_an_entry_or_a_page_say_so(client, service):
+    service.entries[1] = PermissionError("Not your team")
+    found = client.value("rize_time_entries")
+    assert (found["count"], found["hours"]) == (249, 124.5) and "Not your team" in found["partial"]
+    service.fault_for = lambda request: request.json["variables"]["after"] == "after-200" and (500, b"")
+    found = client.value("rize_time_entries")
+    assert found["count"] == 199 and "Only 199" in found["partial"] and "500" in found["partial"]

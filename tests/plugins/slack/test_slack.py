@@ -78,6 +78,9 @@ class Slack(FakeService):
             return {"ok": False, "error": "channel_not_found"}
         oldest, latest = float(request.query.get("oldest", 0)), float(request.query.get("latest", "inf"))
         found = [each for each in self.messages if oldest < float(each["ts"]) < latest]
+        if kind == "history" and "oldest" in request.query and "latest" not in request.query:
+            reply = self.paged(request, "messages", found[::-1])
+            return reply | {"messages": reply["messages"][::-1]}
         return self.paged(request, "messages", found if kind == "history" else found[:1])
 
     @route("GET", "/auth.test")
@@ -163,3 +166,34 @@ def test_webhooks_are_verified_as_slacks_sdk_signs_them(kota, service):
         200,
     ]
     assert events(client) == [("slack", "message")]
+
+
+def test_messages_since_a_time_begin_with_the_newest(client):
+    since = {"channel": "C0", "oldest": "2031-03-12"}
+    first = client.value("slack_get_messages", **since, limit=4)
+    rest = client.value("slack_get_messages", **since, cursor=first["next_cursor"])
+    assert "".join(each["text"][0] for each in first["messages"] + rest["messages"]) == "01234567"
+
+
+@pytest.mark.parametrize("error", ["user_not_visible", "internal_error", "some_new_error"])
+def test_a_person_who_cannot_be_looked_up_goes_by_their_id(client, service, error):
+    service.fault_for = lambda request: request.query.get("user") == "U1" and (200, {"ok": False, "error": error})
+    found = client.value("slack_get_messages", channel="C0", limit=2)
+    assert [each["from"] for each in found["messages"]] == ["Name of U0", "U1"] and error in found["partial"]
+    assert client.value("slack_list_conversations")["conversations"][-1]["name"] == "U1"
+
+
+def test_a_page_that_fails_keeps_those_before_it(client, service):
+    service.fault_for = lambda request: "cursor" in request.query and (500, b"")
+    for tool, name, arguments in (
+        ("get_messages", "messages", {"channel": "#room-1"}),
+        ("list_conversations", "conversations", {}),
+    ):
+        found = client.value(f"slack_{tool}", **arguments)
+        assert (len(found[name]), found["next_cursor"]) == (3, "after-3") and "failed (500)" in found["partial"]
+    assert "not among the first 3" in client.error("slack_get_messages", channel="#board")
+
+
+def test_history_that_the_plan_hides_is_mentioned(client, service):
+    service.faults = [(200, {"ok": True, "messages": [], "is_limited": True})]
+    assert "hides older messages" in client.value("slack_get_messages", channel="C0")["partial"]

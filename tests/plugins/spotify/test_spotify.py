@@ -99,7 +99,7 @@ def test_a_search_spans_pages_of_ten_and_skips_withheld_items(client, service):
     assert [each["name"] for each in found["tracks"]] == [f"Song {n}" for n in range(22)] and found["next_offset"] == 22
     assert service.requests[0].query["q"] == "a&type=show"
     service.faults = [(200, {"playlists": {"items": [None], "next": None}})]
-    assert client.value("spotify_search", query="x", type="playlist") == {"playlists": []}
+    assert client.value("spotify_search", query="x", type="playlist")["playlists"] == []
 
 
 def test_audio_features_take_links_and_explain_their_403(client, service):
@@ -117,3 +117,18 @@ def test_a_localhost_redirect_is_refused_with_the_fix(kota):
 
 def test_a_snapshot_has_what_plays(kota, service):
     assert snapshot(kota, service)["spotify"]["item"]["name"] == "Song 1"
+
+
+def test_an_owner_without_premium_is_told_so_by_every_tool(client, service):
+    service.fault_for = lambda _: (403, b"Active premium subscription required for the owner of the app.")
+    for tool, arguments in (("get_current", {}), ("audio_features", {"track_ids": [f"{1:022}"]})):
+        assert "premium subscription required" in client.error(f"spotify_{tool}", **arguments)
+
+
+def test_a_failed_page_and_withheld_items_are_mentioned(client, service):
+    service.fault_for = lambda request: request.query["offset"] == "10" and (500, b"")
+    found = client.value("spotify_search", query="song", limit=25)
+    assert (len(found["tracks"]), found["next_offset"]) == (10, 10) and "500" in found["partial"]
+    service.faults = [(200, {"playlists": {"items": [None, {"name": "Mine"}]}})]
+    found = client.value("spotify_search", query="song", type="playlist")
+    assert found == {"playlists": [{"name": "Mine"}], "partial": "Spotify withheld 1 of the items."}

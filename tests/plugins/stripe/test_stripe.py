@@ -135,3 +135,15 @@ def test_webhooks_are_verified_as_stripes_package_signs_them(kota, service):
         200
     ] * 2
     assert events(client) == [("stripe", "charge.succeeded")]
+
+
+def test_a_page_or_a_kind_that_fails_is_named_beside_what_was_read(client, service):
+    for _ in range(150):
+        service.charge(100, "usd")
+    service.fault_for = lambda request: (
+        ("starting_after" in request.query or "subscriptions" in request.path) and (500, b"")
+    )
+    summary = client.value(TOOL, **DAY)
+    assert summary["charges"]["succeeded"] == {"count": 100, "amount": {"USD": "100.00"}}
+    assert "newest 100" in summary["charges"]["partial"] and "500" in summary["charges"]["partial"]
+    assert "500" in summary["subscriptions"]["unavailable"] and summary["refunds"] == {"count": 0}

@@ -139,3 +139,16 @@ def test_a_webhook_is_verified_and_its_id_leads_to_the_record(kota, service):
     assert events(client) == [("whoop", "sleep.updated")]
     (event,) = client.value("webhooks_get_events", include_payload=True)["events"]
     assert client.value("whoop_get_sleep_by_id", id=event["payload"]["id"])["cycle_id"] == 7
+
+
+def test_a_page_that_fails_keeps_those_before_it(client, service):
+    service.records["cycle"] *= 30
+    service.fault_for = lambda request: "nextToken" in request.query and (500, b"")
+    found = client.value("whoop_get_cycles", limit=30)
+    assert (len(found["records"]), found["next_cursor"]) == (25, "after-25") and "500" in found["partial"]
+
+
+def test_a_snapshot_names_the_part_that_failed(kota, service):
+    service.fault_for = lambda request: "sleep" in request.path and (403, b"")
+    found = snapshot(kota, service)["whoop"]
+    assert found["recovery"]["recovery_score"] == 61 and "denied" in found["sleep"]["unavailable"]

@@ -32,7 +32,10 @@ def page(items, cursor, size):
 
 
 class FakeService:
-    """`faults` are answered before the routes: (status, body[, headers]), HANG or DROP. Use it in `with`."""
+    """`faults` are answered before the routes: (status, body[, headers]), HANG or DROP. Use it in `with`.
+
+    `fault_for(request)` may give one for a particular request.
+    """
 
     key = "acme"
     base_path = ""
@@ -83,6 +86,9 @@ class FakeService:
     def is_authorized(self, request):
         return request.headers.get("Authorization", "").removeprefix("Bearer ") in self.access_tokens
 
+    def fault_for(self, request):
+        return None
+
     def check(self, request, status, body):
         """Assert that an exchange fits the maker's description."""
 
@@ -122,7 +128,7 @@ class FakeService:
             (self.token_requests if is_token else self.requests).append(request)
             faults = self.token_faults if is_token else self.faults
             if not faults:
-                return self.token(request.form) if is_token else self._dispatch(request)
+                return self.token(request.form) if is_token else self.fault_for(request) or self._dispatch(request)
             fault = faults.pop(0)
         if fault == HANG:
             self._closed.wait(30)

@@ -64,6 +64,16 @@ class Troubles:
         service.faults = [(200, body)] * self.many
         assert "empty or unreadable reply" in self.error(client)
 
+    def test_json_of_another_shape_is_not_taken_for_no_data(self, kota, service):
+        client = start(kota, service)
+        service.faults = [(200, [])] * self.many
+        assert "JSON of another shape" in self.error(client)
+
+    def test_an_error_in_plain_text_is_passed_on(self, kota, service):
+        client = start(kota, service)
+        service.faults = [(403, b"The owner needs a subscription.", {"Content-Type": "text/plain"})] * self.many
+        assert "The owner needs a subscription" in self.error(client)
+
 
 class KeyTroubles(Troubles):
     def test_an_expired_key_says_where_to_make_another(self, kota, service):
