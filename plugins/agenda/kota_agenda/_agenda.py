@@ -77,7 +77,13 @@ class Agenda:
         clock, run = self._clock, self._bundle.run
 
         async def ask(read: Any) -> tuple[list[Event], list[str]]:
-            return [_checked(event) for event in await run(read, start, end)], []
+            events = []
+            try:
+                for event in await run(read, start, end):
+                    events.append(_checked(event))
+            except kota_core.KotaError as error:
+                return events, [str(error)]
+            return events, []
 
         reads = [(source.name, run(source.read, start, end, clock.zone, self._timeout)) for source in self.sources]
         reads += [(name, ask(read)) for name, read in self._offered()]

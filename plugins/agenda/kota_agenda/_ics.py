@@ -12,6 +12,7 @@ import recurring_ical_events
 import kota_core
 
 from ._sieve import series_near
+from ._zones import define, renamed
 
 Event = dict[str, Any]
 
@@ -20,6 +21,7 @@ Event = dict[str, Any]
 _MARGIN = dt.timedelta(days=2)
 _COMPONENT = r"\n(BEGIN:{0}\n(?:(?!END:{0}\n).*\n)*+END:{0})"
 _FLAGS = re.I
+_LISTS = re.compile(r'^((?:RRULE|EXRULE|RDATE|EXDATE)(?:;(?:"[^"\n]*"|[^":\n])*)?:)(.*)', re.I | re.M)
 
 
 def expand(data: bytes, start: dt.datetime, end: dt.datetime, zone: dt.tzinfo) -> tuple[list[Event], list[str]]:
@@ -33,18 +35,15 @@ def expand(data: bytes, start: dt.datetime, end: dt.datetime, zone: dt.tzinfo) -
     ):
         raise kota_core.ToolError("it is cut short. Export it again")
     heading = ["BEGIN:VCALENDAR", *re.findall(r"\n(X-WR-TIMEZONE[:;].*)", text, re.I)[:1]]
-    try:
-        # Parsing a VTIMEZONE makes its name known to the events that are parsed after it.
-        icalendar.Calendar.from_ical(_calendar(heading[:1], re.findall(_COMPONENT.format("VTIMEZONE"), text, _FLAGS)))
-    except Exception as error:
-        raise kota_core.ToolError(f"a time zone in it cannot be read: {error}") from None
+    zones = define(re.findall(_COMPONENT.format("VTIMEZONE"), text, _FLAGS))
 
     first, last = (start - _MARGIN).date(), (end + _MARGIN).date()
     events: list[Event] = []
     problems = []
     for title, versions in series_near(blocks, f"{first:%Y%m%d}", f"{last:%Y%m%d}"):
         try:
-            events += list(_occurrences(_calendar(heading, versions), first, last, zone))
+            source = _calendar(heading, [renamed(version, zones) for version in versions])
+            events += list(_occurrences(source, first, last, zone))
         except Exception as error:  # The libraries raise many kinds, and one bad event must not hide the rest.
             problems.append(f"the event {title!r} cannot be read: {error!s:.200}")
     return events, problems
@@ -60,6 +59,8 @@ def _text_of(data: bytes) -> str:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = data.decode("cp1252", "replace")
+    # Exchange writes a space after each comma of a list, where none may stand.
+    text = _LISTS.sub(lambda found: found[1] + "".join(found[2].split()), text)
     return "\n".join(line.rstrip(" \t") for line in text.split("\n") if line.strip())
 
 
@@ -76,7 +77,7 @@ def _occurrences(source: bytes, first: dt.date, last: dt.date, zone: dt.tzinfo) 
             raise ValueError("it has no DTSTART")
         start: Any = event["DTSTART"]
         if isinstance(start.dt, dt.datetime) and not start.dt.tzinfo and "TZID" in start.params:
-            raise ValueError(f"its time zone {start.params['TZID']!r} is unknown")
+            raise ValueError(f"its time zone {start.params['TZID']!r} is unknown, or its definition is faulty")
     for event in recurring_ical_events.of(calendar).between(first, last):
         if str(event.get("STATUS", "")).upper() != "CANCELLED":
             yield {

@@ -226,3 +226,49 @@ def test_setting_far_events_aside_loses_none_that_the_library_finds(start):
         found = gateway.call("agenda_list_events", start=str(first), end=str(last), limit=200)["events"]
         expected = {(each["SUMMARY"], each["DTSTART"].dt) for each in whole.between(first, last)}
         assert {(each["title"], dt.datetime.fromisoformat(each["start"])) for each in found} == expected != set()
+
+
+def in_own_zone(title, offset, defined="Customized Time Zone", used='"Customized~Time~Zone"'):
+    zone = ZONE.replace("Office time", defined).replace("+0300", offset) if offset else ""
+    times = f"DTSTART;TZID={used}:20310311T090000 RRULE:FREQ=DAILY EXDATE;VALUE=DATE-TIME;TZID={used}:20310313T090000"
+    return calendar(zone, event(title, times))
+
+
+def two_days(gateway):
+    page = gateway.call("agenda_list_events", start="2031-03-12", end="2031-03-13")
+    return [(each["title"], each["start"][8:16]) for each in page["events"]], page.get("unavailable")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        (),
+        (r"(UTC+01:00) Amsterdam\, Berlin", '"(UTC+01:00)~Amsterdam,~Berlin"'),
+        ("W. Europe Standard Time", "W.~Europe~Standard~Time"),
+    ],
+)
+def test_each_calendar_has_its_own_definition_of_a_zone_also_after_an_edit(start, kota_home, names):
+    (kota_home / "west.ics").write_text(in_own_zone("West", "-0500", *names))
+    gateway = start(in_own_zone("East", "+0100", *names), "west.ics")
+    assert two_days(gateway) == ([("East", "12T09:00"), ("West", "12T15:00")], None)
+    (kota_home / "west.ics").write_text(in_own_zone("West", "-0800", *names))
+    assert two_days(gateway) == ([("East", "12T09:00"), ("West", "12T18:00")], None)
+
+
+@pytest.mark.parametrize("offset", [None, "soon"])
+def test_a_zone_is_not_borrowed_from_another_calendar(start, kota_home, offset):
+    lunch = event("Lunch", "DTSTART:20310312T110000Z")
+    (kota_home / "lost.ics").write_text(in_own_zone("Lost", offset).replace("END:VCALENDAR", f"{lunch}END:VCALENDAR"))
+    gateway = start(in_own_zone("East", "+0100"), "lost.ics")
+    for _ in range(2):
+        events, (problem,) = two_days(gateway)
+        assert (
+            events == [("East", "12T09:00"), ("Lunch", "12T12:00")] and "'Customized Time Zone' is unknown" in problem
+        )
+
+
+def test_spaces_in_lists_of_days_are_read_as_exchange_means_them(start):
+    rule = "RRULE:FREQ=DAILY;~BYDAY=MO,~TU,~WE,~TH,~FR EXDATE:20310311T090000Z,~20310313T090000Z"
+    gateway = start(calendar(event("Stand-up", f"DTSTART:20310303T090000Z {rule}")))
+    page = gateway.call("agenda_list_events", start="2031-03-10", end="2031-03-16")
+    assert [each["start"][8:10] for each in page["events"]] == ["10", "12", "14"] and "unavailable" not in page
