@@ -20,6 +20,7 @@ class OidcSettings:
     audience: Annotated[str | None, "What a token's aud must hold; by default the resource."] = None
     jwks_url: Annotated[str | None, "Where the issuer's keys are, if it publishes no metadata."] = None
     scopes: Annotated[dict[str, Grant], "What each scope grants."] = Factory(dict)
+    default_scopes: Annotated[tuple[str, ...], "What clients are told to ask for; by default all but admin ones."] = ()
 
 
 @hookimpl
@@ -32,10 +33,14 @@ def kota_register(bundle: Bundle) -> None:
         raise ConfigError(f'{place}: set issuer, resource, and at least one table like [oidc.scopes."kota:read"].')
     from kota_oidc._authenticator import JwtAuthenticator
     from kota_oidc._keys import IssuerKeys, is_safe
+    from kota_oidc._scopes import is_scope, usual_scopes
 
     for key in ("issuer", "resource", "jwks_url"):
         if (url := getattr(settings, key)) and not is_safe(url):
             raise ConfigError(f"{place}.{key}: expected an https:// URL, or http:// on loopback.")
+    for scope in settings.default_scopes:
+        if not is_scope(scope):
+            raise ConfigError(f"{place}.default_scopes: {scope!r} is not one scope. List each by itself.")
     metadata = {
         "resource": settings.resource,
         "authorization_servers": [settings.issuer],
@@ -48,5 +53,6 @@ def kota_register(bundle: Bundle) -> None:
         bundle.add_route(route, lambda _: HttpResponse.json(metadata), public=True)
     keys = IssuerKeys(settings.issuer, settings.jwks_url)
     audience, metadata_url = settings.audience or settings.resource, f"{resource.scheme}://{resource.netloc}{path}"
-    bundle.add_authenticator(JwtAuthenticator(keys, audience, settings.scopes, metadata_url))
+    asked = settings.default_scopes or usual_scopes(settings.scopes)
+    bundle.add_authenticator(JwtAuthenticator(keys, audience, settings.scopes, metadata_url, asked))
     bundle.mark_configured()

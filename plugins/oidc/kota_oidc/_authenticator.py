@@ -1,12 +1,13 @@
 """Checking a JWT: signature, issuer, audience and expiry. Its scopes then name grants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jwt
 
 from kota_core import Caller
 from kota_oidc._keys import IssuerKeys
+from kota_oidc._scopes import grants_for
 from kota_policy import Grant, caller_with
 
 _CLOCK_SKEW_SECONDS = 5
@@ -14,26 +15,28 @@ _RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 
 class JwtAuthenticator:
-    def __init__(self, keys: IssuerKeys, audience: str, grants: Mapping[str, Grant], metadata_url: str) -> None:
+    def __init__(
+        self, keys: IssuerKeys, audience: str, grants: Mapping[str, Grant], metadata_url: str, asked: Sequence[str]
+    ) -> None:
         self._keys = keys
         self._audience = audience
         self._grants = grants
-        self._metadata_url = metadata_url
+        self._challenge = {"resource_metadata": metadata_url} | ({"scope": " ".join(asked)} if asked else {})
 
     async def required(self) -> bool:
         return True
 
     async def authenticate(self, token: str) -> Caller | None:
-        if (claims := await self._verified(token)) is None:
+        claims = await self._verified(token)
+        # Limits, sessions and the audit record go by the subject, so all tokens without one would be one caller.
+        if claims is None or not str(claims["sub"]).strip():
             return None
-        given = claims.get("scope") or claims.get("scp") or ""
-        scopes = given if isinstance(given, list) else str(given).split()
-        if not (grants := [grant for scope, grant in self._grants.items() if scope in scopes]):
+        if not (grants := grants_for(claims, self._grants)):
             raise PermissionError
         return caller_with(f"jwt:{claims['sub']}", grants)
 
     def challenge(self) -> Mapping[str, str]:
-        return {"resource_metadata": self._metadata_url}
+        return self._challenge
 
     async def _verified(self, token: str) -> dict[str, Any] | None:
         try:

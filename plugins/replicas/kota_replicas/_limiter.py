@@ -43,7 +43,8 @@ class SharedLimiter:
 
     @contextlib.asynccontextmanager
     async def slot(self, name: str, rate: int | None, concurrency: int | None) -> AsyncIterator[None]:
-        call, started, running = os.urandom(12).hex(), f"kota:started:{name}", f"kota:running:{name}"
+        # In cluster mode a script's keys must share a slot, which the part in braces decides.
+        call, started, running = os.urandom(12).hex(), f"kota:started:{{{name}}}", f"kota:running:{{{name}}}"
         with needing_redis("this token's limits cannot be checked, and the call was not run"):
             verdict = await self._take([started, running], [call, rate or 0, concurrency or 0, _LEASE_SECONDS * 1000])
         if verdict:

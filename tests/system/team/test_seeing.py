@@ -2,6 +2,7 @@ import json
 import time
 from http.server import BaseHTTPRequestHandler
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 from support.databases import engine as engine
@@ -67,21 +68,62 @@ def test_metrics_readiness_and_json_logs(kota_home):
         assert [json.loads(line)["level"] for line in server.stderr.splitlines()] == ["info", "warning"]
 
 
-def test_a_span_stands_between_the_clients_and_the_upstreams(kota_home):
-    spans = []
+@pytest.fixture
+def collector(monkeypatch):
+    """The spans and the resources that reach an OTLP endpoint."""
+    spans, resources = [], []
 
     class Collector(BaseHTTPRequestHandler):
         def do_POST(self):
             request = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
             spans.extend(span for each in request.resource_spans for scope in each.scope_spans for span in scope.spans)
+            resources.extend(each.resource for each in request.resource_spans)
             self.send_response(200)
             self.end_headers()
 
+    with serving(Collector) as url:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        yield spans, resources
+
+
+def attributes_of(record):
+    return {each.key: each.value.string_value for each in record.attributes}
+
+
+def test_a_span_stands_between_the_clients_and_the_upstreams(kota_home, collector):
     write_config(kota_home, {"up": scripted()})
     trace, parent = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
-    with serving(Collector) as url, StdioClient(env={"OTEL_EXPORTER_OTLP_ENDPOINT": url}) as client:
+    with StdioClient() as client:
         result = client.result("tools/call", name="up__facts", _meta={"traceparent": f"00-{trace}-{parent}-01"})
-    (span,) = spans
+    (span,) = collector[0]
     assert (span.name, span.trace_id.hex(), span.parent_span_id.hex()) == ("tools/call up__facts", trace, parent)
     received = json.loads(result["content"][0]["text"])["seen"][-1]["params"]["_meta"]["traceparent"]
     assert received == f"00-{trace}-{span.span_id.hex()}-01"
+
+
+def test_spans_follow_the_conventions_for_mcp(kota_home, collector):
+    write_config(kota_home, {"up": scripted()})
+    with StdioClient() as client:
+        client.error("up__refuse", error={"code": -32001, "message": "Busy."})
+        client.error("memory_delete", key="absent")
+        client.result("prompts/get", name="up__greet", arguments={"who": "Ada"})
+    names = ("gen_ai.operation.name", "error.type", "rpc.response.status_code")
+    assert [[attributes_of(span).get(name) for name in names] for span in collector[0]] == [
+        ["execute_tool", "-32001", "-32001"],
+        ["execute_tool", "tool_error", None],
+        [None, None, None],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "name"),
+    [
+        ("", "kota"),
+        ("OTEL_RESOURCE_ATTRIBUTES=team=a, service.name=my%20gateway", "my gateway"),
+        ("OTEL_RESOURCE_ATTRIBUTES=service.name=lesser\nOTEL_SERVICE_NAME=edge", "edge"),
+    ],
+)
+def test_the_environment_names_the_service(kota_home, collector, variables, name):
+    (kota_home / ".env").write_text(variables)
+    run_kota("call", "toolkit_get_context")
+    assert [attributes_of(resource)["service.name"] for resource in collector[1]] == [name]
