@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from kota_core import Command, Gateway, hookimpl
 
-__all__ = ["pinned_requirement"]
+__all__ = ["pinned_requirement", "pinned_requirements"]
 
 
 def pinned_requirement(package: str, source: str | None = None) -> str:
@@ -15,6 +15,18 @@ def pinned_requirement(package: str, source: str | None = None) -> str:
     from kota_packages._origin import Origin
 
     return Origin(source).pin(package)
+
+
+def pinned_requirements(packages: list[str], source: str | None = None) -> dict[str, str]:
+    """The pins of those packages that are KOTA's own, and of the others of its own that they depend on, by name."""
+    from kota_packages._origin import Origin
+
+    origin = Origin(source)
+    ours = origin.packages()
+    names = [name for name in dict.fromkeys(packages) if name in ours]
+    for name in names:  # it grows meanwhile
+        names += [other for other in origin.dependencies(name) if other not in names]
+    return {name: origin.pin(name) for name in names}
 
 
 def _configure(parser: ArgumentParser) -> None:

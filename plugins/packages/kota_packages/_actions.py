@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from packaging.utils import canonicalize_name
 from kota_core import JSON, Gateway, KotaError, PluginInfo, did_you_mean, print_json, print_table
 from kota_packages import _installers
 from kota_packages._origin import CORE, Origin
-from kota_packages._requests import interpret
+from kota_packages._requests import interpret, own_request
 
 
 def list_plugins(gateway: Gateway, arguments: Namespace) -> int:
@@ -44,7 +45,7 @@ def _row(plugin: PluginInfo, bundle: JSON) -> JSON:
 def add(gateway: Gateway, arguments: Namespace) -> int:
     origin = Origin(arguments.source)
     requests = [interpret(word, origin, editable=arguments.editable) for word in arguments.names]
-    return _carry_out(gateway, _installers.install(requests, origin), arguments)
+    return _carry_out(gateway, _installers.install(requests, origin), arguments, origin)
 
 
 def remove(gateway: Gateway, arguments: Namespace) -> int:
@@ -64,19 +65,42 @@ def remove(gateway: Gateway, arguments: Namespace) -> int:
     return _carry_out(gateway, _installers.uninstall(packages, arguments.source), arguments)
 
 
-def _carry_out(gateway: Gateway, invocation: _installers.Invocation, arguments: Namespace) -> int:
-    if arguments.dry_run:
-        shown = {"command": invocation.command, "constraints": invocation.pins}
-        print_json(shown) if arguments.json else print(shlex.join(invocation.command))
-        return 0
+def _install(invocation: _installers.Invocation) -> None:
     try:
-        if invocation.pins:
-            _installers.PINS.write_text("\n".join([*invocation.pins, ""]), "utf-8")
+        for path, lines in [(_installers.PINS, invocation.pins), *invocation.lists]:
+            if lines:
+                path.write_text("\n".join([*lines, ""]), "utf-8")
     except OSError as error:
         raise KotaError(f"{sys.prefix} cannot be written ({error.strerror}). Run this as its owner.") from None
     if code := subprocess.run(invocation.command, env=os.environ | invocation.env, stdout=sys.stderr).returncode:
         raise KotaError(f"The installer failed with code {code}. Its own message is above.")
     importlib.invalidate_caches()
+
+
+def _add_what_is_needed(origin: Origin) -> None:
+    """An installer cannot see the keyword `kota:needs:KEY`, which stands in place of a dependency on our packages."""
+    points, prefix = metadata.entry_points(group="kota"), "kota:needs:"
+    keywords = [
+        word
+        for each in points
+        if each.dist
+        for word in re.split(r"[,\s]+", " ".join(each.dist.metadata.get_all("Keywords") or ()))
+    ]
+    absent = {word.removeprefix(prefix) for word in keywords if word.startswith(prefix)} - points.names
+    if ours := sorted({canonicalize_name(f"kota-{key}") for key in absent} & set(origin.packages())):
+        _install(_installers.install([own_request(name, [], origin) for name in ours], origin))
+
+
+def _carry_out(
+    gateway: Gateway, invocation: _installers.Invocation, arguments: Namespace, adding_from: Origin | None = None
+) -> int:
+    if arguments.dry_run:
+        shown = {"command": invocation.command, "constraints": invocation.pins}
+        print_json(shown) if arguments.json else print(shlex.join(invocation.command))
+        return 0
+    _install(invocation)
+    if adding_from:
+        _add_what_is_needed(adding_from)
     before, after = gateway.bundles.installed.keys(), metadata.entry_points(group="kota").names
     added, removed = sorted(after - before), sorted(before - after)
     if arguments.json:

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from kota_core import JSON, KotaError
 from kota_packages._origin import Origin, location_of
+from kota_packages._receipt import LISTS, option_flags, requirement_line
 from kota_packages._requests import Request, own_request
 
 _PREFIX = Path(sys.prefix)
@@ -24,6 +25,8 @@ class Invocation(NamedTuple):
     env: dict[str, str]
     pins: list[str]
     """The lines of `PINS`."""
+    lists: tuple[tuple[Path, list[str]], ...] = ()
+    """Further files that the command reads, with their lines."""
 
 
 def manager() -> str:
@@ -115,10 +118,17 @@ def _uv_tool(requests: list[Request], removed: list[str], origin: Origin) -> Inv
     command = [_program("uv"), "tool", "install", *_uv_flags(requests, origin), *_words([main])]
     command += [f"--with{'-editable' * each.editable}={each.text}" for each in others]
     command += ["--python", receipt["python"]] if "python" in receipt else []
+    command += option_flags(receipt.get("options", {}))
+    ours, lists = origin.packages(), []
+    for name, flag in LISTS.items():
+        recorded = [each for each in receipt.get(name, ()) if name != "constraints" or each["name"] not in ours]
+        if recorded:
+            lists.append((_PREFIX / f"kept-{name}.txt", list(map(requirement_line, recorded))))
+            command += [flag, lists[-1][0].as_uri()]
     env = {"UV_TOOL_DIR": str(_PREFIX.parent)}
     if scripts := receipt.get("entrypoints"):
         env["UV_TOOL_BIN_DIR"] = str(Path(scripts[0]["install-path"]).parent)
-    return Invocation(command, env, _uv_pins(origin))
+    return Invocation(command, env, _uv_pins(origin), tuple(lists))
 
 
 def _from_receipt(requirement: JSON, origin: Origin) -> Request:

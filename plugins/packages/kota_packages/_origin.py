@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import zipfile
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -87,6 +88,21 @@ class Origin:
 
     def pin(self, package: str) -> str:
         return f"{package} @ {self.location(package).url}"
+
+    def dependencies(self, package: str) -> list[str]:
+        """Ours that it depends on. For one at a git URL that is not installed, only uv can tell, from the workspace."""
+        path = path_of(self.location(package).url)
+        lines: list[str] = []
+        if path and path.is_dir():
+            lines = tomllib.loads((path / "pyproject.toml").read_text("utf-8"))["project"].get("dependencies", [])
+        elif path and path.suffix == ".whl" and path.is_file():
+            with zipfile.ZipFile(path) as wheel:
+                (name,) = (name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
+                lines = re.findall(r"(?m)^Requires-Dist: (.*)", wheel.read(name).decode())
+        elif location_of(package):
+            lines = metadata.requires(package) or []
+        names = {canonicalize_name(each.name) for each in map(Requirement, lines) if not each.marker}
+        return sorted(names & set(self.packages()))
 
     def _derived(self, package: str) -> str:
         module = package.replace("-", "_")

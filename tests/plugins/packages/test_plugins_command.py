@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import tomllib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -16,6 +17,7 @@ STRANGER = """
 name = "someones-bundle"
 version = "1"
 dependencies = ["kota-core", "kota-security"]
+keywords = ["kota:needs:dates"]
 [project.entry-points.kota]
 outside = "someones_bundle"
 """
@@ -133,7 +135,7 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, 
     else:
         sources = [ROOT, plugin]
         if way == "uv from wheels":
-            for name in ("core", "packages", "security", "toolkit"):
+            for name in ("core", "dates", "packages", "security", "toolkit"):
                 run(uv, "build", "--wheel", "--project", ROOT, "--package", f"kota-{name}", "--out-dir", "dist")
             sources = [*tmp_path.glob("dist/kota_core*"), *tmp_path.glob("dist/kota_packages*")]
         run(uv, "venv", "--python", sys.executable, venv)
@@ -143,7 +145,7 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, 
     (project := tmp_path / "project").mkdir()
     (project / "pyproject.toml").write_text(STRANGER)
     (project / "someones_bundle.py").write_text(f"from kota_core import hookimpl\n{PING}")
-    assert json.loads(run(kota, "plugins", "add", "./project", "--json"))["added"] == ["outside", "security"]
+    assert json.loads(run(kota, "plugins", "add", "./project", "--json"))["added"] == ["dates", "outside", "security"]
     assert json.loads(run(kota, "plugins", "add", "toolkit", "--json")) == {"added": ["toolkit"], "removed": []}
     if way == "uv tool":
         run(uv, "tool", "upgrade", "kota-core")
@@ -151,3 +153,36 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, 
     assert "outside" in json.loads(run(kota, "plugins", "remove", "outside", "--json"))["removed"]
     assert "toolkit_list_bundles" in run(kota, "tools")
     assert [path for path in index_requests if "kota" in path] == []
+
+
+@pytest.mark.install
+@pytest.mark.timeout(900)
+def test_a_uv_tool_keeps_its_indexes_and_other_choices(tmp_path, monkeypatch):
+    uv, kota = need("uv"), tmp_path / "bin/kota"
+    monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
+    monkeypatch.setenv("UV_TOOL_BIN_DIR", str(kota.parent))
+    monkeypatch.chdir(tmp_path)
+    (project := tmp_path / "project").mkdir()
+    (project / "pyproject.toml").write_text(STRANGER.replace('"kota-core", "kota-security"', ""))
+    (project / "someones_bundle.py").write_text(f"from kota_core import hookimpl\n{PING}")
+    run(uv, "build", "--wheel", project, "--out-dir", shelf := tmp_path / "index/someones-bundle")
+    (shelf / "index.html").write_text("".join(f'<a href="{w.name}">{w.name}</a>' for w in shelf.glob("*.whl")))
+    (tmp_path / "limits.txt").write_text("attrs<999 ; python_version > '3'")
+    flags = ["--index", f"team={shelf.parent.as_uri()}", "--find-links", project, "--prerelease", "disallow"]
+    flags += ["-C", "a=b", "--config-settings-package", "x:c=d", "--no-build-package", "x", "--link-mode", "copy"]
+    flags += ["--no-build-isolation-package", "y", "--exclude-newer-package", "x=2030-01-01T00:00:00Z"]
+    flags += ["--constraints", "limits.txt", "--overrides", "limits.txt", "--build-constraints", "limits.txt"]
+    run(uv, "tool", "install", ROOT, "--with", ROOT / "plugins/packages", "--with", "someones-bundle", *flags)
+
+    def receipt():
+        return tomllib.loads((tmp_path / "tools/kota-core/uv-receipt.toml").read_text())["tool"]
+
+    before = receipt()
+    for words in (["add", "security"], ["remove", "security"]):
+        run(kota, "plugins", *words)
+        after = receipt()
+        assert after["options"] == before["options"] | {"compile-bytecode": True, "no-sources": True}
+        assert [each for each in after["constraints"] if "kota" not in each["name"]] == before["constraints"]
+        assert all(after[name] == before[name] for name in ("overrides", "build-constraint-dependencies"))
+    run(uv, "tool", "upgrade", "kota-core", "--reinstall-package", "someones-bundle")
+    assert json.loads(run(kota, "call", "outside_ping")) == {"result": "pong"}
