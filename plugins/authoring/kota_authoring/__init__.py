@@ -13,6 +13,9 @@ def _configure_new(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--kind", choices=("bundle", "connector", "filter", "section"), default="bundle", help="default bundle"
     )
+    parser.add_argument(
+        "--needs", action="append", default=[], metavar="KEY,…", help="plugins that it builds on, as storage,outbound"
+    )
     parser.add_argument("--folder", type=Path, metavar="DIR", help="where to write it; default ./NAME")
     parser.add_argument("--source", help="a clone, a folder of wheels or a git URL with KOTA's own packages")
 

@@ -8,8 +8,8 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from kota_core import API_VERSION, Gateway, KotaError, print_json
-from kota_packages import pinned_requirement
+from kota_core import API_VERSION, Gateway, KotaError, did_you_mean, print_json
+from kota_packages import pinned_requirements
 
 _KEY = re.compile(r"[a-z](?:[a-z0-9_]{0,38}[a-z0-9])?")
 _RESERVED = ("kota", "workbench", "core", "database", "redis")
@@ -23,7 +23,7 @@ _KINDS = {
 
 
 def run(gateway: Gateway, arguments: Namespace) -> None:
-    key, kind = arguments.name.removeprefix("kota-").removeprefix("kota_").replace("-", "_"), arguments.kind
+    key, kind = _key(arguments.name), arguments.kind
     if not _KEY.fullmatch(key) or key in _RESERVED:
         raise KotaError(
             f"{arguments.name!r} cannot be a plugin's key. Use up to 40 lower-case letters, digits and _, "
@@ -34,7 +34,16 @@ def run(gateway: Gateway, arguments: Namespace) -> None:
     folder: Path = arguments.folder or Path(arguments.name)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise KotaError(f"{folder} exists, and is not an empty folder. Choose another name, or add --folder.")
-    files = _files(key, kind, arguments.source)
+    needs = [_key(word) for words in arguments.needs for word in words.lower().replace(",", " ").split()]
+    needs = [need for need in dict.fromkeys(["toolbox"] * (kind == "connector") + needs) if need != "core"]
+    pins = pinned_requirements([_package(each) for each in ("core", *needs)], arguments.source)
+    for need in needs:
+        if _package(need) not in pins and need not in gateway.bundles.installed:
+            raise KotaError(
+                f"--needs: {need!r} is neither one of KOTA's plugins nor installed."
+                f"{did_you_mean(need, gateway.bundles.installed)} `kota plugins list` shows the keys."
+            )
+    files = _files(key, kind, needs, list(pins.values()))
     try:
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -50,19 +59,26 @@ def run(gateway: Gateway, arguments: Namespace) -> None:
         print(f"\nTo test it: cd {place} && uv run pytest")
 
 
+def _key(name: str) -> str:
+    return name.replace("-", "_").removeprefix("kota_")
+
+
+def _package(key: str) -> str:
+    return f"kota-{key.replace('_', '-')}"
+
+
 def _trial(key: str, kind: str, folder: Path) -> str:
     return Template(_KINDS[kind][1]).substitute(key=key, example=shlex.quote(str(folder / "example.json")))
 
 
-def _files(key: str, kind: str, source: str | None) -> dict[str, str]:
-    needs = ["toolbox"] if kind == "connector" else []
-    pins = [pinned_requirement(f"kota-{each}", source) for each in ("core", *needs)]
+def _files(key: str, kind: str, needs: list[str], pins: list[str]) -> dict[str, str]:
+    keywords = [f"kota:api:{API_VERSION}", f"kota:kind:{'bundle' if kind == 'section' else kind}"]
     values = {
         "key": key,
-        "package": f"kota-{key.replace('_', '-')}",
+        "package": _package(key),
         "Class": key.title().replace("_", ""),
         "description": Template(_KINDS[kind][0]).substitute(key=key),
-        "keywords": json.dumps([f"kota:api:{API_VERSION}", *(f"kota:needs:{need}" for need in needs)]),
+        "keywords": json.dumps([*keywords, *(f"kota:needs:{need}" for need in needs)]),
         "pins": "\n".join(f"    {json.dumps(pin)}," for pin in pins),
         "trial": _trial(key, kind, Path()),
     }

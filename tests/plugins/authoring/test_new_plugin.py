@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -52,7 +53,7 @@ def test_every_kind_passes_strict_mypy(tmp_path):
 @pytest.mark.install
 @pytest.mark.parametrize("kind", ["bundle", "connector"])
 def test_a_scaffold_makes_its_own_environment_from_the_pins(kind, tmp_path):
-    run_kota("new-plugin", "mine", "--kind", kind, "--folder", tmp_path / "mine")
+    run_kota("new-plugin", "mine", "--kind", kind, "--needs", "storage,outbound", "--folder", tmp_path / "mine")
     assert f'"kota-core @ {ROOT.as_uri()}"' in (tmp_path / "mine/pyproject.toml").read_text()
     for tool in ("pytest", "mypy"):
         run(need("uv"), "run", tool, cwd=tmp_path / "mine")
@@ -65,3 +66,21 @@ def test_a_bad_name_writes_nothing(name, tmp_path, monkeypatch):
     before = set(tmp_path.rglob("*"))
     assert run_kota("new-plugin", name, check=False).returncode == 1
     assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("source", ["clone", "wheels"])
+def test_needs_become_keywords_and_pins_that_leave_nothing_to_an_index(source, tmp_path):
+    for name in ("core", "storage", "outbound", "dates") if source == "wheels" else ():
+        run(need("uv"), "build", "--wheel", "--project", ROOT, "--package", f"kota-{name}", "--out-dir", tmp_path)
+    flags = ["--source", tmp_path if source == "wheels" else ROOT, "--folder", tmp_path / "mine"]
+    run_kota("new-plugin", "mine", "--needs", "storage, Kota-Outbound,", "--needs", "storage", *flags)
+    document = tomllib.loads((tmp_path / "mine/pyproject.toml").read_text())
+    assert document["project"]["keywords"][1:] == ["kota:kind:bundle", "kota:needs:storage", "kota:needs:outbound"]
+    pinned = [line.partition(" @ file:")[0] for line in document["dependency-groups"]["dev"] if "kota" in line]
+    assert pinned == ["kota-core", "kota-storage", "kota-outbound", "kota-dates"]
+    assert document["project"]["dependencies"] == []
+
+
+def test_an_unknown_need_writes_nothing(tmp_path):
+    done = run_kota("new-plugin", "mine", "--needs", "storag", "--folder", tmp_path / "mine", check=False)
+    assert done.returncode == 1 and "Did you mean storage" in done.stderr and not (tmp_path / "mine").exists()
