@@ -158,7 +158,7 @@ class OAuthAccount(Account):
             if error.reply is None or error.status not in (400, 401):
                 cause = str(error).partition(". ")[0]
                 raise ToolError(f"{cause}. Try again later.") from None
-            body = error.reply.body
+            body = error.reply.body or {"error": error.reply.message}
         reply = self._read_token(body)
         if not reply.get("access_token"):
             raise _Refused(str(reply.get("error") or "no token"), reply.get("error_description"))

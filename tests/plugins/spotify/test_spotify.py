@@ -132,3 +132,9 @@ def test_a_failed_page_and_withheld_items_are_mentioned(client, service):
     service.faults = [(200, {"playlists": {"items": [None, {"name": "Mine"}]}})]
     found = client.value("spotify_search", query="song", type="playlist")
     assert found == {"playlists": [{"name": "Mine"}], "partial": "Spotify withheld 1 of the items."}
+
+
+def test_a_refused_renewal_is_quoted_also_in_plain_text(client, service):
+    service.expire()
+    service.token_faults = [(400, b"This app is suspended")]
+    assert "This app is suspended" in client.error("spotify_get_current")
