@@ -1,26 +1,31 @@
-"""The public API of KOTA. Every other module of this package, except `testing`, is private."""
+"""The public API of KOTA. Every other module of this package, except `wire` and `testing`, is private."""
 
-from kota_core._call import Call, ReplicaRelay
-from kota_core._commands import Command, print_json, print_table
+from kota_core import wire
+from kota_core._base.errors import ConfigError, KotaError, ProtocolError, StartupError, ToolError, did_you_mean
+from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
+from kota_core._base.lines import LineReader
+from kota_core._base.patterns import NamePatterns
+from kota_core._base.version import VERSION
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile
-from kota_core._connectors import Connector, Link, LinkError, LinkEvents, ServerSpec
-from kota_core._entries import Caller, Entry, Handler, Source, Tool
-from kota_core._errors import ConfigError, KotaError, ProtocolError, StartupError, ToolError, did_you_mean
-from kota_core._gate import FilterContext, Selection, ToolFilter, ToolGateController, Tools
 from kota_core._gateway import Gateway
-from kota_core._json import JSON, decode_json, encode_json, estimate_tokens
-from kota_core._lines import LineReader
-from kota_core._patterns import NamePatterns
+from kota_core._model.call import Call, Handler, ReplicaRelay
+from kota_core._model.callers import Caller, Endpoint
+from kota_core._model.commands import Command, print_json, print_table
+from kota_core._model.connectors import Connector, Link, LinkError, LinkEvents, ServerSpec
+from kota_core._model.entries import Entry, Tool
+from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools
+from kota_core._model.hooks import Hook, hookimpl
+from kota_core._model.plugins import API_VERSION, PluginInfo
+from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse
+from kota_core._model.sections import Section
+from kota_core._model.sources import SingleServers, Source
 from kota_core._plugins.bundle import Bundle
-from kota_core._plugins.discovery import API_VERSION, PluginInfo
-from kota_core._plugins.hooks import hookimpl
-from kota_core._routes import Authenticator, HttpRequest, HttpResponse
-from kota_core._sections import Section
-from kota_core._tools.functions import RawResult
-from kota_core._tools.schema import json_schema
+from kota_core._runtime.functions import RawResult
+from kota_core._runtime.gate import ToolGateController
+from kota_core._schema.annotations import json_schema
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "API_VERSION",
@@ -33,10 +38,12 @@ __all__ = [
     "ConfigError",
     "Connector",
     "ContextStore",
+    "Endpoint",
     "Entry",
     "FilterContext",
     "Gateway",
     "Handler",
+    "Hook",
     "HttpRequest",
     "HttpResponse",
     "JsonFile",
@@ -53,6 +60,7 @@ __all__ = [
     "Section",
     "Selection",
     "ServerSpec",
+    "SingleServers",
     "Source",
     "StartupError",
     "TextFile",
@@ -69,4 +77,5 @@ __all__ = [
     "json_schema",
     "print_json",
     "print_table",
+    "wire",
 ]

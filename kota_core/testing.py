@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 import pytest
 
-from kota_core._call import Call, Channel
-from kota_core._entries import OWNER, Caller
-from kota_core._errors import ToolError
-from kota_core._gate import FilterContext
+from kota_core._base.errors import ToolError
+from kota_core._base.json import JSON, decode_json, encode_json
 from kota_core._gateway import Gateway
-from kota_core._json import JSON, decode_json, encode_json
+from kota_core._model.call import Call, Channel
+from kota_core._model.callers import OWNER, Caller
+from kota_core._model.filters import FilterContext
+from kota_core._runtime.path import CallPath
 
 __all__ = ["RunningGateway", "kota", "kota_home"]
 
@@ -69,7 +70,8 @@ class RunningGateway:
     def tools(self, **request: Any) -> dict[str, JSON]:
         """The listed definitions by name, after any edit of the home's files. Takes the fields of `FilterContext`."""
         context = FilterContext(**request)
-        self.run(self.gateway._prepare(Call(self.gateway, "tools/list", {}, context.caller, Channel())))
+        path = self.gateway.service(CallPath)
+        self.run(path.prepare(Call(self.gateway, "tools/list", {}, context.caller, Channel(path))))
         selection = self.run(self.gateway.gate.get_available_tools(context))
         return {name: tool.definition for name, tool in selection.tools.items()}
 

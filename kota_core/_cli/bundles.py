@@ -3,9 +3,11 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from kota_core._commands import Command, print_json, print_table
+from kota_core._base.json import JSON
 from kota_core._gateway import Gateway
-from kota_core._json import JSON
+from kota_core._model.commands import Command, print_json, print_table
+from kota_core._model.plugins import KINDS
+from kota_core._runtime.registry import Registry
 
 
 def _configure_bundles(parser: ArgumentParser) -> None:
@@ -21,10 +23,23 @@ async def _bundles(gateway: Gateway, arguments: Namespace) -> None:
     elif arguments.action == "disable":
         _show(await gateway.bundles.disable(arguments.key), arguments)
     elif arguments.json:
-        print_json(gateway.bundles.describe())
+        print_json({"bundles": _described(gateway)})
     else:
-        rows = [(each["key"], *_state(each)) for each in gateway.bundles.describe()["bundles"]]
-        print_table(["BUNDLE", "STATE", "DESCRIPTION"], rows)
+        rows = [(each["key"], each["kind"], each["tools"] or None, *_state(each)) for each in _described(gateway)]
+        print_table(["BUNDLE", "KIND", "TOOLS", "STATE", "DESCRIPTION"], rows)
+
+
+def _described(gateway: Gateway) -> list[JSON]:
+    """Those with tools come first, and the rest by kind."""
+    active, bundles = gateway.service(Registry).active, gateway.bundles.describe()["bundles"]
+    for bundle in bundles:
+        entries = active[bundle["key"]].entries if bundle["key"] in active else []
+        bundle["kind"] = gateway.bundles.installed[bundle["key"]].kind
+        bundle["tools"] = sum(entry.kind == "tool" for entry in entries)
+    # A disabled plugin is not imported, so only its kind can tell that it has tools.
+    return sorted(
+        bundles, key=lambda each: (not each["tools"] and each["kind"] not in KINDS[:2], KINDS.index(each["kind"]))
+    )
 
 
 def _state(bundle: JSON) -> tuple[str, str]:
@@ -83,6 +98,12 @@ def _show(outcome: JSON, arguments: Namespace) -> None:
 
 
 COMMANDS = [
-    Command("bundles", "List, enable and disable bundles.", _bundles, _configure_bundles),
-    Command("context", "Show and change the active contexts and disabled bundles.", _context, _configure_context),
+    Command("bundles", "List, enable and disable bundles.", _bundles, _configure_bundles, group="Plugins"),
+    Command(
+        "context",
+        "Show and change the active contexts and disabled bundles.",
+        _context,
+        _configure_context,
+        group="Use",
+    ),
 ]

@@ -9,15 +9,16 @@ import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import NoReturn
 
-import kota_core
+from kota_core._base.errors import ConfigError, KotaError
 from kota_core._cli import bundles, serve, tools
-from kota_core._cli.logs import LEVELS, configure_logging, protect_logs
-from kota_core._commands import Command
-from kota_core._errors import KotaError
+from kota_core._cli.logs import configure_logging, protect_logs
+from kota_core._cli.parser import build_parser, chosen_command, common_flags
 from kota_core._gateway import Gateway
+from kota_core._model.commands import Command
+from kota_core._model.hookspecs import COMMANDS
+from kota_core._plugins.switchboard import Switchboard
 from kota_core._server.streams import ClaimedStreams
 
 _CORE = [*serve.COMMANDS, *tools.COMMANDS, *bundles.COMMANDS]
@@ -49,25 +50,19 @@ def _ends(thread: threading.Thread) -> bool:
 
 def _run(argv: list[str]) -> int:
     own = argv.index("--") if "--" in argv else len(argv)
-    common, words = _common_flags().parse_known_args(argv[:own])
+    common, words = common_flags().parse_known_args(argv[:own])
     words += argv[own:]
     configure_logging(common.log_level or "warning")
     gateway = None
     try:
-        gateway = Gateway(config=common.config)
-        level = common.log_level or gateway.environ.get("LOG_LEVEL")
-        protect_logs(gateway, level or ("info" if words[:1] in (["serve"], ["stdio"]) else "warning"))
+        gateway = _open_gateway(common, words)
         streams = ClaimedStreams()  # a plugin may print as it is imported
         try:
-            if not any(words[: len(start)] == start for start in _WITHOUT_PLUGINS):
-                gateway._load()
-            else:
-                gateway.bundles._load_protected()
-            commands = [*_CORE, *sorted(gateway.collect("kota_commands"), key=lambda command: command.name)]
-            parser = _parser(gateway, commands)
+            commands = _load_commands(gateway, words)
+            parser = build_parser(commands, gateway.warn)
             with streams.original_stdout():
                 arguments = parser.parse_args(words, common)
-            command = _chosen(commands, arguments)
+            command = chosen_command(commands, arguments)
         except BaseException:
             streams.release()
             raise
@@ -82,50 +77,24 @@ def _run(argv: list[str]) -> int:
         return 1
 
 
-def _common_flags() -> argparse.ArgumentParser:
-    """Flags that may stand anywhere before `--`."""
-    parser = argparse.ArgumentParser(prog="kota", add_help=False, allow_abbrev=False)
-    parser.add_argument("--config", type=Path, metavar="FILE", help="the toolbox config, or a client's own config file")
-    parser.add_argument("--json", action="store_true", help="print data as JSON")
-    parser.add_argument("--log-level", type=str.lower, choices=LEVELS, metavar="LEVEL", help=", ".join(LEVELS))
-    return parser
+def _open_gateway(common: argparse.Namespace, words: list[str]) -> Gateway:
+    # Which command diagnoses is known only once the plugins are loaded. None of the core's does.
+    may_diagnose = bool(words) and all(command.name != words[0] for command in _CORE)
+    gateway = Gateway(config=common.config, tolerant=may_diagnose)
+    level = common.log_level or gateway.environ.get("LOG_LEVEL")
+    protect_logs(gateway, level or ("info" if words[:1] in (["serve"], ["stdio"]) else "warning"))
+    return gateway
 
 
-def _parser(gateway: Gateway, commands: list[Command]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="kota", description="An MCP gateway: connect once, reach every tool you own.", parents=[_common_flags()]
-    )
-    parser.add_argument("--version", action="version", version=f"kota {kota_core.__version__}")
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    shown_only = _common_flags()
-    for action in shown_only._actions:
-        action.default = argparse.SUPPRESS
-    for command in sorted(commands, key=lambda command: command.when is not None):
-        existing = subparsers.choices.get(command.name)
-        if existing and not command.when:
-            gateway.warn(f"Two plugins have a command named {command.name}; the first is used.")
-            continue
-        subparser = existing or subparsers.add_parser(
-            command.name, help=command.help, description=command.help, parents=[shown_only], allow_abbrev=False
-        )
-        try:
-            if command.configure:
-                command.configure(subparser)
-        except Exception as error:
-            gateway.warn(f"The command {command.name} could not add its arguments: {error}")
-    if "_ARGCOMPLETE" in os.environ:
-        import argcomplete
-
-        argcomplete.autocomplete(parser)
-    return parser
-
-
-def _chosen(commands: list[Command], arguments: argparse.Namespace) -> Command:
-    named = [command for command in commands if command.name == arguments.command]
-    for command in named:
-        if command.when and getattr(arguments, command.when.lstrip("-").replace("-", "_"), None):
-            return command
-    return named[0]
+def _load_commands(gateway: Gateway, words: list[str]) -> list[Command]:
+    if any(words[: len(start)] == start for start in _WITHOUT_PLUGINS):
+        gateway.service(Switchboard).load_protected()
+    else:
+        gateway.service(Switchboard).load()
+    commands = [*_CORE, *sorted(gateway.collect(COMMANDS), key=lambda command: command.name)]
+    if gateway.config_errors and not any(command.diagnoses and command.name == words[0] for command in commands):
+        raise ConfigError(gateway.config_errors[0])
+    return commands
 
 
 def _run_async(work: Awaitable[int | None]) -> int | None:

@@ -1,15 +1,19 @@
 """`kota serve` and `kota stdio`."""
 
 import asyncio
+import contextlib
 import gc
 import logging
+import os
 import signal
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from kota_core._commands import Command
-from kota_core._errors import ConfigError
-from kota_core._gate import DEFAULT_VIEW, FilterContext
+from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._gateway import Gateway
+from kota_core._model.callers import DEFAULT_VIEW, endpoint_of
+from kota_core._model.commands import Command
+from kota_core._model.filters import FilterContext
+from kota_core._runtime.path import CallPath
 
 log = logging.getLogger("kota")
 
@@ -19,6 +23,14 @@ _DEFAULT_PORT = "8084"
 def add_view_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--view", default=DEFAULT_VIEW, help="all (the default), or one that a plugin offers")
     parser.add_argument("--task-type", metavar="TYPE", help="list only the tools of this task type")
+
+
+def _configure_stdio(parser: ArgumentParser) -> None:
+    add_view_flags(parser)
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument("--server", metavar="NAME", help="serve only this server, as if it were connected directly")
+    scope.add_argument("--bundles", metavar="KEY,…", help="serve only these bundles, and no server")
+    scope.add_argument("--without", metavar="NAME,…", help="leave these servers out")
 
 
 def _configure_serve(parser: ArgumentParser) -> None:
@@ -55,9 +67,14 @@ async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
 
     stop = _stop_on_signals()
     gateway.endpoint = "stdio"
+    endpoint = endpoint_of(_options(arguments) | working_folder())
+    if endpoint.server:
+        gateway.service(CallPath).single_servers().dedicate(endpoint.server)
+    for key in sorted((endpoint.bundles or set()) - gateway.bundles.installed.keys()):
+        raise KotaError(f"--bundles: no bundle named {key} is installed.{did_you_mean(key, gateway.bundles.installed)}")
     async with gateway:
         await _ready(gateway, arguments)
-        await StdioServer(gateway, _options(arguments), stop).serve(arguments.streams)
+        await StdioServer(gateway, endpoint, stop).serve(arguments.streams)
 
 
 async def _ready(gateway: Gateway, arguments: Namespace) -> None:
@@ -69,7 +86,15 @@ async def _ready(gateway: Gateway, arguments: Namespace) -> None:
 
 
 def _options(arguments: Namespace) -> dict[str, str]:
-    return {key: value for key in ("view", "task_type") if (value := getattr(arguments, key))}
+    keys = ("view", "task_type", "server", "bundles", "without")
+    return {key: value for key in keys if (value := getattr(arguments, key, None))}
+
+
+def working_folder() -> dict[str, str]:
+    """The option of an endpoint whose client works where this process does."""
+    with contextlib.suppress(OSError):  # the folder has been deleted
+        return {"folder": os.getcwd()}
+    return {}
 
 
 def _stop_on_signals() -> asyncio.Event:
@@ -82,5 +107,5 @@ def _stop_on_signals() -> asyncio.Event:
     return stop
 
 
-STDIO = Command("stdio", "Serve MCP on stdin and stdout, until stdin closes.", _stdio, add_view_flags)
-COMMANDS = [Command("serve", "Serve MCP over Streamable HTTP, at /mcp.", _serve, _configure_serve), STDIO]
+STDIO = Command("stdio", "Serve MCP on stdin and stdout, until stdin closes.", _stdio, _configure_stdio, group="Run")
+COMMANDS = [Command("serve", "Serve MCP over Streamable HTTP, at /mcp.", _serve, _configure_serve, group="Run"), STDIO]

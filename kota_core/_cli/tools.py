@@ -6,17 +6,23 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 
-from kota_core._call import Call, Channel
-from kota_core._cli.serve import add_view_flags
-from kota_core._commands import Command, print_json, print_table
-from kota_core._entries import OWNER, Tool
-from kota_core._errors import ProtocolError
-from kota_core._gate import FilterContext, Selection
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core._cli.serve import add_view_flags, working_folder
 from kota_core._gateway import Gateway
-from kota_core._json import JSON
+from kota_core._model.call import Call, Channel
+from kota_core._model.callers import Caller, endpoint_of
+from kota_core._model.commands import Command, print_json, print_table
+from kota_core._model.entries import Tool
+from kota_core._model.filters import FilterContext, Selection, Tools
+from kota_core._runtime.path import CallPath
 
 _DISCOVER_SECONDS = 60
 _HIDDEN_ROWS = 40
+
+
+def _here() -> Caller:
+    return Caller(endpoint=endpoint_of(working_folder()))
 
 
 def _configure_tools(parser: ArgumentParser) -> None:
@@ -28,18 +34,21 @@ def _configure_tools(parser: ArgumentParser) -> None:
 async def _tools(gateway: Gateway, arguments: Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         async with gateway:
-            await gateway._prepare(Call(gateway, "tools/list", {}, OWNER, Channel()))
+            path, caller = gateway.service(CallPath), _here()
+            await path.prepare(Call(gateway, "tools/list", {}, caller, Channel(path)))
             if arguments.all:
                 await gateway.discover(_DISCOVER_SECONDS)
-            context = FilterContext(query=arguments.query, task_type=arguments.task_type, view=arguments.view)
-            report = _report(await gateway.gate.get_available_tools(context), gateway._catalog.tools)
+            context = FilterContext(
+                query=arguments.query, task_type=arguments.task_type, view=arguments.view, caller=caller
+            )
+            report = _report(await gateway.gate.get_available_tools(context), gateway.catalog)
     if arguments.json:
         print_json(report)
     else:
         _print_report(report, every_hidden=arguments.all)
 
 
-def _report(selection: Selection, known: dict[str, Tool]) -> JSON:
+def _report(selection: Selection, known: Tools) -> JSON:
     def row(tool: Tool) -> JSON:
         return {"name": tool.name, "source": tool.source, "tokens": tool.tokens}
 
@@ -115,7 +124,7 @@ async def _call(gateway: Gateway, arguments: Namespace) -> int:
     try:
         with contextlib.redirect_stdout(sys.stderr):
             async with gateway:
-                result = await gateway.call(arguments.tool, given)
+                result = await gateway.call(arguments.tool, given, caller=_here())
     except ProtocolError as error:
         if arguments.json:
             print_json({"error": error.to_wire()})
@@ -138,6 +147,8 @@ def _as_text(block: JSON) -> str:
 
 
 COMMANDS = [
-    Command("tools", "Show the tools that a model would see, and what they cost.", _tools, _configure_tools),
-    Command("call", "Call one tool, opening its toolbox if needed.", _call, _configure_call),
+    Command(
+        "tools", "Show the tools that a model would see, and what they cost.", _tools, _configure_tools, group="Use"
+    ),
+    Command("call", "Call one tool, opening its toolbox if needed.", _call, _configure_call, group="Use"),
 ]

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
-from kota_core._config.files import JsonFile
-from kota_core._errors import ConfigError
-from kota_core._json import JSON
+from kota_core._base.errors import ConfigError
+from kota_core._base.json import JSON
+from kota_core._config.files import RepairableJsonFile
 
 log = logging.getLogger("kota")
 
@@ -35,7 +35,7 @@ class ContextFile:
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
-        self._file = JsonFile(path)
+        self._file = RepairableJsonFile(path)
         self._last_good: JSON | None = None
 
     def read(self) -> JSON | None:
@@ -47,7 +47,7 @@ class ContextFile:
         try:
             self._check(self._file.read())
         except ConfigError:
-            if backup := self._file._replace_if_broken(self._check, self._last_good or {}):
+            if backup := self._file.replace_if_broken(self._check, self._last_good or {}):
                 log.warning("%s was broken. Its text is kept in %s.", self.location, backup)
         self._last_good = self._file.update(lambda document: change(self._check(document)))
         return self._last_good

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from kota_core._base.errors import ConfigError
+from kota_core._base.json import JSON
 from kota_core._config import jsonc
-from kota_core._errors import ConfigError
-from kota_core._json import JSON
 
 MAX_FILE_BYTES = 16 << 20
 _LOCK_SECONDS = 30
@@ -134,7 +134,9 @@ class JsonFile(TextFile):
             raise ConfigError(f"{self.path}: line 1, column 1: expected an object. Put the settings between {{ }}.")
         return document
 
-    def _replace_if_broken(self, check: Callable[[JSON], object], fallback: JSON) -> Path | None:
+
+class RepairableJsonFile(JsonFile):
+    def replace_if_broken(self, check: Callable[[JSON], object], fallback: JSON) -> Path | None:
         """If the file fails to parse or to pass `check`, keep it as a backup and write `fallback` instead."""
         with self._locked() as target:
             data = self._read_bytes()

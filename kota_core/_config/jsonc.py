@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import define
 
-from kota_core._json import MAX_DEPTH
+from kota_core._base.json import MAX_DEPTH
 
 _BLANK = re.compile(r"(?:[\s\ufeff\u200b]+|//[^\n\r]*|/\*.*?\*/)*+", re.S)
 _COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(//[^\n\r]*|/\*.*?\*/)', re.S)

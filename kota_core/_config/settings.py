@@ -8,11 +8,11 @@ from typing import Annotated, Any, TypeVar
 
 import attrs
 
+from kota_core._base.errors import ConfigError, did_you_mean
+from kota_core._base.json import JSON
+from kota_core._base.secrets import Secrets
 from kota_core._config.files import TextFile
-from kota_core._errors import ConfigError, did_you_mean
-from kota_core._json import JSON
-from kota_core._secrets import Secrets
-from kota_core._tools.schema import schema_of
+from kota_core._schema.annotations import schema_of
 
 T = TypeVar("T")
 
@@ -30,18 +30,30 @@ class GatewaySettings:
     max_request_bytes: Annotated[int, "The largest HTTP request body.", {"minimum": 1024}] = 16 << 20
 
 
-def read_environment(home: Path, environ: Mapping[str, str]) -> dict[str, str]:
+Refuse = Callable[[ConfigError], None]
+"""Hears what is wrong with a file. If it returns, the rest of the file is read as far as it can be."""
+
+
+def _text_of(path: Path, refuse: Refuse) -> str | None:
+    try:
+        return TextFile(path).read_text()
+    except ConfigError as error:
+        refuse(error)
+        return None
+
+
+def read_environment(home: Path, environ: Mapping[str, str], refuse: Refuse) -> dict[str, str]:
     """`environ`, over the variables of `.env` in the home."""
     path = home / ".env"
-    if (text := TextFile(path).read_text()) is None:
+    if (text := _text_of(path, refuse)) is None:
         return dict(environ)
     from dotenv.parser import parse_stream
 
     from_file = {}
     for binding in parse_stream(io.StringIO(text, newline=None)):
         if binding.error:
-            raise ConfigError(f"{path}: line {binding.original.line}: expected NAME=value. Check the quotes.")
-        if binding.key and binding.value is not None:
+            refuse(ConfigError(f"{path}: line {binding.original.line}: expected NAME=value. Check the quotes."))
+        elif binding.key and binding.value is not None:
             from_file[binding.key] = binding.value
     return {**from_file, **environ}
 
@@ -55,15 +67,26 @@ class Settings:
         self._secrets = secrets
         self._warn = warn
         self._document: JSON = {}
-        if text := TextFile(path).read_text():
+
+    def read_top_level(self, refuse: Refuse) -> GatewaySettings:
+        """Read the file, which must be done first."""
+        try:
+            self._parse()
+            return self._top_level()
+        except ConfigError as error:
+            refuse(error)
+            return GatewaySettings()
+
+    def _parse(self) -> None:
+        if text := TextFile(self._path).read_text():
             import tomllib
 
             try:
                 self._document = tomllib.loads(text)
             except (tomllib.TOMLDecodeError, RecursionError) as error:
-                raise ConfigError(f"{path}: {error}. Correct the TOML there.") from None
+                raise ConfigError(f"{self._path}: {error}. Correct the TOML there.") from None
 
-    def read_top_level(self) -> GatewaySettings:
+    def _top_level(self) -> GatewaySettings:
         known = attrs.fields_dict(GatewaySettings)
         for table, values in self._document.items():
             # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
@@ -97,7 +120,7 @@ class Settings:
         overridden = {key for key, variable in variables.items() if variable in self._environ}
         if not values and not overridden and all(field.default is not attrs.NOTHING for field in fields.values()):
             return cls()  # spares start-up the import of the validator
-        from kota_core._tools.arguments import Mismatch, Reader
+        from kota_core._schema.arguments import Mismatch, Reader
 
         schema = schema_of(cls)
         values |= {key: self._environ[variables[key]] for key in overridden}

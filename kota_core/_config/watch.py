@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kota_core._errors import KotaError
+from kota_core._base.errors import KotaError
 
 log = logging.getLogger("kota")
 

@@ -1,33 +1,13 @@
 """What is known of a plugin without importing it: its entry point and its package's metadata."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
 
-from attrs import field, frozen
-
-API_VERSION = 1
+from kota_core._model.plugins import API_VERSION, KINDS, PluginInfo
 
 _KEY = re.compile(r"[a-z][a-z0-9_]*")
 _RESERVED = ("kota", "workbench", "core", "database", "redis")
-
-
-@frozen(kw_only=True)
-class PluginInfo:
-    """An installed plugin."""
-
-    key: str
-    package: str
-    version: str = ""
-    description: str = ""
-    tags: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()
-    """The keys of the plugins without which it does not load."""
-    guard: bool = False
-    required: bool = False
-    problem: str | None = None
-    """Why it will never load."""
-    _load: Callable[[], object] = field(repr=False, eq=False)
 
 
 def discover() -> dict[str, PluginInfo]:
@@ -74,7 +54,7 @@ def _describe(
         if ";" not in requirement:
             needs += keys_of_package.get(_normal(re.split(r"[^\w.-]", requirement)[0]), ())
     api = next((word.removeprefix("kota:api:") for word in keywords if word.startswith("kota:api:")), "1")
-    package, problem = _first(headers, "name"), None
+    package, problem, is_guard = _first(headers, "name"), None, "kota:guard" in keywords
     if len(packages) > 1:
         problem = f"the packages {' and '.join(packages)} both have this key. Uninstall one of them."
     elif not _KEY.fullmatch(point.name) or point.name in _RESERVED:
@@ -90,8 +70,9 @@ def _describe(
         version=_first(headers, "version"),
         description=_first(headers, "summary"),
         tags=tuple(word for word in keywords if not word.startswith("kota:")),
+        kind=next((kind for kind in KINDS if f"kota:kind:{kind}" in keywords), "guard" if is_guard else "bundle"),
         needs=tuple(dict.fromkeys(need for need in needs if need != point.name)),
-        guard="kota:guard" in keywords,
+        guard=is_guard,
         required="kota:required" in keywords,
         problem=problem,
         load=point.load,

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from kota_core._errors import KotaError
+from kota_core._base.errors import KotaError
+from kota_core._model.contributions import OpenContext
 
 log = logging.getLogger("kota")
 
@@ -13,7 +14,7 @@ _ENTER_SECONDS = 20
 
 
 class Lifespan:
-    def __init__(self, key: str, contexts: Sequence[Callable[[], contextlib.AbstractAsyncContextManager[object]]]):
+    def __init__(self, key: str, contexts: Sequence[OpenContext]):
         self._key = key
         self._entered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._leaving = asyncio.Event()
@@ -35,7 +36,7 @@ class Lifespan:
         self._leaving.set()
         await asyncio.wait([self.left])
 
-    async def _hold(self, contexts: Sequence[Callable[[], contextlib.AbstractAsyncContextManager[object]]]) -> None:
+    async def _hold(self, contexts: Sequence[OpenContext]) -> None:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 for open_context in contexts:

@@ -3,169 +3,151 @@
 import asyncio
 import contextlib
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from functools import partial
+from typing import TYPE_CHECKING
 
-import pluggy
-
-from kota_core._catalog import list_changes
-from kota_core._errors import KotaError, StartupError, did_you_mean
-from kota_core._plugins import hooks
+from kota_core._base.errors import KotaError, StartupError
+from kota_core._model.contributions import Contributions
+from kota_core._model.hookspecs import CORE_HOOKS
+from kota_core._model.plugins import PluginInfo
 from kota_core._plugins.bundle import Bundle
-from kota_core._plugins.discovery import PluginInfo
+from kota_core._plugins.implementations import Implementations, Mistake
 from kota_core._plugins.lifespan import Lifespan
+from kota_core._runtime.background import Background
+from kota_core._runtime.registry import Registry, cause_of, checked_items
 
 if TYPE_CHECKING:
     from kota_core._gateway import Gateway
 
 log = logging.getLogger("kota")
 
-_CORE_HOOKS = [name for name in vars(hooks) if name.startswith("kota_")]
 _RETIRE_SECONDS = 60
 _STOP_SECONDS = 3
 
 
 class Loader:
-    """Holds the bundles that are loaded."""
+    """`gateway` is what each plugin gets as `bundle.gateway`."""
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-        self._lifespans: dict[Bundle, Lifespan] = {}
-        self.active: dict[str, Bundle] = {}
+    def __init__(
+        self, gateway: "Gateway", registry: Registry, background: Background, installed: Collection[str]
+    ) -> None:
         self.errors: dict[str, str] = {}
+        self._gateway = gateway
+        self._registry = registry
+        self._background = background
+        self._installed = installed
+        self._implementations: dict[str, Implementations] = {}
+        self._lifespans: dict[Contributions, Lifespan] = {}
 
     def load(self, info: PluginInfo) -> None:
         """Before the gateway starts: import and register."""
-        if bundle := self._register(info, self._import(info)):
-            self._activate(bundle)
+        if plugin := self._register(info, self._import(info)):
+            self._activate(plugin)
 
     async def load_live(self, info: PluginInfo) -> None:
         """While it runs: the same, with the import on a thread, and visible only once it has started."""
-        bundle = self._register(info, await asyncio.to_thread(self._import, info))
-        if bundle is None:
+        plugin = self._register(info, await asyncio.to_thread(self._import, info))
+        if plugin is None:
             return
         try:
-            await self._start(bundle)
+            await self._start(plugin)
         except Exception as error:
             self._fail(info, "start", error)
         else:
-            self._activate(bundle)
+            self._activate(plugin)
 
     async def start_all(self) -> None:
-        for bundle in list(self.active.values()):
+        for plugin in list(self._registry.active.values()):
             try:
-                self._check_needs(bundle._info)
-                await self._start(bundle)
+                self._check_needs(plugin.info)
+                await self._start(plugin)
             except StartupError:
                 raise
             except Exception as error:
-                self.unload(bundle.key)
-                self._fail(bundle._info, "start", error)
+                self.unload(plugin.info.key)
+                self._fail(plugin.info, "start", error)
 
     def unload(self, key: str) -> None:
-        """Take a bundle out of the catalog now, and close it once its calls in flight are done."""
-        bundle = self.active.pop(key)
-        self._gateway._plugins_changed(list_changes(bundle._all_entries(), ()))
-        if bundle in self._lifespans:
-            self._gateway._spawn(self._retire(bundle))
+        """Take a plugin out of the registry now, and close it once its calls in flight are done."""
+        if (plugin := self._registry.deactivate(key)) in self._lifespans:
+            self._background.spawn(self._retire(plugin))
+
+    def reject(self, key: str, why: str) -> None:
+        """Fail a plugin that has loaded, and has not started."""
+        self._fail(self._registry.deactivate(key).info, "load", KotaError(why))
+
+    def mistakes(self, key: str, *, is_guard: bool) -> list[Mistake]:
+        found = self._implementations.get(key)
+        return list(found.mistakes(self._registry.hooks, is_guard=is_guard)) if found else []
 
     async def stop_all(self) -> None:
-        stopping = [asyncio.create_task(self._stop(bundle)) for bundle in self._lifespans]
+        stopping = [asyncio.create_task(self._stop(plugin)) for plugin in self._lifespans]
         if stopping:
             _, late = await asyncio.wait(stopping, timeout=_STOP_SECONDS)
             for task in late:
                 task.cancel()
-
-    def collect(self, hook: str) -> list[Any]:
-        results = []
-        for bundle in list(self.active.values()):
-            if hook not in bundle._hook_results:
-                try:
-                    self._call(bundle, hook)
-                except Exception:
-                    log.exception("The hook %s of the plugin %s failed, and was skipped", hook, bundle.key)
-                    bundle._hook_results[hook] = []
-            results += bundle._hook_results[hook]
-        return results
 
     def _import(self, info: PluginInfo) -> object | None:
         try:
             if info.problem:
                 raise KotaError(info.problem)
             self._check_needs(info)
-            return info._load()
+            return info.load()
         except (Exception, SystemExit) as error:
             self._fail(info, "load", error)
             return None
 
     def _check_needs(self, info: PluginInfo) -> None:
         for need in info.needs:
-            if need not in self.active:
-                fix = "Mend or enable it" if need in self._gateway.bundles.installed else "Install it"
+            if need not in self._registry.active:
+                fix = "Mend or enable it" if need in self._installed else "Install it"
                 raise KotaError(f"it needs {need}, which is not running. {fix}.")
 
-    def _register(self, info: PluginInfo, plugin: object | None) -> Bundle | None:
-        if plugin is None:
+    def _register(self, info: PluginInfo, module: object | None) -> Contributions | None:
+        if module is None:
             return None
-        # A manager for each plugin, so that its hooks run, fail and go away apart from the others'.
-        manager = pluggy.PluginManager("kota")
-        manager.add_hookspecs(hooks)
-        bundle = Bundle(self._gateway, info, manager.hook)
+        plugin = Contributions(info)
         try:
-            manager.register(plugin, info.key)
-            for hook in _CORE_HOOKS:
-                self._call(bundle, hook)
-            bundle._sections = bundle._hook_results["kota_context_sections"]
+            self._implementations[info.key] = hooks = Implementations(module, info.key)
+            plugin.call_hook = partial(hooks.call, Bundle(self._gateway, info, hooks.hook, into=plugin))
+            for name, spec in CORE_HOOKS.items():
+                plugin.items[name] = checked_items(plugin, name, spec)
         except (Exception, SystemExit) as error:
             self._fail(info, "register", error)
             return None
-        self._warn_of_misspelling(info, [caller.name for caller in manager.get_hookcallers(plugin) or ()])
-        return bundle
+        return plugin
 
-    def _warn_of_misspelling(self, info: PluginInfo, names: list[str]) -> None:
-        if not names:
-            self._gateway.warn(f"The plugin {info.key} has no hook. Mark kota_register with @kota_core.hookimpl.")
-        for name in names:
-            # A plugin may declare hooks of its own, so only a near miss of the one that matters most is suspect.
-            if name != "kota_register" and name.startswith("kota_reg") and did_you_mean(name, ["kota_register"]):
-                self._gateway.warn(f"The plugin {info.key} has a hook named {name}. Did you mean kota_register?")
-
-    def _call(self, bundle: Bundle, hook: str) -> None:
-        caller = getattr(bundle._hooks, hook, None)
-        results = caller(bundle=bundle) if caller else ()
-        bundle._hook_results[hook] = [] if hook == "kota_register" else [item for each in results for item in each]
-
-    def _activate(self, bundle: Bundle) -> None:
-        self.active[bundle.key] = bundle
-        self.errors.pop(bundle.key, None)
-        self._gateway._plugins_changed(list_changes((), bundle._all_entries()))
+    def _activate(self, plugin: Contributions) -> None:
+        self.errors.pop(plugin.info.key, None)
+        self._registry.activate(plugin)
 
     def _fail(self, info: PluginInfo, step: str, error: BaseException) -> None:
-        cause = str(error) if isinstance(error, KotaError) else f"{type(error).__name__}: {error}"
-        self.errors[info.key] = self._gateway.secrets.redact(f"The plugin {info.key} failed to {step}: {cause}")
+        message = f"The plugin {info.key} failed to {step}: {cause_of(error)}"
+        self.errors[info.key] = self._gateway.secrets.redact(message)
         log.warning("%s", self.errors[info.key], exc_info=error if log.isEnabledFor(logging.DEBUG) else None)
 
-    async def _start(self, bundle: Bundle) -> None:
-        lifespan = Lifespan(bundle.key, bundle._lifespans)
+    async def _start(self, plugin: Contributions) -> None:
+        lifespan = Lifespan(plugin.info.key, plugin.lifespans)
         await lifespan.enter()
-        self._lifespans[bundle] = lifespan
+        self._lifespans[plugin] = lifespan
 
-    async def _retire(self, bundle: Bundle) -> None:
+    async def _retire(self, plugin: Contributions) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_RETIRE_SECONDS):
-                while bundle._in_flight:
+                while plugin.workers.in_flight:
                     await asyncio.sleep(0.05)
-        await self._stop(bundle, patience=_RETIRE_SECONDS)
+        await self._stop(plugin, patience=_RETIRE_SECONDS)
 
-    async def _stop(self, bundle: Bundle, patience: float = 1) -> None:
+    async def _stop(self, plugin: Contributions, patience: float = 1) -> None:
         # Those that need it close first, unless they hang.
         dependents = [
             lifespan.left
             for other, lifespan in self._lifespans.items()
-            if bundle.key in other._info.needs and not lifespan.left.done()
+            if plugin.info.key in other.info.needs and not lifespan.left.done()
         ]
         if dependents:
             await asyncio.wait(dependents, timeout=patience)
-        await self._lifespans[bundle].leave()
-        self._lifespans.pop(bundle, None)
-        if bundle._pool:
-            bundle._pool.shutdown(wait=False, cancel_futures=True)
+        await self._lifespans[plugin].leave()
+        self._lifespans.pop(plugin, None)
+        plugin.workers.close()

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from kota_core._entries import OWNER, Caller
-from kota_core._gateway import Gateway
+from kota_core._model.callers import OWNER, Caller
 from kota_core._server.asgi import Refusal
+from kota_core._server.server import Server
 
 log = logging.getLogger("kota")
 
@@ -39,13 +39,13 @@ def _host_name(authority: str) -> str:
 
 
 class Admission:
-    def __init__(self, gateway: Gateway, bound_to: str) -> None:
-        self._gateway = gateway
+    def __init__(self, server: Server, bound_to: str) -> None:
+        self._registry = server.registry
         self._public = not is_loopback(bound_to)
-        self._token = gateway.environ.get("MCP_AUTH_TOKEN", "").strip().encode()
-        self._hosts = [_host_name(host.removesuffix(":*")) for host in gateway._options.allowed_hosts]
+        self._token = server.gateway.environ.get("MCP_AUTH_TOKEN", "").strip().encode()
+        self._hosts = [_host_name(host.removesuffix(":*")) for host in server.options.allowed_hosts]
         self._bound_to = bound_to.lower()
-        self._origins = {origin.rstrip("/").lower() for origin in gateway._options.allowed_origins}
+        self._origins = {origin.rstrip("/").lower() for origin in server.options.allowed_origins}
         self.check_origin = lru_cache(256)(self._check_origin)
 
     def _check_origin(self, host: str, origin: str | None) -> None:
@@ -65,7 +65,7 @@ class Admission:
     async def is_protected(self) -> bool:
         if self._token:
             return True
-        for authenticator in self._gateway._authenticators:
+        for authenticator in self._registry.authenticators:
             if await authenticator.required():
                 return True
         return False
@@ -79,7 +79,7 @@ class Admission:
             token = _token_of(authorization or "", basic=browser)
             if self._token and hmac.compare_digest(token.encode("latin-1", "replace"), self._token):
                 return OWNER
-            for authenticator in self._gateway._authenticators if token else ():
+            for authenticator in self._registry.authenticators if token else ():
                 if caller := await authenticator.authenticate(token):
                     return caller
         except PermissionError:
@@ -105,7 +105,7 @@ class Admission:
         return True
 
     def _challenge(self, fields: dict[str, str]) -> str:
-        for authenticator in self._gateway._authenticators:
+        for authenticator in self._registry.authenticators:
             fields = {**fields, **authenticator.challenge()}
         return "Bearer " + ", ".join(f'{key}="{value}"' for key, value in {"realm": "kota", **fields}.items())
 

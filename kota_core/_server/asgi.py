@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMappi
 from typing import Any, TypeAlias
 from urllib.parse import parse_qsl
 
-from kota_core._json import JSON, encode_json
+from kota_core._base.json import JSON, encode_json
 from kota_core._server import protocol
 from kota_core._server.messages import write_response
 
@@ -56,8 +56,7 @@ class Request:
 
     @property
     def query(self) -> dict[str, str]:
-        text = self.scope["query_string"]
-        return dict(parse_qsl(text.decode("utf-8", "replace"))) if text else {}
+        return parse_query(self.scope["query_string"])
 
     async def body(self, limit: int) -> bytes:
         if int(self.headers.get("content-length", 0)) > limit:
@@ -83,6 +82,10 @@ class Request:
         length = (b"content-length", b"%d" % len(body))
         await self.send({"type": "http.response.start", "status": status, "headers": [length, *headers]})
         await self.send({"type": "http.response.body", "body": body})
+
+
+def parse_query(text: bytes) -> dict[str, str]:
+    return dict(parse_qsl(text.decode("utf-8", "replace")))
 
 
 def _too_large(limit: int) -> Refusal:

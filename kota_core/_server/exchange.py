@@ -7,30 +7,19 @@ gets `input_required`, and its retry, which names the call in `requestState`, ta
 import asyncio
 import itertools
 import secrets
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
-from kota_core._call import Channel
-from kota_core._entries import Caller
-from kota_core._errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
-from kota_core._json import JSON
+from kota_core import wire
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core._model.call import Channel
+from kota_core._model.callers import Caller
 from kota_core._server import protocol
+from kota_core._server.session import ANSWER_SECONDS, Reply, Session
+from kota_core.wire import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 
-if TYPE_CHECKING:
-    from kota_core._server.session import Session
-
-ANSWER_SECONDS = 600
 PARKED_PREFIX = "kota-parked:"
 _question_numbers = itertools.count(1)
-
-
-class Reply(Protocol):
-    """Where the messages that belong to one request go."""
-
-    def send(self, message: JSON) -> bool:
-        """Send a notification or a request ahead of the response. False if it could not be."""
-
-    def finish(self, response: JSON | None) -> None:
-        """Send the response. A cancelled request has none."""
 
 
 class Exchange(Channel):
@@ -51,27 +40,30 @@ class Exchange(Channel):
     task: asyncio.Task[None]
 
     def __init__(
-        self, session: "Session", request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None
+        self, session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None
     ) -> None:
         self.method: str = request["method"]
         self.params: JSON = request["params"]
         self.caller = caller
         self.headers = headers
+        self.path = session.server.path
         self.client = session
         self._questions: dict[str, tuple[JSON, asyncio.Future[JSON]]] = {}
         self._held: tuple[str, JSON] | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._attach(session, request, reply)
 
-    def _attach(self, session: "Session", request: JSON, reply: Reply) -> None:
+    def _attach(self, session: Session, request: JSON, reply: Reply) -> None:
         meta = request["params"].get("_meta") or {}
         self.session = session
         self.id = request["id"]
         self.reply: Reply | None = reply
         self.progress_token = meta.get("progressToken")
-        self.stateless = protocol.VERSION_KEY in meta and self.method != "initialize"
-        self.capabilities = meta[protocol.CAPABILITIES_KEY] if self.stateless else session.capabilities
-        self.log_level = meta.get(protocol.LOG_LEVEL_KEY) if self.stateless else session.log_level
+        self.stateless = wire.VERSION_KEY in meta and self.method != "initialize"
+        self.capabilities = meta[wire.CAPABILITIES_KEY] if self.stateless else session.capabilities
+        described = meta.get(wire.CLIENT_INFO_KEY) if self.stateless else session.client_info
+        self.client_info = described if type(described) is dict else {}
+        self.log_level = meta.get(wire.LOG_LEVEL_KEY) if self.stateless else session.log_level
         session.running[self.id] = self
 
     def _detach(self, response: JSON | None) -> None:
@@ -87,7 +79,8 @@ class Exchange(Channel):
             self._held = member, value
             return
         if self.stateless and member == "result":
-            value = self.session.server.in_stateless_form(self.method, value)
+            is_alone = self.caller.endpoint and self.caller.endpoint.server
+            value = self.session.server.in_stateless_form(self.method, value, signed=not is_alone)
         self._detach({"jsonrpc": "2.0", "id": self.id, member: value})
 
     def cancel(self) -> None:
@@ -115,7 +108,7 @@ class Exchange(Channel):
         needed = protocol.CAPABILITY_OF_REQUEST.get(method)
         if needed and self.capabilities.get(needed) is None:
             data: JSON = {"requiredCapabilities": {needed: {}}}
-            code = protocol.MISSING_CAPABILITY if self.stateless else METHOD_NOT_FOUND
+            code = wire.MISSING_CAPABILITY if self.stateless else METHOD_NOT_FOUND
             raise ProtocolError(code, f"The client does not support {needed}.", data)
         if not self.stateless:
             return await self.session.ask(method, params, self.reply)
@@ -144,7 +137,7 @@ class Exchange(Channel):
         del self.session.server.parked[state]
         self.task.cancel()
 
-    def resume(self, session: "Session", request: JSON, caller: Caller, reply: Reply) -> None:
+    def resume(self, session: Session, request: JSON, caller: Caller, reply: Reply) -> None:
         """Take a retry in place of the request that was parked."""
         params = request["params"]
         same = all(params.get(key) == self.params.get(key) for key in ("name", "uri"))
@@ -171,6 +164,6 @@ class Exchange(Channel):
         """End it because the gateway is stopping."""
         self.task.cancel()
         if self.method == "subscriptions/listen":
-            self.answer("result", {"_meta": {protocol.SUBSCRIPTION_KEY: self.id}})
+            self.answer("result", {"_meta": {wire.SUBSCRIPTION_KEY: self.id}})
         else:
             self.answer("error", ProtocolError(INTERNAL_ERROR, "KOTA stopped before the call finished.").to_wire())

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 
 import uvicorn
 
-from kota_core._errors import StartupError
+from kota_core._base.errors import StartupError
 from kota_core._gateway import Gateway
 from kota_core._server.admission import Admission, is_loopback
 from kota_core._server.http_app import HttpApp
-from kota_core._server.server import Server
+from kota_core._server.requests import open_server
 
 # While draining: how long a connection that is already open has to bring its request.
 _ARRIVAL_SECONDS = 0.5
@@ -45,14 +45,14 @@ class HttpServer:
         gateway.endpoint = f"{self.url}/mcp"
 
     async def start(self) -> None:
-        admission = Admission(self._gateway, self._host)
+        self._server = open_server(self._gateway)
+        admission = Admission(self._server, self._host)
         if not is_loopback(self._host) and not await admission.is_protected():
             self._socket.close()
             raise StartupError(
                 f"{self._host} can be reached from other machines. Set MCP_AUTH_TOKEN to a long random value, "
                 "or bind to 127.0.0.1."
             )
-        self._server = Server(self._gateway)
         self._app = HttpApp(self._server, admission, self._options)
         config = uvicorn.Config(
             self._app,
@@ -78,7 +78,7 @@ class HttpServer:
     async def stop(self) -> None:
         self._gateway.draining = True
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + self._gateway._options.drain_timeout
+        deadline = loop.time() + self._server.options.drain_timeout
         # Closing would reset the connections that wait to be accepted, and a proxy cannot safely send those again.
         while loop.time() < deadline and select.select([self._socket], [], [], 0)[0]:
             await asyncio.sleep(0)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from kota_core._errors import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, ProtocolError
-from kota_core._json import JSON, MAX_DEPTH, decode_json, encode_json, nests_too_deeply
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON, MAX_DEPTH, decode_json, encode_json, nests_too_deeply
 from kota_core._server.protocol import error_response
+from kota_core.wire import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
 
 class BadMessage(Exception):

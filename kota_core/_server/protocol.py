@@ -1,24 +1,17 @@
-"""The facts of MCP that the server needs. Tests hold them equal to the SDK's, which is too slow to import at launch."""
+"""The rules of MCP that only the server side needs."""
 
 from typing import Any
 
-from kota_core._errors import INVALID_PARAMS, ProtocolError
-from kota_core._json import JSON
-
-HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-STATELESS_VERSIONS = ("2026-07-28",)
-
-VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
-LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
-SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
-SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
-
-HEADER_MISMATCH = -32020
-MISSING_CAPABILITY = -32021
-UNSUPPORTED_VERSION = -32022
-# Outside the range that JSON-RPC and MCP reserve.
-OVERLOADED = -31000
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core.wire import (
+    CAPABILITIES_KEY,
+    INVALID_PARAMS,
+    LOG_LEVEL_KEY,
+    STATELESS_VERSIONS,
+    UNSUPPORTED_VERSION,
+    VERSION_KEY,
+)
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 CAPABILITY_OF_REQUEST = {

@@ -3,62 +3,62 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import Protocol, TypeAlias
 
-import kota_core
-from kota_core._call import Call
-from kota_core._entries import Caller
-from kota_core._errors import ProtocolError
+from kota_core import wire
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core._base.version import VERSION
+from kota_core._config.settings import GatewaySettings
 from kota_core._gateway import Gateway
-from kota_core._json import JSON
+from kota_core._model.call import Call
+from kota_core._runtime.background import Background
+from kota_core._runtime.clients import Clients
+from kota_core._runtime.filter_set import FilterSet
+from kota_core._runtime.path import CallPath
+from kota_core._runtime.registry import Registry
 from kota_core._server import protocol
-from kota_core._server.exchange import Exchange
-from kota_core._server.session import Session
+
+Announce: TypeAlias = Callable[[JSON, Collection[str] | None], None]
+"""Takes a notification, and the bundles or servers that it is about."""
 
 
-class _AwaitedReply:
-    def __init__(self) -> None:
-        self.response: asyncio.Future[JSON] = asyncio.get_running_loop().create_future()
+class Running(Protocol):
+    """A request that is being answered."""
 
-    def send(self, message: JSON) -> bool:
-        return False
+    method: str
 
-    def finish(self, response: JSON | None) -> None:
-        if response is not None and not self.response.done():
-            self.response.set_result(response)
+    def interrupt(self) -> None: ...
 
 
 class Server:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
+        self.path = gateway.service(CallPath)
+        self.registry = gateway.service(Registry)
+        self.filters = gateway.service(FilterSet)
+        self.options = gateway.service(GatewaySettings)
         self.loop = asyncio.get_running_loop()
-        self.info = {"name": "kota", "title": "KOTA", "version": kota_core.__version__}
-        self.exchanges: dict[asyncio.Task[None], Exchange] = {}
-        self.parked: dict[str, Exchange] = {}
-        self.listeners: set[Callable[[JSON], None]] = set()
+        self.info = {"name": "kota", "title": "KOTA", "version": VERSION}
+        self.running: dict[asyncio.Task[None], Running] = {}
+        self.parked: dict[str, Running] = {}
+        self.listeners: set[Announce] = set()
         self._subscribers: Counter[str] = Counter()
-        self._stamp = {protocol.SERVER_INFO_KEY: self.info}
-        gateway._listeners.append(self._announce)
-        gateway._answer = self._answer
+        self._stamp = {wire.SERVER_INFO_KEY: self.info}
+        gateway.service(Clients).listeners.append(self._announce)
 
-    async def _answer(self, request: JSON, caller: Caller) -> JSON:
-        reply, session = _AwaitedReply(), Session(self, {}, lambda _: False)
-        session.start(request, caller, reply)
-        try:
-            return await reply.response
-        finally:
-            session.close()
-
-    def _announce(self, method: str, params: JSON) -> None:
+    def _announce(self, method: str, params: JSON, sources: Collection[str] | None) -> None:
         message = protocol.notification(method, params)
         for listener in list(self.listeners):
-            listener(message)
+            listener(message, sources)
 
-    def in_stateless_form(self, method: str, result: JSON) -> JSON:
+    def in_stateless_form(self, method: str, result: JSON, *, signed: bool) -> JSON:
         """A result with the fields that the stateless era requires. Those that it has already stay."""
         meta = result.get("_meta")
         result = {"resultType": "complete", **result}
-        result["_meta"] = {**self._stamp, **meta} if type(meta) is dict else self._stamp
+        if signed:
+            result["_meta"] = {**self._stamp, **meta} if type(meta) is dict else self._stamp
         if method in protocol.CACHEABLE and result["resultType"] == "complete":
             # What a list holds depends on the caller, and may change at any moment.
             result.setdefault("ttlMs", 0)
@@ -66,7 +66,8 @@ class Server:
         return result
 
     async def subscribe(self, call: Call) -> JSON:
-        result = await self.gateway._path.run(call)
+        """Afterwards `call.params` has the URI under which updates are announced."""
+        result = await self.path.run(call)
         self._subscribers[call.params["uri"]] += 1
         return result
 
@@ -76,7 +77,7 @@ class Server:
         if not self._subscribers[uri]:
             del self._subscribers[uri]
             if not self.gateway.draining:
-                self.gateway._spawn(self._release(uri))
+                self.gateway.service(Background).spawn(self._release(uri))
 
     async def _release(self, uri: str) -> None:
         with contextlib.suppress(ProtocolError):
@@ -87,8 +88,8 @@ class Server:
         """Give the calls in flight this long, and end the rest."""
         deadline = self.loop.time() + seconds
         while (remaining := deadline - self.loop.time()) > 0 and (
-            calls := [task for task, each in self.exchanges.items() if each.method != "subscriptions/listen"]
+            calls := [task for task, each in self.running.items() if each.method != "subscriptions/listen"]
         ):
             await asyncio.wait(calls, timeout=remaining)
-        for exchange in list(self.exchanges.values()):
-            exchange.interrupt()
+        for request in list(self.running.values()):
+            request.interrupt()

@@ -2,80 +2,82 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
 
-from kota_core._entries import Caller
-from kota_core._errors import INTERNAL_ERROR, INVALID_REQUEST, ProtocolError
-from kota_core._json import JSON
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core._model.callers import OWNER, Caller, Endpoint, at_endpoint
 from kota_core._server import protocol
-from kota_core._server.exchange import ANSWER_SECONDS, PARKED_PREFIX, Exchange, Reply
-from kota_core._server.methods import respond, resume_elsewhere
+from kota_core._server.server import Server
+from kota_core.wire import INTERNAL_ERROR
 
-if TYPE_CHECKING:
-    from kota_core._server.server import Server
-
-
-MOST_REQUESTS_PER_CLIENT = 1024
-MOST_REQUESTS = 4096
+ANSWER_SECONDS = 600
 _request_numbers = itertools.count(1)
+
+
+class Reply(Protocol):
+    """Where the messages that belong to one request go."""
+
+    def send(self, message: JSON) -> bool:
+        """Send a notification or a request ahead of the response. False if it could not be."""
+
+    def finish(self, response: JSON | None) -> None:
+        """Send the response. A cancelled request has none."""
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> None: ...
+
+
+def as_heard(
+    message: JSON, sources: Collection[str] | None, endpoint: Endpoint | None, subscriptions: Mapping[str, str]
+) -> JSON | None:
+    """An announcement as one client gets it; None if it is not for that client."""
+    if message["method"] == protocol.RESOURCE_UPDATED:
+        asked = subscriptions.get(message["params"].get("uri"))
+        return None if asked is None else {**message, "params": {**message["params"], "uri": asked}}
+    is_for_another = endpoint and endpoint.server and sources and not any(map(endpoint.reaches_server, sources))
+    return None if is_for_another else message
 
 
 class Session:
     # Clients often leave without ending theirs, so thousands may lie about.
-    __slots__ = ("_asked", "capabilities", "log_level", "options", "push", "running", "server", "subscriptions")
+    __slots__ = (
+        "__weakref__",
+        "_asked",
+        "_placed",
+        "capabilities",
+        "client_info",
+        "endpoint",
+        "log_level",
+        "push",
+        "running",
+        "server",
+        "subscriptions",
+    )
 
-    def __init__(self, server: "Server", options: Mapping[str, str], push: Callable[[JSON], bool]) -> None:
+    def __init__(self, server: Server, endpoint: Endpoint | None, push: Callable[[JSON], bool]) -> None:
         self.server = server
-        self.options = options
-        """The endpoint's `view`, `task_type` and `query`."""
+        self.endpoint = endpoint
         self.push = push
         """Sends a message that belongs to no request."""
         self.capabilities: JSON = {}
+        self.client_info: JSON = {}
         self.log_level = "debug"
-        self.subscriptions: set[str] = set()
-        self.running: dict[Any, Exchange] = {}
+        self.subscriptions: dict[str, str] = {}
+        """For each URI that updates are announced under, the one that the client asked for."""
+        self.running: dict[Any, Cancellable] = {}
         self._asked: dict[Any, tuple[asyncio.Future[JSON], Reply | None]] = {}
+        self._placed = OWNER, OWNER
 
-    def start(self, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None = None) -> None:
-        """Begin to answer a request. `headers` are those of a stateless HTTP request."""
-        try:
-            self._admit(request, caller, reply, headers)
-        except ProtocolError as error:
-            reply.finish(protocol.error_response(request["id"], error))
-
-    def _admit(self, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None) -> None:
-        server, params = self.server, request["params"]
-        meta, answer = params.get("_meta"), respond
-        if request["id"] in self.running:
-            raise ProtocolError(INVALID_REQUEST, "A request with this id is still in flight. Use a new id.")
-        if meta and protocol.VERSION_KEY in meta and request["method"] != "initialize":
-            protocol.check_envelope(meta)
-            protocol.check_version(meta[protocol.VERSION_KEY])
-            if type(state := params.get("requestState")) is str and state.startswith(PARKED_PREFIX):
-                if state in server.parked:
-                    server.parked[state].resume(self, request, caller, reply)
-                    return
-                answer = resume_elsewhere
-        if len(self.running) >= MOST_REQUESTS_PER_CLIENT or len(server.exchanges) >= MOST_REQUESTS:
-            raise ProtocolError(protocol.OVERLOADED, "KOTA has too many requests in flight. Try again shortly.")
-        exchange = Exchange(self, request, caller, reply, headers)
-        exchange.task = task = server.loop.create_task(self._serve(exchange, answer))
-        server.exchanges[task] = exchange
-        task.add_done_callback(server.exchanges.pop)
-
-    async def _serve(self, exchange: Exchange, answer: Callable[[Exchange], Awaitable[JSON]]) -> None:
-        try:
-            exchange.answer("result", await answer(exchange))
-        except ProtocolError as error:
-            exchange.answer("error", error.to_wire())
-        except Exception as error:
-            message = self.server.gateway._path.explain(error, exchange.method)
-            exchange.answer("error", ProtocolError(INTERNAL_ERROR, message).to_wire())
-        except asyncio.CancelledError:
-            # Still attached only if the handler raised this of its own accord.
-            exchange.answer("error", ProtocolError(INTERNAL_ERROR, "The call was cancelled.").to_wire())
-            raise
+    def place(self, caller: Caller) -> Caller:
+        """The caller, at this session's endpoint."""
+        if self.endpoint is None:
+            return caller
+        if self._placed[0] is not caller or self._placed[1].endpoint is not self.endpoint:
+            self._placed = caller, at_endpoint(caller, self.endpoint)
+        return self._placed[1]
 
     def hear(self, message: JSON) -> None:
         """Take a notification, or a response to a request of ours."""
@@ -93,7 +95,7 @@ class Session:
             if type(request_id) in (int, str) and request_id in self.running:
                 self.running[request_id].cancel()
         else:
-            for source in self.server.gateway._sources():
+            for source in self.server.registry.sources:
                 source.notified(method, message["params"])
 
     async def ask(self, method: str, params: JSON, reply: Reply | None) -> JSON:
@@ -121,9 +123,9 @@ class Session:
             if not waiting.done() and broken in (None, reply):
                 waiting.set_exception(ProtocolError(INTERNAL_ERROR, "The client has gone."))
 
-    def announce(self, message: JSON) -> None:
-        if message["method"] != protocol.RESOURCE_UPDATED or message["params"].get("uri") in self.subscriptions:
-            self.push(message)
+    def announce(self, message: JSON, sources: Collection[str] | None) -> None:
+        if heard := as_heard(message, sources, self.endpoint, self.subscriptions):
+            self.push(heard)
 
     def close(self) -> None:
         self.server.listeners.discard(self.announce)

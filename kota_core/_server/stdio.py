@@ -1,18 +1,17 @@
 """The stdio transport: one client, one message a line."""
 
 import asyncio
-from collections.abc import Mapping
 
-from kota_core._entries import OWNER
-from kota_core._errors import INVALID_REQUEST
+from kota_core._base.json import JSON, encode_json
+from kota_core._base.lines import LineReader
 from kota_core._gateway import Gateway
-from kota_core._json import JSON, encode_json
-from kota_core._lines import LineReader
+from kota_core._model.callers import OWNER, Endpoint
 from kota_core._server import protocol
 from kota_core._server.messages import BadMessage, read_message, write_response
-from kota_core._server.server import Server
+from kota_core._server.requests import open_server, start
 from kota_core._server.session import Session
 from kota_core._server.streams import ClaimedStreams, Pipes
+from kota_core.wire import INVALID_REQUEST
 
 MAX_LINE_BYTES = 64 << 20
 # For `echo … | kota stdio`, which closes stdin before the answer is ready. Cleanup must still fit in five seconds.
@@ -20,9 +19,9 @@ _LAST_ANSWERS_SECONDS = 2
 
 
 class StdioServer:
-    def __init__(self, gateway: Gateway, options: Mapping[str, str], stop: asyncio.Event) -> None:
-        self._server = Server(gateway)
-        self._session = Session(self._server, options, self.send)
+    def __init__(self, gateway: Gateway, endpoint: Endpoint, stop: asyncio.Event) -> None:
+        self._server = open_server(gateway)
+        self._session = Session(self._server, endpoint, self.send)
         self._lines = LineReader(MAX_LINE_BYTES, self._on_line, self._on_oversize)
         self._pipes = Pipes(self._lines.feed, self._on_end, self._on_congestion)
         self._stop = stop
@@ -33,7 +32,7 @@ class StdioServer:
         await self._stop.wait()
         gateway = self._server.gateway
         gateway.draining = True
-        await self._server.drain(max(gateway._options.drain_timeout, _LAST_ANSWERS_SECONDS * self._input_ended))
+        await self._server.drain(max(self._server.options.drain_timeout, _LAST_ANSWERS_SECONDS * self._input_ended))
         await self._pipes.flush(0.5)
 
     def send(self, message: JSON) -> bool:
@@ -54,7 +53,7 @@ class StdioServer:
                 self.finish(bad.response)
             return
         if "id" in message and "method" in message:
-            self._session.start(message, OWNER, self)
+            start(self._session, message, OWNER, self)
         else:
             self._session.hear(message)
 

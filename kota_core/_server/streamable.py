@@ -3,25 +3,26 @@
 import base64
 import secrets
 from collections.abc import Mapping
+from functools import lru_cache
 
-from kota_core._entries import Caller
-from kota_core._errors import INVALID_REQUEST, METHOD_NOT_FOUND, ProtocolError
-from kota_core._json import JSON, encode_json
+from kota_core import wire
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON, encode_json
+from kota_core._model.callers import Caller, Endpoint, endpoint_of
 from kota_core._server import protocol
-from kota_core._server.asgi import JSON_TYPE, Refusal, Request, ResponseStream
+from kota_core._server.asgi import JSON_TYPE, Refusal, Request, ResponseStream, parse_query
 from kota_core._server.messages import BadMessage, read_message
+from kota_core._server.requests import start
 from kota_core._server.server import Server
 from kota_core._server.session import Session
+from kota_core.wire import INVALID_REQUEST, METHOD_NOT_FOUND
 
 MOST_SESSIONS = 2048
 _BACKLOG = 32
-_NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"} | dict.fromkeys(
-    ("tasks/get", "tasks/update", "tasks/cancel"), "taskId"
-)
 _STATELESS_STATUS = {
-    protocol.HEADER_MISMATCH: 400,
-    protocol.MISSING_CAPABILITY: 400,
-    protocol.UNSUPPORTED_VERSION: 400,
+    wire.HEADER_MISMATCH: 400,
+    wire.MISSING_CAPABILITY: 400,
+    wire.UNSUPPORTED_VERSION: 400,
     METHOD_NOT_FOUND: 404,
 }
 
@@ -31,9 +32,9 @@ class _HttpSession:
 
     __slots__ = ("backlog", "owner", "session", "stream")
 
-    def __init__(self, server: Server, options: Mapping[str, str], caller: Caller) -> None:
+    def __init__(self, server: Server, endpoint: Endpoint, caller: Caller) -> None:
         self.owner = caller.name
-        self.session = Session(server, options, self._push)
+        self.session = Session(server, endpoint, self._push)
         self.stream: ResponseStream | None = None
         self.backlog: list[JSON] = []
 
@@ -54,7 +55,8 @@ class StreamableHttp:
     def __init__(self, server: Server, options: Mapping[str, str]) -> None:
         self._server = server
         self._options = options
-        self._limit = server.gateway._options.max_request_bytes
+        self._endpoint_for = lru_cache(256)(self._parse_endpoint)
+        self._limit = server.options.max_request_bytes
         self._sessions: dict[str, _HttpSession] = {}
 
     async def handle(self, request: Request, caller: Caller) -> None:
@@ -86,9 +88,9 @@ class StreamableHttp:
         if message.get("method") != "subscriptions/listen":
             request.still_admitted = None  # a call that was admitted gets its answer
         version = headers.get("mcp-protocol-version")
-        enveloped = "method" in message and protocol.VERSION_KEY in (message["params"].get("_meta") or ())
+        enveloped = "method" in message and wire.VERSION_KEY in (message["params"].get("_meta") or ())
         opening = message.get("method") == "initialize" and not enveloped
-        if enveloped or not (opening or version is None or version in protocol.HANDSHAKE_VERSIONS):
+        if enveloped or not (opening or version is None or version in wire.HANDSHAKE_VERSIONS):
             await self._post_stateless(request, message, caller)
             return
         extra = []
@@ -97,12 +99,12 @@ class StreamableHttp:
             session, extra = self._sessions[session_id].session, [(b"mcp-session-id", session_id.encode())]
         elif "mcp-session-id" in headers:
             session = self._find_session(request, caller).session
-            session.options = self._options_of(request) if request.scope["query_string"] else session.options
+            session.endpoint = self._endpoint_of(request) if request.scope["query_string"] else session.endpoint
         else:
             session = self._single_use_session(request)
         if "id" in message and "method" in message:
             reply = ResponseStream(request, streams=_accepts_events(headers))
-            session.start(message, caller, reply)
+            start(session, message, caller, reply)
             # In this era, a client that disconnects has not cancelled.
             if not await reply.deliver(_always_ok, extra):
                 session.give_up_asking(reply)
@@ -123,7 +125,7 @@ class StreamableHttp:
         session = self._single_use_session(request)
         streams = message["method"] == "subscriptions/listen" or _accepts_events(request.headers)
         reply = ResponseStream(request, streams=streams)
-        session.start(message, caller, reply, request.headers)
+        start(session, message, caller, reply, request.headers)
         try:
             await reply.deliver(_stateless_status)
         finally:
@@ -144,11 +146,14 @@ class StreamableHttp:
             if session.stream is stream:
                 session.stream = None
 
-    def _options_of(self, request: Request) -> Mapping[str, str]:
-        return {**self._options, **request.query} if request.scope["query_string"] else self._options
+    def _endpoint_of(self, request: Request) -> Endpoint:
+        return self._endpoint_for(request.scope["query_string"])
+
+    def _parse_endpoint(self, query: bytes) -> Endpoint:
+        return endpoint_of({**self._options, **parse_query(query)})
 
     def _single_use_session(self, request: Request) -> Session:
-        return Session(self._server, self._options_of(request), _nowhere)
+        return Session(self._server, self._endpoint_of(request), _nowhere)
 
     def _open_session(self, request: Request, caller: Caller) -> str:
         if len(self._sessions) >= MOST_SESSIONS:
@@ -158,7 +163,7 @@ class StreamableHttp:
                 raise Refusal(503, f"KOTA has {MOST_SESSIONS} busy sessions. Try again.", {"retry-after": "1"})
             self._sessions.pop(oldest).close()
         session_id = secrets.token_hex(16)
-        self._sessions[session_id] = _HttpSession(self._server, self._options_of(request), caller)
+        self._sessions[session_id] = _HttpSession(self._server, self._endpoint_of(request), caller)
         return session_id
 
     def _find_session(self, request: Request, caller: Caller) -> _HttpSession:
@@ -176,14 +181,14 @@ def _check_headers(message: JSON, headers: Mapping[str, str]) -> None:
         raise ProtocolError(INVALID_REQUEST, "A stateless client sends no responses.")
     method, params = message["method"], message["params"]
     protocol.check_envelope(params.get("_meta"))
-    version = params["_meta"][protocol.VERSION_KEY]
+    version = params["_meta"][wire.VERSION_KEY]
     pairs = [("MCP-Protocol-Version", headers.get("mcp-protocol-version"), version)]
     pairs.append(("Mcp-Method", headers.get("mcp-method"), method))
-    if method in _NAME_FIELDS and (name := params.get(_NAME_FIELDS[method])) is not None:
+    if method in wire.NAME_FIELDS and (name := params.get(wire.NAME_FIELDS[method])) is not None:
         pairs.append(("Mcp-Name", _decoded(headers.get("mcp-name", "")), name))
     for header, sent, in_body in pairs:
         if sent is None or sent.strip() != str(in_body).strip():
-            raise ProtocolError(protocol.HEADER_MISMATCH, f"The {header} header is missing, or differs from the body.")
+            raise ProtocolError(wire.HEADER_MISMATCH, f"The {header} header is missing, or differs from the body.")
     protocol.check_version(version)
     if method == "initialize":
         raise ProtocolError(METHOD_NOT_FOUND, "Method not found in this version of the protocol: initialize")

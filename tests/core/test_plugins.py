@@ -14,7 +14,7 @@ def test_a_disabled_bundle_is_described_but_never_imported(site, kota_home):
     install_plugin(site, "beta", PING)
     run_kota("bundles", "disable", "alpha")
     expected = {"key": "alpha", "description": "About alpha", "enabled": False, "autoEnabled": False}
-    assert bundles()["alpha"] == {**expected, "tags": ["one", "two"]}
+    assert bundles()["alpha"] == {**expected, "tags": ["one", "two"], "kind": "bundle", "tools": 0}
     with StdioClient() as client:
         assert "beta_ping" in client.tools() and "alpha_ping" not in client.tools()
     assert imported(site) == {"beta"}
@@ -31,7 +31,6 @@ FAILS_TO_START = PING + "    bundle.add_lifespan(lambda: 1 / 0)\n"
         ("raise SystemExit(3)", "", "SystemExit"),
         (HALF_REGISTERED, "", "ValueError: late"),
         (FAILS_TO_START, "", "ZeroDivisionError"),
-        ("@hookimpl\ndef kota_register(registry): pass", "", "registry"),
         (PING, "kota:api:2", "needs version 2 of the plugin API"),
         (PING, "kota:needs:absent", "needs absent"),
     ],

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import inspect
 import json
 import os
 import re
@@ -11,7 +10,10 @@ from pathlib import Path
 
 from kota_core import Gateway
 from kota_core._cli import main as cli
-from kota_core._plugins import hooks
+from kota_core._cli.parser import build_parser
+from kota_core._model.hookspecs import CORE_HOOKS
+from kota_core._model.shapes import type_name
+from kota_core._runtime.registry import Registry
 from kota_doctor._schemas import schemas
 
 ROOT = Path(__file__).parents[2]
@@ -27,7 +29,7 @@ def generate():
         # In this mode the toolbox plugin has all of its tools.
         (home / "workbench-config.json").write_text('{"toolMode": "proxy", "toolboxes": {"any": {}}}')
         async with Gateway(environ={"KOTA_HOME": str(home), "PATH": os.defpath}, only=own_plugins()) as gateway:
-            pages = {"tools": tools(gateway), "commands": commands(gateway), "hooks": hook_lines()}
+            pages = {"tools": tools(gateway), "commands": commands(gateway), "hooks": hook_lines(gateway)}
             files = {f"reference/{name}.md": "\n".join([NOTICE, "", *lines, ""]) for name, lines in pages.items()}
             for name, schema in schemas(gateway).items():
                 files[f"schemas/{name}.schema.json"] = json.dumps(schema, indent=2) + "\n"
@@ -42,7 +44,7 @@ def own_plugins():
 
 
 def parser_of(gateway):
-    return cli._parser(gateway, [*cli._CORE, *gateway.collect("kota_commands")])
+    return build_parser([*cli._CORE, *gateway.collect("kota_commands")], gateway.warn)
 
 
 def table(headers, rows):
@@ -56,9 +58,9 @@ def table(headers, rows):
 def tools(gateway):
     yield "# Tools"
     yield "\nThe tools of KOTA's own plugins. Required arguments are bold. `kota tools --json` gives the full schemas."
-    for key, bundle in sorted(gateway._loader.active.items()):
+    for key, bundle in sorted(gateway.service(Registry).active.items()):
         # A bundle that lacks credentials has withdrawn its tools from the catalog.
-        own = {entry.name: entry for entry in bundle._entries + bundle._all_entries() if entry.kind == "tool"}
+        own = {entry.name: entry for entry in bundle.entries + bundle.published_entries if entry.kind == "tool"}
         if own:
             page = f"handlers/{key.upper()}.md"
             link = f" [More](../{page})." if (DOCS / page).exists() else ""
@@ -78,8 +80,8 @@ def commands(gateway):
     yield "\nEvery command takes `--config FILE`, `--json` and `--log-level LEVEL`. The exit code is 0 on success, 1 on"
     yield "failure and 2 on wrong usage."
     plugin_of = {}
-    for key, bundle in gateway._loader.active.items():
-        plugin_of |= {each.name: key for each in bundle._hook_results["kota_commands"] if not each.when}
+    for key, bundle in gateway.service(Registry).active.items():
+        plugin_of |= {each.name: key for each in bundle.items["kota_commands"] if not each.when}
     for name, parser in sorted(subcommands(parser_of(gateway)).items()):
         yield f"\n## kota {name}\n\n{parser.description}" + (
             f" Plugin: {plugin_of[name]}." if name in plugin_of else ""
@@ -105,33 +107,26 @@ def argument_rows(parser, start):
             yield [f"`{start}{' '.join(filter(None, [', '.join(action.option_strings), value]))}`", action.help or ""]
 
 
-def hook_lines():
+def hook_lines(gateway):
     yield "# Hooks"
-    yield "\nMark a function of a hook's name with `@kota_core.hookimpl`. It may take `bundle`, is called once, and"
-    yield "returns a list, except for `kota_register`. The [plugin API](../plugins.md) has the rules."
+    yield "\nMark a function of a hook's name with `@kota_core.hookimpl`. It takes `bundle` or nothing, and is"
+    yield "called once. The [plugin API](../plugins.md#hooks) has the rules, and shows how to declare your own hook."
+    registry = gateway.service(Registry)
+    owners = {hook.name: key for key, each in registry.active.items() for hook in each.items["kota_hookspecs"]}
     sources = {
         key: "".join(path.read_text("utf-8") for path in ROOT.glob(f"plugins/{key}/kota_{key}/**/*.py"))
         for key in own_plugins()
     }
-    core = {name: inspect.getdoc(spec) for name, spec in vars(hooks).items() if name.startswith("kota_")}
-    yield "\n## Of the core"
-    yield from table(["Hook", "Does"], ([f"`{name}`", doc] for name, doc in core.items()))
-    collectors = {}
-    for key, source in sources.items():
-        for name in set(re.findall(r'collect\("(kota_\w+)"\)', source)) - core.keys():
-            collectors.setdefault(name, []).append(key)
     pages = {path: path.read_text("utf-8") for path in sorted([*DOCS.glob("*.md"), *DOCS.glob("handlers/*.md")])}
-    rows = [
-        [
-            f"`{name}`",
-            ", ".join(keys),
-            ", ".join(key for key, source in sources.items() if f"def {name}(" in source),
-            ", ".join(f"[{p.stem}](../{p.relative_to(DOCS).as_posix()})" for p, text in pages.items() if name in text),
-        ]
-        for name, keys in sorted(collectors.items())
-    ]
-    yield "\n## Of plugins"
-    yield from table(["Hook", "Collected by", "Examples in", "Described in"], rows)
+    for name in [*CORE_HOOKS, *sorted(owners)]:
+        hook = registry.hooks[name]
+        result = f"list[{type_name(hook.item)}]" if hook.item else "None"
+        yield f"\n## {name}\n\n```text\n{name}(bundle: Bundle) -> {result}\n```\n\n{hook.description}\n"
+        yield f"- Declared by: {owners.get(name, 'the core')}"
+        examples = [key for key, source in sources.items() if f"def {name}(" in source]
+        yield f"- Examples: {', '.join(examples[:6])}"
+        if links := [f"[{p.stem}](../{p.relative_to(DOCS).as_posix()})" for p, text in pages.items() if name in text]:
+            yield f"- Described in: {', '.join(links)}"
 
 
 if __name__ == "__main__":

@@ -17,17 +17,19 @@ PLUGINS = sorted(path.parent.name for path in Path(__file__).parents[2].glob("pl
 
 def current_api():
     """The shape of each public name: "" for a value, and for a callable its parameters as in a `def`."""
-    from kota_core._plugins import hooks
+    from kota_core._base.secrets import Secrets
+    from kota_core._model.hookspecs import CORE_HOOKS
     from kota_core._plugins.bundles import Bundles
-    from kota_core._secrets import Secrets
 
     public = {"gateway.bundles": Bundles, "gateway.secrets": Secrets}
-    for name in ("kota_core", "kota_core.testing", *(f"kota_{key}" for key in PLUGINS)):
+    for name in ("kota_core", "kota_core.testing", "kota_core.wire", *(f"kota_{key}" for key in PLUGINS)):
         module = importlib.import_module(name)
         public |= {f"{name}.{each}": getattr(module, each) for each in getattr(module, "__all__", ())}
-    api = {f"hook.{name}": "" for name in vars(hooks) if name.startswith("kota_")}
+    api = {f"hook.{name}": "" for name in CORE_HOOKS}
     for source in PINS.parents[2].glob("plugins/*/kota_*/**/*.py"):
-        api |= {f"hook.{name}": "" for name in re.findall(r'collect\("(kota_\w+)"\)', source.read_text("utf-8"))}
+        api |= {
+            f"hook.{name}": "" for name in re.findall(r'Hook(?:\[.*\])?\(\s*"(kota_\w+)"', source.read_text("utf-8"))
+        }
     for name, value in public.items():
         api[name] = shape(value) if not name.startswith("gateway.") else ""
         if inspect.isclass(value) and value.__module__.startswith("kota_"):

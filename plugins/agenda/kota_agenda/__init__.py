@@ -1,6 +1,7 @@
 """The user's calendars, merged. Other plugins offer theirs through the hook `kota_calendars`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import attrs
 
@@ -44,3 +45,14 @@ def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
 @kota_core.hookimpl
 def kota_snapshot_contributors(bundle: kota_core.Bundle) -> list[tuple[str, object]]:
     return [(bundle.key, bundle.gateway.service(Agenda).in_progress)]
+
+
+@kota_core.hookimpl
+def kota_hookspecs() -> list[kota_core.Hook[Any]]:
+    return [
+        kota_core.Hook(
+            "kota_calendars",
+            tuple[str, Callable[..., Any]],
+            "Return calendars: a name, and a function from a start and an end to events.",
+        )
+    ]

@@ -41,4 +41,4 @@ def kota_register(bundle: Bundle) -> None:
 
 @hookimpl
 def kota_commands(bundle: Bundle) -> list[Command]:
-    return [Command("audit", "Show the record of calls.", partial(run, _store(bundle)), configure)]
+    return [Command("audit", "Show the record of calls.", partial(run, _store(bundle)), configure, group="Inspect")]

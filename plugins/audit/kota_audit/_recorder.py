@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from kota_audit._store import AuditStore
-from kota_core import JSON, Bundle, Call, Handler, KotaError
+from kota_core import JSON, Bundle, Call, Handler, KotaError, wire
 from kota_storage import Row
 
 log = logging.getLogger("kota")
@@ -38,6 +38,7 @@ class Recorder:
         self._waiting = asyncio.Event()
         self._closing = False
         self._prune_at = 0.0
+        self._routes_on_record: set[Call] = set()
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         return self._record(call, proceed) if self._everyone or call.caller.permits else proceed(call)
@@ -51,32 +52,39 @@ class Recorder:
             call.gateway.gate.permits(call.entry, call.caller),
         )
         arguments = self._text(json.dumps(_masked(call.arguments), ensure_ascii=False)) if self._arguments else None
-        outcome = "error" if permitted else "denied"
+        outcome = "error"
+        # A route that calls its own tool is one request, and that call has the better record of it.
+        is_its_route = (
+            call.parent and call.parent.method == wire.ROUTE_METHOD and call.parent.entry.name == call.entry.name
+        )
+        if call.parent and is_its_route:
+            self._routes_on_record.add(call.parent)
         try:
             result = await proceed(call)
-            outcome = "error" if result.get("isError") else "ok"
+            outcome = wire.outcome_of(result)
             return result
-        except asyncio.CancelledError:
-            outcome = "cancelled"
+        except BaseException as error:
+            outcome = wire.outcome_of(error) if permitted else "denied"
             raise
         finally:
-            texts = {
-                "caller": call.caller.name,
-                "method": call.method,
-                "name": call.entry.name,
-                "source": call.entry.source,
-            }
-            self._unwritten.append(
-                {
-                    **{column: self._text(text) for column, text in texts.items()},
-                    "at": at,
-                    "via": call.parent.entry.name if call.parent else None,
-                    "outcome": outcome,
-                    "duration_ms": round((time.perf_counter() - began) * 1000, 3),
-                    "arguments": arguments,
-                }
-            )
-            self._waiting.set()
+            if call in self._routes_on_record:
+                self._routes_on_record.remove(call)
+            else:
+                via = call.parent.entry.name if call.parent and not is_its_route else None
+                seconds = time.perf_counter() - began
+                self._queue(
+                    call, at=at, via=via, outcome=outcome, duration_ms=round(seconds * 1000, 3), arguments=arguments
+                )
+
+    def _queue(self, call: Call, **facts: object) -> None:
+        texts = {
+            "caller": call.caller.name,
+            "method": call.method,
+            "name": call.entry.name,
+            "source": call.entry.source,
+        }
+        self._unwritten.append({**{column: self._text(text) for column, text in texts.items()}, **facts})
+        self._waiting.set()
 
     def _text(self, text: str) -> str:
         """Masked, bounded, and fit for any database: one record that cannot be stored would hold up all."""

@@ -60,4 +60,4 @@ def _named(logins: list[Login], name: str) -> Login:
     return matches[0]
 
 
-COMMAND = Command("auth", "Sign in to a remote server or a service.", _run, _configure)
+COMMAND = Command("auth", "Sign in to a remote server or a service.", _run, _configure, group="Set up")

@@ -41,8 +41,12 @@ def _check(gateway: Gateway, arguments: Namespace) -> int:
 @hookimpl
 def kota_commands() -> list[Command]:
     return [
-        Command("new-plugin", "Write a plugin's package, with tests.", _new, _configure_new),
+        Command("new-plugin", "Write a plugin's package, with tests.", _new, _configure_new, group="Plugins"),
         Command(
-            "check-plugin", "Check a plugin's names, descriptions, schemas and import time.", _check, _configure_check
+            "check-plugin",
+            "Check a plugin's hooks, names, descriptions, schemas and import time.",
+            _check,
+            _configure_check,
+            group="Plugins",
         ),
     ]

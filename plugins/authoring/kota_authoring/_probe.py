@@ -29,14 +29,17 @@ async def _facts(key: str) -> JSON:
         (state,) = (each for each in gateway.bundles.describe()["bundles"] if each["key"] == key)
         if "error" in state:
             return {"error": state["error"]}
-        return {
+        facts = {
             "seconds": seconds,
             "modules": sorted(name for name in modules if "." not in name),
             "description": plugin.description,
+            "tools": gateway.bundles.examine(key)["tools"],
             "unavailable": state.get("unavailable"),
-            "warnings": gateway.warnings,
-            "tools": [tool.definition for tool in gateway.catalog.values() if tool.source == key],
         }
+    # Only beside all the other plugins are their hooks known, and so the near misses of them.
+    mistakes = Gateway().bundles.examine(key)["mistakes"]
+    others = [each for each in gateway.warnings if not each.startswith((f"The plugin {key} ", "The hook "))]
+    return facts | {"warnings": mistakes + others}
 
 
 def _main(key: str, output: str) -> None:

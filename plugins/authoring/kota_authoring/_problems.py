@@ -15,7 +15,6 @@ _HEAVY = {
     "boto3",
     "httpx",
     "httpx2",
-    "mcp",
     "numpy",
     "pandas",
     "pydantic",
@@ -37,15 +36,18 @@ class Problem(NamedTuple):
 def problems_of(key: str, facts: JSON) -> Iterator[Problem]:
     if not facts["description"]:
         yield Problem("error", key, "The package has no description. Add one to [project] in pyproject.toml.")
-    if facts["seconds"] > SLOW_SECONDS:
+    if "mcp" in facts["modules"]:  # as a plugin must, whose module makes an `MCPServer`
+        cost = f"It imports the MCP SDK, and takes {facts['seconds'] * 1000:.0f} ms at every launch."
+        yield Problem("warning", key, f"{cost} Typed functions, added with add_tool, would cost nothing.")
+    elif facts["seconds"] > SLOW_SECONDS:
         slow = f"Its import is slow: {facts['seconds'] * 1000:.0f} ms at every launch."
         yield Problem("error", key, f"{slow} Import libraries, and open things, on first use.")
-    if heavy := ", ".join(sorted(_HEAVY.intersection(facts["modules"]))):
+    if "mcp" not in facts["modules"] and (heavy := ", ".join(sorted(_HEAVY.intersection(facts["modules"])))):
         yield Problem("warning", key, f"It imports {heavy} at launch. Import that inside the function that uses it.")
     if facts["printed"]:
         yield Problem("warning", key, "It prints to stdout, which carries the protocol. Use logging.")
-    if reason := facts["unavailable"]:
-        yield Problem("warning", key, f"Its tools were not checked, because it is unavailable: {reason}")
+    if (reason := facts["unavailable"]) and not facts["tools"]:
+        yield Problem("warning", key, f"It adds no tool to check until it is set up. Add them in any case. {reason}")
     for warning in facts["warnings"]:
         yield Problem("error", key, warning)
     for tool in facts["tools"]:

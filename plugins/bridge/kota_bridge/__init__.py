@@ -1,16 +1,20 @@
 """`kota stdio --connect URL` and `kota stdio --shared`."""
 
+import contextlib
+import os
 from argparse import ArgumentParser, Namespace
 from typing import Annotated
 
 from attrs import frozen
 
 from kota_core import Bundle, Command, Gateway, hookimpl
+from kota_toolbox import Toolboxes
 
 __all__: list[str] = []
 
 # Tells a gateway that a bridge has started it, and where to announce itself.
 _STATE_VARIABLE = "KOTA_SHARED_STATE"
+_ENDPOINT_FLAGS = ("view", "task_type", "server", "bundles", "without")
 
 
 @frozen
@@ -24,6 +28,7 @@ def kota_register(bundle: Bundle) -> None:
     if state := bundle.gateway.environ.get(_STATE_VARIABLE):
         from kota_bridge._hosting import Host
 
+        bundle.gateway.service(Toolboxes).follow_clients()
         bundle.add_lifespan(Host(bundle.gateway, state, settings.linger).running)
 
 
@@ -40,7 +45,10 @@ async def _run(gateway: Gateway, arguments: Namespace) -> None:
     from kota_bridge._targets import Given, Shared
 
     target = Given(gateway, arguments.connect) if arguments.connect else Shared(gateway, _STATE_VARIABLE)
-    await run(gateway, target, {key: value for key in ("view", "task_type") if (value := getattr(arguments, key))})
+    query = {key: value for key in _ENDPOINT_FLAGS if (value := getattr(arguments, key, None))}
+    with contextlib.suppress(OSError):  # the folder has been deleted
+        query["folder"] = os.getcwd()
+    await run(gateway, target, query)
 
 
 @hookimpl

@@ -11,9 +11,8 @@ from typing import Any
 
 from kota_bridge._relay import MAX_MESSAGE_BYTES, Relay
 from kota_bridge._targets import Given, Shared
-from kota_core import JSON, Gateway, LineReader, decode_json, encode_json
+from kota_core import JSON, Gateway, LineReader, decode_json, encode_json, wire
 
-_PARSE_ERROR, _INVALID_REQUEST = -32700, -32600
 # For `echo … | kota stdio`, which closes stdin before the answer is ready.
 _LAST_ANSWERS_SECONDS = 3
 _MOST_CHUNKS_AHEAD = 1024
@@ -46,7 +45,7 @@ async def run(gateway: Gateway, target: Given | Shared, query: Mapping[str, str]
         try:
             message = decode_json(line)
         except (ValueError, RecursionError):
-            refuse(None, _PARSE_ERROR, "The line is not valid JSON.")
+            refuse(None, wire.PARSE_ERROR, "The line is not valid JSON.")
             return
         if isinstance(message, dict) and message.get("params", {}) is None:
             del message["params"]
@@ -54,10 +53,10 @@ async def run(gateway: Gateway, target: Given | Shared, query: Mapping[str, str]
             relay.take(message)
         else:
             request_id = message.get("id") if isinstance(message, dict) else None
-            refuse(request_id, _INVALID_REQUEST, "Expected one JSON-RPC message, with objects as params and _meta.")
+            refuse(request_id, wire.INVALID_REQUEST, "Expected one JSON-RPC message, with objects as params and _meta.")
 
     def on_oversize(request_id: int | str | None) -> None:
-        refuse(request_id, _INVALID_REQUEST, f"The message is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
+        refuse(request_id, wire.INVALID_REQUEST, f"The message is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
 
     relay, lines = Relay(gateway, target, query, emit), LineReader(MAX_MESSAGE_BYTES, on_line, on_oversize)
     room = threading.Semaphore(_MOST_CHUNKS_AHEAD)

@@ -9,12 +9,11 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kota_bridge._session import Session
 from kota_bridge._targets import Given, Shared
-from kota_core import JSON, Connector, Gateway, KotaError, LinkError, ServerSpec
+from kota_core import JSON, Connector, Gateway, KotaError, LinkError, ServerSpec, wire
 
 log = logging.getLogger("kota")
 
 MAX_MESSAGE_BYTES = 64 << 20
-_INTERNAL_ERROR = -32603
 _RETRY_SECONDS = (0, 0.1, 0.5)
 _LASTING = ("initialize", "logging/setLevel", "resources/subscribe")
 
@@ -66,7 +65,7 @@ class Relay:
             if "HTTP 401" in text:
                 text = "The gateway refused this client (HTTP 401). Set MCP_AUTH_TOKEN to a token that it accepts."
             log.warning("%s", text)
-            response = {"jsonrpc": "2.0", "id": message["id"], "error": {"code": _INTERNAL_ERROR, "message": text}}
+            response = {"jsonrpc": "2.0", "id": message["id"], "error": {"code": wire.INTERNAL_ERROR, "message": text}}
         self._requests.pop(repr(message["id"]), None)
         self._emit(response)
 

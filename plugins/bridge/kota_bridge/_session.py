@@ -5,9 +5,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from kota_core import JSON, Link, LinkError
-
-_SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+from kota_core import JSON, Link, LinkError, wire
 
 
 class Session:
@@ -52,8 +50,8 @@ class Session:
     def received(self, message: JSON, related_id: Any = None) -> None:
         body = message.get("params") or message.get("result")
         meta = body.get("_meta") if isinstance(body, dict) else None
-        if isinstance(meta, dict) and (listen := self._find(meta.get(_SUBSCRIPTION_KEY))):
-            meta[_SUBSCRIPTION_KEY] = listen[0]
+        if isinstance(meta, dict) and (listen := self._find(meta.get(wire.SUBSCRIPTION_KEY))):
+            meta[wire.SUBSCRIPTION_KEY] = listen[0]
         if "method" in message:
             self._emit(message)
         elif waiting := self._find(message.get("id")):

@@ -11,7 +11,6 @@ import sys
 import threading
 from collections.abc import Callable
 from importlib import metadata
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -142,7 +141,6 @@ class Shared:
             return subprocess.Popen(
                 command,
                 env=env,
-                cwd=Path.home() if Path.home().is_dir() else self._gateway.home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

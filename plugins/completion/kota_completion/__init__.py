@@ -21,4 +21,12 @@ def _print_script(gateway: Gateway, arguments: Namespace) -> None:
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    return [Command("completion", "Print the script that makes a shell complete kota.", _print_script, _configure)]
+    return [
+        Command(
+            "completion",
+            "Print the script that makes a shell complete kota.",
+            _print_script,
+            _configure,
+            group="Set up",
+        )
+    ]

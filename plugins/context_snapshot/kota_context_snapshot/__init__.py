@@ -1,6 +1,7 @@
 """Snapshots from a phone. Other plugins add their state through the hook `kota_snapshot_contributors`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import attrs
 
@@ -28,3 +29,14 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 @kota_core.hookimpl
 def kota_webhook_handlers(bundle: kota_core.Bundle) -> list[tuple[str, object]]:
     return [("ios/context-snapshot", bundle.gateway.service(Snapshots).capture)]
+
+
+@kota_core.hookimpl
+def kota_hookspecs() -> list[kota_core.Hook[Any]]:
+    return [
+        kota_core.Hook(
+            "kota_snapshot_contributors",
+            tuple[str, Callable[..., Any]],
+            "Return parts of a snapshot: a name, and a function of its moment.",
+        )
+    ]

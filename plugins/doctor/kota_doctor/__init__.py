@@ -1,8 +1,9 @@
 """`kota doctor` and `kota schema`."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
-from kota_core import Command, Gateway, hookimpl, print_json
+from kota_core import Command, Gateway, Hook, hookimpl, print_json
 from kota_doctor._findings import Check, Finding
 
 __all__ = ["Check", "Finding"]
@@ -34,6 +35,20 @@ def _schema(gateway: Gateway, arguments: Namespace) -> None:
 @hookimpl
 def kota_commands() -> list[Command]:
     return [
-        Command("doctor", "Check the set-up, and say how to mend what is wrong.", _doctor, _configure_doctor),
-        Command("schema", "Print the JSON Schema of a config file, for editors.", _schema, _configure_schema),
+        Command(
+            "doctor",
+            "Check the set-up, and say how to mend what is wrong.",
+            _doctor,
+            _configure_doctor,
+            group="Inspect",
+            diagnoses=True,
+        ),
+        Command(
+            "schema", "Print the JSON Schema of a config file, for editors.", _schema, _configure_schema, group="Set up"
+        ),
     ]
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    return [Hook("kota_checks", Check, "Return checks for `kota doctor`.")]

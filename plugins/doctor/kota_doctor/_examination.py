@@ -16,7 +16,10 @@ _CHECK_SECONDS = 30
 async def examine(gateway: Gateway, *, connect: bool) -> list[Finding]:
     if not (logger := logging.getLogger("kota")).isEnabledFor(logging.INFO):
         logger.setLevel(logging.CRITICAL)  # the report says it all
-    findings = list(_files.check_files(gateway))
+    findings = [
+        from_message("error", _subject(error, gateway), error, "Correct that.") for error in gateway.config_errors
+    ]
+    findings += _files.check_files(gateway)
     async with contextlib.AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(gateway)
@@ -34,10 +37,14 @@ async def examine(gateway: Gateway, *, connect: bool) -> list[Finding]:
         findings += [*_plugins.check_plugins(gateway), _servers.check_port(gateway)]
     said = [each.message for each in findings]
     for warning in gateway.warnings:
-        finding = from_message("warning", "config", warning, "Correct or remove what it names.")
+        finding = from_message("warning", _subject(warning, gateway), warning, "Correct or remove what it names.")
         findings += [finding] * (finding.message not in said)
     redact = gateway.secrets.redact
     return [each._replace(message=redact(each.message), fix=redact(each.fix)) for each in findings]
+
+
+def _subject(message: str, gateway: Gateway) -> str:
+    return next((name for name in ("kota.toml", ".env") if message.startswith(str(gateway.home / name))), "config")
 
 
 async def _run(check: Check, gateway: Gateway) -> list[Finding]:

@@ -3,11 +3,10 @@
 import difflib
 import os
 import sys
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from kota_core import JSON, ConfigError, Gateway, JsonFile, NamePatterns, TextFile, did_you_mean
+from kota_core import ConfigError, Gateway, JsonFile, NamePatterns, TextFile, did_you_mean
 from kota_doctor._findings import Finding, from_message
 from kota_doctor._schemas import CONTEXT
 from kota_toolbox import Toolboxes
@@ -29,7 +28,6 @@ def check_files(gateway: Gateway) -> Iterator[Finding]:
         absent = [name for name in _NAMES if not (home / name).exists() and len(path.name) - len(name) < 5]
         if path.is_file() and path.name not in _NAMES and (meant := _near(path.name, absent)):
             yield Finding("warning", "home", f"KOTA does not read {path}.", f"Did you mean {meant}? Rename it.")
-    yield from _check_tables(gateway)
     yield from _check_modes(gateway, config)
 
 
@@ -59,14 +57,6 @@ def _check_json(path: Path) -> Iterator[Finding]:
         for key in document.keys() - CONTEXT["properties"].keys():
             if hint := did_you_mean(key, CONTEXT["properties"]):
                 yield Finding("warning", path.name, f"{key}: unknown key, ignored.", hint.strip())
-
-
-def _check_tables(gateway: Gateway) -> Iterator[Finding]:
-    settings: JSON = tomllib.loads(TextFile(gateway.home / "kota.toml").read_text() or "")
-    for key, value in settings.items():
-        if isinstance(value, dict) and key not in gateway.bundles.installed:
-            fix = did_you_mean(key, gateway.bundles.installed).strip() or "Install that plugin, or remove the table."
-            yield Finding("warning", "kota.toml", f"[{key}]: no installed plugin reads this table.", fix)
 
 
 def _check_modes(gateway: Gateway, config: Path) -> Iterator[Finding]:

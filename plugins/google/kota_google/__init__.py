@@ -1,6 +1,7 @@
 """One Google sign-in. A bundle names its scopes in the hook `kota_google_scopes`, and uses the service `Google`."""
 
 import copy
+from typing import Any
 
 import kota_core
 from kota_oauth import Account, OAuthAccount, OAuthSettings
@@ -66,3 +67,8 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 @kota_core.hookimpl
 def kota_logins(bundle: kota_core.Bundle) -> list[Account]:
     return [bundle.gateway.service(Google).account]
+
+
+@kota_core.hookimpl
+def kota_hookspecs() -> list[kota_core.Hook[Any]]:
+    return [kota_core.Hook("kota_google_scopes", str, "Return the OAuth scopes that the Google sign-in must ask for.")]

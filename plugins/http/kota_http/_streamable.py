@@ -7,17 +7,13 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from kota_core import JSON, LinkError, encode_json
+from kota_core import JSON, LinkError, encode_json, wire
 from kota_http._events import EventParser
 from kota_http._remote import Remote, parse_messages
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
-_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-_NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"} | dict.fromkeys(
-    ("tasks/get", "tasks/update", "tasks/cancel"), "taskId"
-)
 _POST_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 _MOST_IDLE_RESUMPTIONS = 100
 _LONGEST_RETRY_SECONDS = 30
@@ -184,8 +180,8 @@ class StreamableLink:
             return _POST_HEADERS | self._session
         method, params = message["method"], message["params"]
         headers = _POST_HEADERS | {"mcp-protocol-version": version, "mcp-method": method}
-        if method in _NAME_FIELDS:
-            headers["mcp-name"] = _header_value(str(params.get(_NAME_FIELDS[method])))
+        if method in wire.NAME_FIELDS:
+            headers["mcp-name"] = _header_value(str(params.get(wire.NAME_FIELDS[method])))
         if method == "tools/call" and (schema := self._mirrored.get(params["name"])):
             sdk = self._inbound = self._inbound or await asyncio.to_thread(
                 importlib.import_module, "mcp.shared.inbound"
@@ -200,7 +196,7 @@ class StreamableLink:
 
 
 def _stateless_version(message: JSON) -> str | None:
-    version: str | None = (message.get("params", {}).get("_meta") or {}).get(_VERSION_KEY)
+    version: str | None = (message.get("params", {}).get("_meta") or {}).get(wire.VERSION_KEY)
     return version
 
 

@@ -51,4 +51,4 @@ def _run(gateway: Gateway, arguments: Namespace) -> int | None:
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    return [Command("plugins", "List, install or uninstall plugins.", _run, _configure)]
+    return [Command("plugins", "List, install or uninstall plugins.", _run, _configure, group="Plugins")]

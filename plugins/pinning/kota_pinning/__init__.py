@@ -25,4 +25,8 @@ def kota_filters(bundle: Bundle) -> list[ToolFilter]:
 @hookimpl
 def kota_commands(bundle: Bundle) -> list[Command]:
     approve = partial(run, bundle, _store(bundle))
-    return [Command("approve", "Review and approve the tools of upstream servers.", approve, configure)]
+    return [
+        Command(
+            "approve", "Review and approve the tools of upstream servers.", approve, configure, group="Team and data"
+        )
+    ]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from attrs import frozen
 
-from kota_core import JSON, Bundle, Call, Handler, NamePatterns, hookimpl
+from kota_core import JSON, Bundle, Call, Handler, NamePatterns, hookimpl, wire
 from kota_policy._confirm import confirmed
 from kota_policy._grants import Access, Grant, caller_with, grants_of
 from kota_policy._limits import Limiter, LocalLimiter, OverLimit, limited
@@ -32,7 +32,7 @@ def kota_register(bundle: Bundle) -> None:
     def confirm(call: Call, proceed: Handler) -> Awaitable[JSON]:
         # A name that its server does not list may be another spelling of one that needs confirming.
         unlisted = call.entry.name not in bundle.gateway.catalog
-        asks = call.method == "tools/call" and (unlisted or to_confirm.matches(call.entry.names))
+        asks = call.method in ("tools/call", wire.ROUTE_METHOD) and (unlisted or to_confirm.matches(call.entry.names))
         return confirmed(call, proceed) if asks else proceed(call)
 
     bundle.add_interceptor(limit, order=10)

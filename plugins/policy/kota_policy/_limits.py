@@ -16,6 +16,8 @@ WINDOW_SECONDS = 60
 class OverLimit(KotaError):
     """A call is refused. `wait` is the seconds until the rate allows one, or None when it is over the concurrency."""
 
+    http_status = 429
+
     def __init__(self, limit: int, wait: float | None) -> None:
         if wait is None:
             super().__init__(f"Concurrency limit: this token may run {limit} calls at a time. Wait for one to finish.")

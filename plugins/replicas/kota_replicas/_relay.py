@@ -8,11 +8,10 @@ from typing import Any
 
 import attrs
 
-from kota_core import JSON, Caller, Gateway, KotaError, ProtocolError, decode_json, encode_json
+from kota_core import JSON, Caller, Gateway, KotaError, ProtocolError, decode_json, encode_json, wire
 from kota_policy import Grant, caller_with, grants_of
 from kota_replicas._bus import EVERYONE, Bus, needing_redis
 
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
 _CHECK_SECONDS = 1
 _KEEP_SECONDS = 30
 
@@ -49,7 +48,7 @@ class Relay:
                 fields = {"key": key, "request": request, "caller": _packed(caller)}
                 if instance == EVERYONE or not await self._bus.send(instance, "request", **fields):
                     raise ProtocolError(
-                        _INVALID_PARAMS, "The replica that held this has stopped. Make the first call anew."
+                        wire.INVALID_PARAMS, "The replica that held this has stopped. Make the first call anew."
                     )
                 return await self._collect(instance, key)
         except asyncio.CancelledError:
@@ -67,7 +66,7 @@ class Relay:
             if stored := await self._bus.redis.getdel(key):
                 return dict(decode_json(stored))
             if not is_there:
-                raise ProtocolError(_INTERNAL_ERROR, "The replica that held this call stopped. It may have run.")
+                raise ProtocolError(wire.INTERNAL_ERROR, "The replica that held this call stopped. It may have run.")
 
     async def _withdraw(self, instance: str, key: str) -> None:
         with needing_redis("a cancellation cannot reach another replica"):

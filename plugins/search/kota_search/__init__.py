@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from kota_core import Bundle, Tool, hookimpl
-from kota_search._rankers import Index, Ranker
+from kota_core import Bundle, Hook, Tool, hookimpl
+from kota_search._rankers import RANKERS, Index, Ranker
 from kota_search._ranking import Ranking
 from kota_search._service import ToolSearch
 from kota_search._text import ToolText
@@ -27,6 +27,11 @@ def kota_register(bundle: Bundle) -> None:
     search = ToolSearch(bundle)
     bundle.provide(ToolSearch, search)
     add_search_view(bundle, search)
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Ranker]]:
+    return [RANKERS]
 
 
 @hookimpl

@@ -3,10 +3,9 @@
 import asyncio
 from functools import partial
 
-from kota_core import JSON, Call, Entry, ProtocolError, Tool, ToolError
+from kota_core import JSON, Call, Entry, ProtocolError, Tool, ToolError, wire
 from kota_search._arguments import plain_mistakes, schema_reminder
 
-_INVALID_PARAMS = -32602
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -57,7 +56,7 @@ async def _call(call: Call, *, read_only: bool) -> JSON:
     try:
         result = await call.forward(tool.name, arguments)
     except ProtocolError as error:
-        if error.code != _INVALID_PARAMS:
+        if error.code != wire.INVALID_PARAMS:
             raise
         raise ToolError(f"{error.message}\n{schema_reminder(tool)}") from None
     if result.get("isError") and await asyncio.to_thread(_may_be_at_fault, tool, arguments):

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 from kota_core import JSON, Call, Tool, ToolError
 from kota_search._service import ToolSearch
@@ -11,6 +13,8 @@ from kota_search._service import ToolSearch
 OWN_TOOLS = ("kota_search", "kota_call", "kota_call_readonly")
 
 _CATCH_UP_SECONDS = 120
+# A connection outlives a conversation, so a server's instructions come again after a while.
+_REMIND_SECONDS = 600
 _CATCH_UP_STEP_SECONDS = 2
 
 
@@ -19,6 +23,7 @@ class Finder:
         self._search = search
         self._wait = wait
         self._has_pending = False
+        self._instructed: WeakKeyDictionary[object, dict[str, float]] = WeakKeyDictionary()
         self._catching_up: asyncio.Task[None] | None = None
 
     async def kota_search(
@@ -41,8 +46,17 @@ class Finder:
             query, lambda tool: tool.name not in OWN_TOOLS and gateway.gate.permits(tool, call.caller), limit
         )
         notices = ranking.notices + ["Nothing matches. Try other words, or fewer."] * (not ranking.tools)
-        extras = {"pending": pending, "notices": notices}
+        extras = {"pending": pending, "notices": notices, "instructions": self._instructions(call, ranking.tools)}
         return {"tools": [_described(tool) for tool in ranking.tools], **{k: v for k, v in extras.items() if v}}
+
+    def _instructions(self, call: Call, tools: list[Tool]) -> dict[str, str]:
+        """Those of the tools' servers that this client has not been given lately."""
+        given, now = self._instructed.setdefault(call.client, {}) if call.from_client else {}, time.monotonic()
+        due = {
+            t.source: t.source_instructions for t in tools if t.source_instructions and given.get(t.source, 0) <= now
+        }
+        given.update(dict.fromkeys(due, now + _REMIND_SECONDS))
+        return due
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from kota_core import Tool
+from kota_core import Hook, Tool
 
 
 class Index(Protocol):
@@ -27,3 +27,6 @@ class Ranker(Protocol):
     def index(self, tools: Sequence[Tool]) -> Index:
         """Runs on a worker thread, at the first search after a change. That search waits for it."""
         ...
+
+
+RANKERS = Hook[Ranker]("kota_rankers", Ranker, "Return ways to order tools by relevance.")

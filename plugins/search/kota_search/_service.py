@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from kota_core import Bundle, Tool
-from kota_search._rankers import Ranker
+from kota_search._rankers import RANKERS, Ranker
 from kota_search._ranking import FusedIndex, Ranking
 
 
@@ -24,4 +24,4 @@ class ToolSearch:
 
     def _inputs(self) -> tuple[Mapping[str, Tool], list[Ranker]]:
         gateway = self._bundle.gateway
-        return gateway.catalog, gateway.collect("kota_rankers")
+        return gateway.catalog, gateway.collect(RANKERS)

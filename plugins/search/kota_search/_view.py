@@ -30,3 +30,4 @@ def add_search_view(bundle: Bundle, search: ToolSearch) -> None:
         return own | {name: tool for name, tool in tools.items() if pinned and pinned.matches(tool.names)}
 
     bundle.add_view("search", select)
+    bundle.add_instructions("Most tools are not listed. Find them with kota_search, and run them with kota_call.")

@@ -3,10 +3,10 @@
 import asyncio
 from urllib.parse import urljoin
 
-from kota_core import JSON, LinkError, encode_json
+from kota_core import JSON, LinkError, encode_json, wire
 from kota_http import Remote
 
-_METHOD_NOT_FOUND = {"code": -32601, "message": "This transport is older than the stateless era."}
+_METHOD_NOT_FOUND = {"code": wire.METHOD_NOT_FOUND, "message": "This transport is older than the stateless era."}
 
 
 class SseLink:

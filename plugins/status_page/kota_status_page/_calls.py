@@ -1,12 +1,11 @@
 """The last calls, in memory. Neither arguments nor results are kept."""
 
-import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable
 from typing import NamedTuple
 
-from kota_core import JSON, Call, Gateway, Handler
+from kota_core import JSON, Call, Gateway, Handler, wire
 
 _KEPT = 1000
 
@@ -33,10 +32,10 @@ class RecentCalls:
         began, outcome = time.perf_counter(), "error"
         try:
             result = await proceed(call)
-            outcome = "error" if result.get("isError") else "ok"
+            outcome = wire.outcome_of(result)
             return result
-        except asyncio.CancelledError:
-            outcome = "cancelled"
+        except BaseException as error:
+            outcome = wire.outcome_of(error)
             raise
         finally:
             seconds = time.perf_counter() - began

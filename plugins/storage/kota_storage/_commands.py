@@ -77,6 +77,14 @@ def _report(counts: dict[str, int], arguments: argparse.Namespace) -> None:
 
 
 COMMANDS = [
-    kota_core.Command("export", "Write every bundle's stored data to one file.", _export, _export_arguments),
-    kota_core.Command("restore", "Load a file from `kota export` into this database.", _restore, _restore_arguments),
+    kota_core.Command(
+        "export", "Write every bundle's stored data to one file.", _export, _export_arguments, group="Team and data"
+    ),
+    kota_core.Command(
+        "restore",
+        "Load a file from `kota export` into this database.",
+        _restore,
+        _restore_arguments,
+        group="Team and data",
+    ),
 ]

@@ -1,5 +1,8 @@
 """What needs attention next. Other plugins add rules through the hook `kota_suggestion_rules`."""
 
+from collections.abc import Callable
+from typing import Any
+
 import kota_core
 from kota_dates import Clock
 from kota_storage import Storage
@@ -27,3 +30,14 @@ def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
 def _build(bundle: kota_core.Bundle) -> Suggestions:
     database = bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS)
     return Suggestions(bundle.gateway, database, bundle.gateway.service(Clock))
+
+
+@kota_core.hookimpl
+def kota_hookspecs() -> list[kota_core.Hook[Any]]:
+    return [
+        kota_core.Hook(
+            "kota_suggestion_rules",
+            tuple[str, Callable[..., Any]],
+            "Return rules: the tool that governs one, and its function.",
+        )
+    ]

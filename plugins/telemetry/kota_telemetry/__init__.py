@@ -1,11 +1,12 @@
 """`/metrics`, `/ready` and JSON logs."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from attrs import frozen
 
-from kota_core import Bundle, hookimpl
+from kota_core import Bundle, Hook, hookimpl
 from kota_telemetry._logs import log_as_json
 from kota_telemetry._metrics import Metrics
 from kota_telemetry._readiness import ready
@@ -26,3 +27,14 @@ def kota_register(bundle: Bundle) -> None:
     bundle.add_interceptor(metrics.intercept, order=-50)
     bundle.add_route("/metrics", metrics.scrape)
     bundle.add_route("/ready", partial(ready, bundle.gateway), public=True)
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    return [
+        Hook(
+            "kota_readiness",
+            tuple[str, Callable[..., Any]],
+            "Return checks for `/ready`: a name, and an async function that raises.",
+        )
+    ]

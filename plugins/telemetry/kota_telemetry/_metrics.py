@@ -1,13 +1,12 @@
 """Counts of calls, kept in plain lists so that a call pays next to nothing, and rendered only when scraped."""
 
-import asyncio
 import itertools
 from bisect import bisect_left
 from collections.abc import Awaitable, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from kota_core import JSON, Call, Gateway, Handler, HttpRequest, HttpResponse
+from kota_core import JSON, Call, Gateway, Handler, HttpRequest, HttpResponse, wire
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -31,10 +30,10 @@ class Metrics:
         self._in_flight += 1
         try:
             result = await proceed(call)
-            outcome = "error" if result.get("isError") else "ok"
+            outcome = wire.outcome_of(result)
             return result
-        except asyncio.CancelledError:
-            outcome = "cancelled"
+        except BaseException as error:
+            outcome = wire.outcome_of(error)
             raise
         finally:
             self._in_flight -= 1

@@ -23,5 +23,11 @@ def kota_register(bundle: Bundle) -> None:
 @hookimpl
 def kota_commands(bundle: Bundle) -> list[Command]:
     return [
-        Command("token", "Create, list and revoke a team's tokens.", partial(run, bundle, _store(bundle)), configure)
+        Command(
+            "token",
+            "Create, list and revoke a team's tokens.",
+            partial(run, bundle, _store(bundle)),
+            configure,
+            group="Team and data",
+        )
     ]

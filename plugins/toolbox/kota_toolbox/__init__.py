@@ -1,10 +1,12 @@
 """Toolboxes of other MCP servers."""
 
-from kota_core import Bundle, Command, hookimpl
+from typing import Any
+
+from kota_core import Bundle, Command, Hook, hookimpl
 from kota_toolbox._commands import COMMANDS
-from kota_toolbox._config import ServerConfig
-from kota_toolbox._dialects import names_kota
-from kota_toolbox._schema import config_schema
+from kota_toolbox._config.dialects import names_kota
+from kota_toolbox._config.schema import config_schema
+from kota_toolbox._config.servers import ServerConfig
 from kota_toolbox._service import Toolboxes
 
 __all__ = ["ServerConfig", "Toolboxes", "config_schema", "names_kota"]
@@ -24,3 +26,8 @@ def kota_toolboxes(bundle: Bundle) -> list[Toolboxes]:
 @hookimpl
 def kota_commands() -> list[Command]:
     return COMMANDS
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    return [Hook("kota_toolboxes", Toolboxes, "Gives the toolboxes' service to a plugin that must work without it.")]

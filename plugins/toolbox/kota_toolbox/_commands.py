@@ -7,9 +7,10 @@ from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 
 from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table
-from kota_toolbox._log import log_path
-from kota_toolbox._service import Toolboxes, pick
+from kota_toolbox._config.servers import pick
+from kota_toolbox._service import Toolboxes
 from kota_toolbox._status import running_gateways
+from kota_toolbox._upstream.log import log_path
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -83,7 +84,9 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
 
 
 COMMANDS = [
-    Command("status", "Show each gateway that runs on this home, and its servers.", _status),
-    Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs),
-    Command("refresh", "Connect to servers, and renew their cached catalogs.", _refresh, _configure_refresh),
+    Command("status", "Show each gateway that runs on this home, and its servers.", _status, group="Inspect"),
+    Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs, group="Inspect"),
+    Command(
+        "refresh", "Connect to servers, and renew their cached catalogs.", _refresh, _configure_refresh, group="Run"
+    ),
 ]

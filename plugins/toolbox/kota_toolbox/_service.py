@@ -10,12 +10,25 @@ from typing import Annotated
 
 from attrs import frozen
 
-from kota_core import JSON, Bundle, Caller, ConfigError, JsonFile, KotaError, StartupError, ToolError, did_you_mean
-from kota_toolbox._config import Config, ConfigReader, ServerConfig
-from kota_toolbox._meta_tools import MetaTools
-from kota_toolbox._server import Server
+from kota_core import (
+    JSON,
+    Bundle,
+    Caller,
+    ConfigError,
+    JsonFile,
+    SingleServers,
+    StartupError,
+    ToolError,
+)
+from kota_toolbox._config.reader import ConfigReader
+from kota_toolbox._config.servers import Config, ServerConfig, pick
+from kota_toolbox._routing.alone import Alone
+from kota_toolbox._routing.meta_tools import MetaTools
+from kota_toolbox._routing.source import ToolboxSource
+from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._status import StatusFile
-from kota_toolbox._workbench import Workbench
+from kota_toolbox._upstream.listing import LISTS
+from kota_toolbox._upstream.server import Server
 
 # Names the configs of the gateways above this one. It stops a loop that goes through a wrapper script.
 _ANCESTORS = "KOTA_ANCESTORS"
@@ -40,7 +53,8 @@ class Toolboxes:
         """The toolbox config. It may not exist."""
         self._workbench = Workbench(bundle, bundle.settings(ToolboxSettings).name_limit)
         self._meta_tools = MetaTools(bundle, self._workbench)
-        bundle.add_source(self._workbench)
+        bundle.add_source(ToolboxSource(self._workbench))
+        bundle.provide(SingleServers, Alone(self._workbench, self.read_config))
         bundle.add_lifespan(self._running)
 
     def read_config(self) -> list[ServerConfig]:
@@ -58,12 +72,14 @@ class Toolboxes:
 
         async def renew(server: Server) -> JSON:
             async with turns:
-                was_running = bool(server.peers)
+                was_running, before = bool(server.peers), [server.offer.items(key) for key in LISTS]
                 server.offer.eras.clear()
                 with contextlib.suppress(ToolError):
                     peer = await server.peer(False)
                     if was_running:
                         await server.offer.learn(peer)
+                if server.offer.cache and before != [server.offer.items(key) for key in LISTS]:
+                    server.offer.cache.forget_variants()
                 row = self._row(server, _OWNER)
                 if not was_running and not server.calls:
                     server.rest("it was started only to list its tools.")
@@ -78,6 +94,13 @@ class Toolboxes:
         self._workbench.mark_open(toolbox)
         self._workbench.learn_for_listeners()
 
+    def follow_clients(self) -> None:
+        """Run a program in the folder that its caller's endpoint names, and with that client's roots.
+
+        For an HTTP gateway that only the owner's own clients can reach. Call it before the gateway starts.
+        """
+        self._workbench.copies.enable()
+
     def on_open(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each toolbox that is opened."""
         self._workbench.on_open.append(listener)
@@ -88,7 +111,7 @@ class Toolboxes:
             "name": server.config.name,
             "toolbox": server.config.toolbox,
             "open": self._workbench.is_open(server),
-            "state": server.state,
+            "state": "running" if any(run.peers for run in self._workbench.runs_of(server)) else server.state,
             "tools": len(tools) if known else None,
             "tokens": sum(tool.tokens for tool in tools) if known else None,
             "last_error": server.last_error,
@@ -97,7 +120,10 @@ class Toolboxes:
     def _read(self, *, live: bool = False) -> Config:
         if self._must_exist and not self.config_path.exists():
             raise ConfigError(f"{self.config_path}: no such file. Check --config and WORKBENCH_CONFIG.")
-        return ConfigReader(self._gateway, self.config_path).read(JsonFile(self.config_path).read(live=live))
+        knows_clients = self._gateway.endpoint in (None, "stdio") or self._workbench.copies.enabled
+        return ConfigReader(self._gateway, self.config_path, knows_clients=knows_clients).read(
+            JsonFile(self.config_path).read(live=live)
+        )
 
     def _apply(self, *, live: bool = True) -> None:
         config = self._read(live=live)
@@ -123,13 +149,3 @@ class Toolboxes:
                 yield
         finally:
             await self._workbench.close()
-
-
-def pick(servers: list[ServerConfig], name: str) -> list[ServerConfig]:
-    """The servers that a word on the command line means: by full name, else by toolbox or by their own name."""
-    found = [each for each in servers if each.name == name]
-    if found := found or [each for each in servers if name in (each.toolbox, each.server)]:
-        return found
-    names = [each.name for each in servers]
-    hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
-    raise KotaError(f"No server is named {name}.{hint}")

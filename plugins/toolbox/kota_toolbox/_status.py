@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from kota_core import JSON, Gateway, decode_json, encode_json
-from kota_toolbox._listing import write_private
+from kota_toolbox._upstream.cache import write_private
 
 _BEAT_SECONDS = 10
 _STALE_SECONDS = 45

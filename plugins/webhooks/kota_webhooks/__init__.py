@@ -1,6 +1,8 @@
 """Webhook events. Other plugins join in through the hooks `kota_webhook_verifiers` and `kota_webhook_handlers`."""
 
 import datetime as dt
+from collections.abc import Callable
+from typing import Any
 
 import kota_core
 from kota_dates import Clock
@@ -45,3 +47,19 @@ def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
 @kota_core.hookimpl
 def kota_suggestion_rules(bundle: kota_core.Bundle) -> list[tuple[str, object]]:
     return [("webhooks_get_events", bundle.gateway.service(Inbox).suggest)]
+
+
+@kota_core.hookimpl
+def kota_hookspecs() -> list[kota_core.Hook[Any]]:
+    return [
+        kota_core.Hook(
+            "kota_webhook_verifiers",
+            tuple[str, Callable[..., Any]],
+            "Return ways to check a sender: a scheme's name, and its function.",
+        ),
+        kota_core.Hook(
+            "kota_webhook_handlers",
+            tuple[str, Callable[..., Any]],
+            "Return what reacts to an event: its `source/type`, and a function.",
+        ),
+    ]

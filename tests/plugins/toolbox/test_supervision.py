@@ -134,7 +134,7 @@ def test_thirty_cached_servers_are_listed_with_no_child_running(kota_home):
     run_kota("refresh")
     with StdioClient() as client:
         assert sum(name.endswith("__echo") for name in client.tools()) == 30
-        assert len(client.result("prompts/list")["prompts"]) >= 30 and "Notes of 29." in client.hello["instructions"]
+        assert len(client.result("prompts/list")["prompts"]) >= 30 and "Notes of 0." in client.hello["instructions"]
         assert children(client.process) == []
         assert client.value("s7__facts")["label"] == "7"
         states = eventually(lambda: [s for g in status() for s in g["servers"] if s["state"] == "running"])

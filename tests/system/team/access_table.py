@@ -7,6 +7,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support.processes import HANDSHAKE, STATELESS, HttpClient, fetch, run_kota
 
 from kota_core import Gateway
+from kota_core._plugins.switchboard import Switchboard
+from kota_core._runtime.registry import Registry
 
 POST = {"Content-Type": "application/json"}
 SECRET = "the-private-reminder"
@@ -49,8 +51,8 @@ REVEALING = [
 def protected_routes():
     """Those of every installed plugin, so that a new one is in the table unasked."""
     gateway = Gateway()
-    gateway._load()
-    routes = [route for bundle in gateway._loader.active.values() for route in bundle._routes if not route.public]
+    gateway.service(Switchboard).load()
+    routes = [route for route in gateway.service(Registry).routes if not route.public]
     return [
         (method, route.entry.name.replace("{", "").replace("}", "")) for route in routes for method in route.methods
     ]

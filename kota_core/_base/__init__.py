@@ -1,0 +1,1 @@
+"""What every other layer needs, and that knows nothing of the gateway."""

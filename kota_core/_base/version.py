@@ -1,0 +1,3 @@
+"""The core's version."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,1 @@
+"""The things that plugins and the gateway hand each other."""

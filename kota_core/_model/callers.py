@@ -1,0 +1,89 @@
+"""Who asks, and through which endpoint."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from attrs import field, frozen
+
+from kota_core._model.entries import Entry
+
+DEFAULT_VIEW = "all"
+
+
+@frozen(kw_only=True)
+class Endpoint:
+    """What a client has chosen to see, with the flags of `kota stdio` or in the query of `/mcp`.
+
+    It only narrows, and the client can choose again, so it protects nothing: that is the job of `Caller.permits`.
+    """
+
+    view: str = DEFAULT_VIEW
+    task_type: str | None = None
+    query: str | None = None
+    server: str | None = None
+    """Only this server, under its own names."""
+    bundles: frozenset[str] | None = None
+    """Only these bundles, and no server."""
+    without: frozenset[str] = frozenset()
+    """Not these servers."""
+    folder: Path | None = None
+    """Where the client works."""
+
+    def reaches(self, entry: Entry) -> bool:
+        """Whether an entry is on offer here."""
+        if entry.original_name is None:
+            return self.reaches_bundle(entry.source) and self._works_in(entry.folders)
+        return self.reaches_server(entry.source, entry.folders)
+
+    def reaches_bundle(self, key: str) -> bool:
+        """Whether a bundle is on offer here."""
+        return not key or (self.server is None and (self.bundles is None or key in self.bundles))
+
+    def reaches_server(self, name: str, folders: Iterable[Path] = ()) -> bool:
+        """Whether a server, which is kept to these folders if there are any, is on offer here."""
+        spellings = (name, *name.split("/", 1))
+        is_chosen = self.bundles is None and (self.server is None or self.server in spellings)
+        return is_chosen and self.without.isdisjoint(spellings) and self._works_in(folders)
+
+    def _works_in(self, folders: Iterable[Path]) -> bool:
+        return not folders or (self.folder is not None and any(self.folder.is_relative_to(each) for each in folders))
+
+
+def endpoint_of(options: Mapping[str, str]) -> Endpoint:
+    """From flags or a URL's query, where lists are written with commas."""
+
+    def names(key: str) -> frozenset[str]:
+        return frozenset(filter(None, map(str.strip, options.get(key, "").split(","))))
+
+    folder = options.get("folder", "")
+    return Endpoint(
+        view=options.get("view") or DEFAULT_VIEW,
+        task_type=options.get("task_type") or None,
+        query=options.get("query") or None,
+        server=options.get("server") or None,
+        bundles=names("bundles") or None,
+        without=names("without"),
+        folder=Path(os.path.normpath(folder)) if os.path.isabs(folder) and "\0" not in folder else None,
+    )
+
+
+@frozen
+class Caller:
+    """Who is asking. The default is the gateway's owner, who may use everything."""
+
+    name: str = "owner"
+    permits: Callable[[Entry], bool] | None = None
+    endpoint: Endpoint | None = field(default=None, kw_only=True, eq=False)
+    """None for a program that asks the gateway directly."""
+
+
+OWNER = Caller()
+
+
+def at_endpoint(caller: Caller, endpoint: Endpoint) -> Caller:
+    # A copy, since an authenticator may have made a caller of a class of its own.
+    placed = copy.copy(caller) if type(caller) is not Caller else Caller(caller.name, caller.permits)
+    object.__setattr__(placed, "endpoint", endpoint)
+    return placed

@@ -1,0 +1,71 @@
+"""Connectors carry JSON-RPC messages to and from an upstream server. They know nothing of eras, names or restarts."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from attrs import frozen
+
+from kota_core._base.errors import KotaError
+from kota_core._base.json import JSON
+
+
+class LinkError(KotaError):
+    """A message could not be carried. The text follows the server's name, as in "exited with code 1"."""
+
+    def __init__(self, message: str, *, delivered: bool = True, expired: bool = False) -> None:
+        super().__init__(message)
+        self.delivered = delivered
+        """False only when the server certainly did not act on the request."""
+        self.expired = expired
+        """The server has forgotten the session, and a new link will cure that."""
+
+
+@frozen(kw_only=True)
+class ServerSpec:
+    """One server of the toolbox config, with its variables expanded."""
+
+    name: str
+    options: Mapping[str, Any]
+    """Its entry: `command`, `url` and whatever else the connector defines."""
+    max_message_bytes: int
+
+
+class LinkEvents(Protocol):
+    """How a link reports back. Call these on the event loop."""
+
+    def received(self, message: JSON, related_id: Any = None) -> None:
+        """A message came. `related_id` is the request on whose stream it did, where the transport knows."""
+
+    def failed(self, request_id: Any, error: LinkError) -> None:
+        """One request will get no response. The id is None when the link cannot tell which."""
+
+    def closed(self, error: LinkError) -> None:
+        """The link is gone, though nobody closed it."""
+
+    def log(self, text: str) -> None:
+        """Lines for the server's log, such as its stderr."""
+
+
+class Link(Protocol):
+    """One connection to a server."""
+
+    def send(self, message: JSON) -> None:
+        """Queue a message without waiting. Raises `LinkError` when the queue is full or the link is gone."""
+
+    async def close(self) -> None:
+        """Release everything, within two seconds."""
+
+
+class Connector(Protocol):
+    """Opens links of one transport. Return it from `kota_connectors`."""
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        """The values of a server's `type` that it serves."""
+
+    @property
+    def local(self) -> bool:
+        """True when each link is a process of its own, so that a server must have only one."""
+
+    async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
+        """Raises `LinkError`, or a `ConfigError` that begins with the key at fault."""

@@ -1,0 +1,63 @@
+"""Filters and views: what narrows a set of tools."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from attrs import Factory, define, field, frozen
+
+from kota_core._base.json import JSON
+from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
+from kota_core._model.entries import Tool
+
+Tools: TypeAlias = Mapping[str, Tool]
+View: TypeAlias = Callable[[Tools], Tools]
+
+
+@define(kw_only=True)
+class FilterContext:
+    """What one list request asked for. A filter that classifies the request writes the last two fields."""
+
+    query: str | None = None
+    task_type: str | None = None
+    view: str = DEFAULT_VIEW
+    caller: Caller = OWNER
+    detected_task_types: list[str] = Factory(list)
+    classification_method: Literal["intent", "explicit", "none"] = "none"
+
+
+class ToolFilter:
+    """Narrows a set of tools. Subclass it, and return an instance from `kota_filters`."""
+
+    name: str = ""
+    """Its key under `filters` in `filter-config.json`."""
+    order: int = 50
+    """Lower runs first."""
+    denies: bool = False
+    """False only hides. True also refuses calls, by every route; `apply` then runs on each call and must not await."""
+    enforces: tuple[str, ...] = ()
+    """The keys of `filter-config.json` that it takes responsibility for."""
+
+    def configure(self, config: JSON) -> None:
+        """Take the contents of `filter-config.json`, at start and on each edit.
+
+        Refuse them with a `ConfigError` that begins with the key; the gate adds the file's name.
+        """
+
+    def apply(self, tools: Tools, context: FilterContext) -> Tools | Awaitable[Tools]:
+        """The tools to keep, by name, in the order to list them. Raise `KotaError` to refuse the request."""
+        raise NotImplementedError
+
+
+@frozen
+class Selection:
+    """The outcome of gating one list request."""
+
+    tools: Tools
+    metadata: JSON
+    _steps: list[tuple[Tools, Tools, str]] = field(repr=False)
+
+    @cached_property
+    def hidden(self) -> Mapping[str, str]:
+        """Why each other tool is missing."""
+        return {name: reason for before, after, reason in self._steps for name in before if name not in after}

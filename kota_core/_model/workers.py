@@ -1,0 +1,43 @@
+"""Where a plugin's functions run."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from kota_core._base.errors import KotaError
+
+POOL_THREADS = 16
+MOST_CALLS_IN_FLIGHT = 512
+
+
+class Workers:
+    """One plugin's own threads, so that a plugin that blocks holds up only itself."""
+
+    def __init__(self, key: str) -> None:
+        self.in_flight = 0
+        self._key = key
+        self._pool: ThreadPoolExecutor | None = None
+
+    async def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Await an async function, or run a plain one on a thread."""
+        if self.in_flight >= MOST_CALLS_IN_FLIGHT:
+            raise KotaError(f"{self._key} is overloaded, with {self.in_flight} calls in flight. Try again shortly.")
+        self.in_flight += 1
+        try:
+            if inspect.iscoroutinefunction(function):
+                return await function(*args)
+            self._pool = self._pool or ThreadPoolExecutor(POOL_THREADS, f"kota-{self._key}")
+            context = contextvars.copy_context()
+            outcome = await asyncio.wrap_future(self._pool.submit(context.run, function, *args))
+            return await outcome if inspect.isawaitable(outcome) else outcome
+        except SystemExit as error:
+            raise RuntimeError(f"it called sys.exit({error.code!r})") from error
+        finally:
+            self.in_flight -= 1
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,31 @@
+"""What the context cannot change: the locks and the guards."""
+
+import unicodedata
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from kota_core._config.settings import GatewaySettings
+from kota_core._model.plugins import PluginInfo
+from kota_core._plugins.discovery import with_needs
+
+
+def as_key(typed: str) -> str:
+    """Keys are plain lower case, so " Gmail" can mean only one thing."""
+    return unicodedata.normalize("NFKC", typed).strip().lower()
+
+
+class Rules:
+    def __init__(
+        self, home: Path, plugins: Mapping[str, PluginInfo], options: GatewaySettings, tables: Collection[str]
+    ) -> None:
+        self.named_guards = {*options.guards, *(mark.name for mark in home.glob("guards/[a-z]*"))}
+        """Those that the home says are in use."""
+        locked = map(as_key, options.locked_bundles)
+        self.locked = frozenset(key for key in locked if not (key in plugins and plugins[key].required))
+        # A guard with settings is configured, even if it is locked.
+        own = {key for key, plugin in plugins.items() if plugin.guard and (key not in self.locked or key in tables)}
+        self.guards = frozenset(self.named_guards | own)
+        roots = {key: "it is required" for key, plugin in plugins.items() if plugin.required}
+        roots |= dict.fromkeys(sorted(self.guards), "it is a guard")
+        self.protected = {need: f"{root} needs it" for root in roots for need in with_needs([root], plugins)} | roots
+        """Keys that cannot be disabled, with the reason."""

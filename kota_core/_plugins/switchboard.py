@@ -1,0 +1,169 @@
+"""Keeps the loaded plugins in step with the context, within the rules."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from kota_core._base.errors import ConfigError, StartupError, did_you_mean
+from kota_core._base.json import JSON
+from kota_core._config.context import ContextFile, ContextStore, stamp
+from kota_core._model.plugins import PluginInfo
+from kota_core._plugins.discovery import with_needs
+from kota_core._plugins.loader import Loader
+from kota_core._plugins.rules import Rules, as_key
+from kota_core._runtime.registry import Registry
+
+
+class Switchboard:
+    def __init__(
+        self,
+        home: Path,
+        installed: Mapping[str, PluginInfo],
+        rules: Rules,
+        registry: Registry,
+        loader: Loader,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.installed = installed
+        self.document: JSON | None = None
+        """The context in use."""
+        self.enabled_for_now: set[str] = set()
+        self._home = home
+        self._rules = rules
+        self._registry = registry
+        self._loader = loader
+        self._warn = warn
+        self._file = ContextFile(home / "context.json")
+        self._changing = asyncio.Lock()
+        self._loaded = self._started = False
+
+    @property
+    def store(self) -> ContextStore:
+        return self._registry.services.get(ContextStore) or self._file
+
+    def load_protected(self) -> None:
+        """What cannot be disabled loads first, because it may supply the store that the context comes from."""
+        for key in self._wanted():
+            if key in self._rules.protected and key not in self._registry.active:
+                self._loader.load(self.installed[key])
+
+    def load(self) -> None:
+        """Import and register every plugin that is on, unless that has been done."""
+        if self._loaded:
+            return
+        self.load_protected()
+        try:
+            self.document = self.store.read()
+        except ConfigError as error:
+            self._warn(f"{error} Until then, every bundle is enabled.")
+        for key in self._wanted():
+            if key not in self._rules.protected:
+                self._loader.load(self.installed[key])
+        self._loaded = True
+        self._review()
+
+    async def start(self) -> None:
+        try:
+            async with self._changing:  # a change waits until every plugin has started
+                await self._loader.start_all()
+                self._started = True
+            self.check_guards()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        self._started = False
+        await self._loader.stop_all()
+
+    def check_guards(self) -> None:
+        for key in sorted(self._rules.guards - self._registry.active.keys()):
+            mark, settings = self._home / "guards" / key, self._home / "kota.toml"
+            retire = (
+                f"delete {mark}" if mark.exists() else f"take its table, or its name under guards, out of {settings}"
+            )
+            absent = f"The guard {key} is locked or not installed. Install it, or to do without it, {retire}."
+            raise StartupError(f"{self._loader.errors.get(key, absent)} KOTA does not start without its guards.")
+
+    async def refresh(self) -> None:
+        async with self._changing:
+            self.document = await asyncio.to_thread(self.store.read)
+            self.enabled_for_now &= set(self._disabled())
+            await self._apply()
+
+    async def change(self, change: Callable[[JSON], object], overrules: Iterable[str]) -> None:
+        """Edit the stored context, and apply it. The keys in `overrules` are no longer enabled just for now."""
+
+        def change_and_stamp(document: JSON) -> None:
+            change(document)
+            stamp(document)
+
+        async with self._changing:
+            self.document = await asyncio.to_thread(self.store.update, change_and_stamp)
+            self.enabled_for_now.difference_update(overrules)
+            await self._apply()
+
+    async def enable_for_now(self, key: str) -> None:
+        async with self._changing:
+            self.enabled_for_now |= {key} & set(self._disabled())
+            await self._apply()
+
+    def is_off(self, key: str) -> bool:
+        by_context = key in self._disabled() and key not in self._rules.protected and key not in self.enabled_for_now
+        return by_context or key in self._rules.locked
+
+    def blockers(self, key: str) -> list[str]:
+        return [need for need in with_needs([key], self.installed) if self.is_off(need)]
+
+    def warnings(self) -> list[str]:
+        """What the context asks for in vain."""
+        place, warnings = f"{self.store.location}: disabled_bundles", []
+        for key in self._disabled():
+            if key not in self.installed:
+                hint = did_you_mean(key, self.installed)
+                warnings.append(f"{place}: no bundle named {key} is installed; the entry is kept.{hint}")
+            elif key in self._rules.protected:
+                warnings.append(f"{place}: {key} stays on, because {self._rules.protected[key]}.")
+        for key in self.installed:
+            if not self.is_off(key) and (blockers := " and ".join(self.blockers(key))):
+                warnings.append(f"{key} needs {blockers}, which is disabled, so it is off too. Enable {blockers}.")
+        return warnings
+
+    async def _apply(self) -> None:
+        if not self._loaded:
+            return
+        wanted, active, errors = self._wanted(), self._registry.active, self._loader.errors
+        for key in [key for key in reversed(active) if key not in wanted]:
+            self._loader.unload(key)
+        for key in errors.keys() - set(wanted):
+            del errors[key]
+        for key in wanted:
+            if key in active or key in errors:
+                continue
+            if self._started:
+                await self._loader.load_live(self.installed[key])
+            else:
+                self._loader.load(self.installed[key])
+        self._review()
+
+    def _review(self) -> None:
+        """Only now are all hooks known, and so which names are near misses."""
+        for key in list(self._registry.active):
+            is_guard = key in self._rules.guards
+            for mistake in self._loader.mistakes(key, is_guard=is_guard):
+                # Unloading a guard from a running gateway would open what it guards.
+                if is_guard and mistake.disarms and not self._started:
+                    self._loader.reject(key, f"it {mistake.text}")
+                    break
+                self._warn(f"The plugin {key} {mistake.text}")
+        for warning in self.warnings():
+            self._warn(warning)
+        for key in self._rules.locked - self.installed.keys():
+            hint = did_you_mean(key, self.installed)
+            self._warn(f"{self._home / 'kota.toml'}: locked_bundles: {key} is not installed.{hint}")
+
+    def _disabled(self) -> list[str]:
+        return [as_key(typed) for typed in (self.document or {}).get("disabled_bundles") or []]
+
+    def _wanted(self) -> list[str]:
+        return [key for key in with_needs(self.installed, self.installed) if not self.blockers(key)]

@@ -1,0 +1,22 @@
+"""The way from the gateway to the clients that it serves."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import TypeAlias
+
+from kota_core._base.json import JSON
+from kota_core._model.callers import Caller
+
+Listener: TypeAlias = Callable[[str, JSON, Collection[str] | None], None]
+
+
+class Clients:
+    """A server joins by adding a listener and setting `answer`. Until then nobody hears anything."""
+
+    def __init__(self) -> None:
+        self.listeners: list[Listener] = []
+        self.answer: Callable[[JSON, Caller], Awaitable[JSON]] | None = None
+
+    def notify(self, method: str, params: JSON | None = None, sources: Collection[str] | None = None) -> None:
+        """`sources` are the bundles and servers that it is about; None if it may be about any."""
+        for listener in self.listeners:
+            listener(method, params or {}, sources)

@@ -1,0 +1,160 @@
+"""The filters in use, as `filter-config.json` sets them up, and what they permit."""
+
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from kota_core._base.errors import ConfigError, did_you_mean
+from kota_core._base.json import JSON
+from kota_core._config.files import JsonFile
+from kota_core._model.callers import Caller, Endpoint
+from kota_core._model.contributions import Contributions
+from kota_core._model.entries import Entry, Kind, Tool
+from kota_core._model.filters import FilterContext, ToolFilter, Tools
+from kota_core._model.hookspecs import FILTERS
+from kota_core._runtime.clients import Clients
+from kota_core._runtime.registry import Registry
+
+log = logging.getLogger("kota")
+
+_BLOCKLIST = "blocklist"
+_LIST_CHANGED = "notifications/tools/list_changed"
+
+
+class FilterSet:
+    def __init__(self, path: Path, registry: Registry, clients: Clients, warn: Callable[[str], None]) -> None:
+        self.path = path
+        self.hiding: list[ToolFilter] = []
+        self.denying: list[ToolFilter] = []
+        self._file = JsonFile(path)
+        self._registry = registry
+        self._clients = clients
+        self._warn = warn
+        self._config: JSON = {}
+        self._installed: list[ToolFilter] = []
+        self._unenforced = False
+
+    def permits(self, entry: Entry, caller: Caller) -> bool:
+        if caller.permits is not None and not caller.permits(entry):
+            return False
+        if (endpoint := caller.endpoint) and (entry.folders or narrows(endpoint)) and not endpoint.reaches(entry):
+            return False
+        if not isinstance(entry, Tool):
+            return True
+        if self.denying:
+            tools, context = {entry.name: entry}, FilterContext(caller=caller)
+            for guard in self.denying:
+                if entry.name not in deny(guard, tools, context):
+                    return False
+        return not self._unenforced
+
+    def permits_any(self, plugin: Contributions, caller: Caller) -> bool:
+        return any(self.permits(entry, caller) for entry in plugin.offered_entries)
+
+    def permitted_tools(self, caller: Caller) -> Tools:
+        tools = self.in_scope(self.on_offer(caller), caller)
+        for guard in self.denying:
+            tools = deny(guard, tools, FilterContext(caller=caller))
+        return tools
+
+    def listed(self, kind: Kind, caller: Caller) -> dict[str, Entry]:
+        entries = self._registry.catalog.entries[kind]
+        return {name: entry for name, entry in entries.items() if entry.listed and self.permits(entry, caller)}
+
+    def on_offer(self, caller: Caller) -> Tools:
+        """The catalog's tools, less those that the caller's endpoint leaves out."""
+        catalog, endpoint = self._registry.catalog, caller.endpoint
+        if endpoint is None or not (catalog.has_folders or narrows(endpoint)):
+            return catalog.tools
+        return {name: tool for name, tool in catalog.tools.items() if endpoint.reaches(tool)}
+
+    def in_scope(self, tools: Tools, caller: Caller) -> Tools:
+        if self._unenforced:
+            return {}
+        if (permits := caller.permits) is None:
+            return tools
+        return {name: tool for name, tool in tools.items() if permits(tool)}
+
+    def start(self) -> None:
+        self._adopt(self._file.read())
+        if self._unenforced:
+            raise ConfigError(self._unenforced_message())
+
+    def reload(self) -> None:
+        previous = self._config
+        try:
+            self._adopt(self._file.read(live=True))
+        except ConfigError:
+            self._adopt(previous)
+            raise
+        if self._unenforced:
+            log.error("%s Until then, every tool is denied.", self._unenforced_message())
+        self._clients.notify(_LIST_CHANGED)
+
+    def follow_plugins(self) -> None:
+        """Follow a change of plugins. A filter that came late and refuses the config is left out."""
+        previous, self._installed = self._installed, []
+        for candidate in sorted(self._registry.collect(FILTERS), key=lambda candidate: candidate.order):
+            try:
+                if self._config and candidate not in previous:
+                    self._configure(candidate, self._config)
+            except ConfigError as error:
+                log.warning("%s The filter %s is not in use.", error, candidate.name)
+            else:
+                self._installed.append(candidate)
+        self._sort()
+        if previous != self._installed:
+            self._clients.notify(_LIST_CHANGED)
+
+    def _adopt(self, config: JSON) -> None:
+        switches = config.get("filters", {})
+        if not isinstance(switches, dict) or not all(isinstance(on, bool) for on in switches.values()):
+            raise ConfigError(f'{self._file.path}: filters: expected true or false by name, like {{"name": false}}.')
+        claimed = {"filters", _BLOCKLIST, *(key for installed in self._installed for key in installed.enforces)}
+        for key in config.keys() - claimed:
+            if hint := did_you_mean(key.lower(), [_BLOCKLIST]):
+                raise ConfigError(f"{self._file.path}: {key}: unknown key.{hint}")
+            if key != "$schema":
+                self._warn(f"{self._file.path}: {key}: no enabled filter reads it.{did_you_mean(key, claimed)}")
+        names = [installed.name for installed in self._installed]
+        for name in switches.keys() - set(names):
+            self._warn(f"{self._file.path}: filters.{name}: no such filter.{did_you_mean(name, names)}")
+        for installed in self._installed:
+            self._configure(installed, config)
+        self._config = config
+        self._sort()
+
+    def _configure(self, target: ToolFilter, config: JSON) -> None:
+        try:
+            target.configure(config)
+        except Exception as error:
+            raise ConfigError(f"{self._file.path}: {error}") from error
+
+    def _sort(self) -> None:
+        active = [each for each in self._installed if self._config.get("filters", {}).get(each.name, True)]
+        self.denying = [each for each in active if each.denies]
+        self.hiding = [each for each in active if not each.denies]
+        enforced = any(each.denies and _BLOCKLIST in each.enforces for each in self._installed)
+        self._unenforced = bool(self._config.get(_BLOCKLIST)) and not enforced
+
+    def _unenforced_message(self) -> str:
+        return (
+            f"{self._file.path}: {_BLOCKLIST}: no installed plugin enforces it. "
+            "Install the security filter, which is in the standard extra, or remove the key."
+        )
+
+
+def narrows(endpoint: Endpoint) -> bool:
+    return bool(endpoint.server or endpoint.bundles or endpoint.without)
+
+
+def deny(guard: ToolFilter, tools: Tools, context: FilterContext) -> Tools:
+    try:
+        kept = guard.apply(tools, context)
+    except Exception:
+        log.exception("The filter %s failed, so it denies everything", guard.name)
+        return {}
+    if type(kept) is dict or isinstance(kept, Mapping):
+        return kept
+    log.error("The filter %s denies, so it must return its tools without awaiting. It denies everything.", guard.name)
+    return {}

@@ -1,0 +1,99 @@
+"""A typed function as something that a client can call."""
+
+import inspect
+import re
+from collections.abc import Callable, Container
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+
+from kota_core._base.errors import ToolError
+from kota_core._base.imports import import_off_loop
+from kota_core._base.json import JSON, encode_json
+from kota_core._model.call import CLIENT_ARGUMENTS, Call
+from kota_core._schema.annotations import REQUIRED, object_schema
+from kota_core._schema.constraints import is_field, unpack_field
+
+if TYPE_CHECKING:
+    from kota_core._schema.arguments import Reader
+
+_ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:(?:[ \t]+.*)?(?:\n|\Z))+)", re.M)
+_ARG = re.compile(r"^([ \t]+)(\w+)(?: \(.*?\))?:(.*(?:\n\1[ \t]+.*)*)", re.M)
+
+
+class RawResult(dict[str, Any]):
+    """A tool's result in wire form, sent as it is: for images, several blocks, or another tool's result."""
+
+
+class TypedFunction:
+    """Knows a function's description and schema, and makes its keyword arguments from a call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.description, documented = _split_docstring(inspect.getdoc(function) or "")
+        hints, bare_hints = get_type_hints(function, include_extras=True), get_type_hints(function)
+        self._types: dict[str, Any] = {}
+        self._call_parameters = []
+        self._defaults: dict[str, Callable[[], Any]] = {}
+        fields = []
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"{name}: a client passes arguments by name, so use a plain parameter.")
+            if hints.get(name) is Call:
+                self._call_parameters.append(name)
+                continue
+            self._types[name] = bare_hints.get(name, Any)
+            hint, default = (
+                hints.get(name, Any),
+                REQUIRED if parameter.default is parameter.empty else parameter.default,
+            )
+            if is_field(default):  # as in `count: int = Field(3, le=5)`
+                hint, make = Annotated[hint, default], unpack_field(default)
+                self._defaults |= {name: make} if make else {}
+                default = make() if make else REQUIRED
+            fields.append((name, hint, default))
+        self.schema = object_schema(fields)
+        for name in documented.keys() & self._types.keys():
+            self.schema["properties"][name].setdefault("description", documented[name])
+
+    @cached_property
+    def _reader(self) -> "Reader":
+        from kota_core._schema.arguments import Reader
+
+        return Reader(self.schema)
+
+    async def keywords(self, call: Call, given: JSON) -> JSON:
+        """Raises a `ToolError` that names each wrong field and what it expects."""
+        arguments = await import_off_loop("kota_core._schema.arguments")
+        given = without_client_arguments(given, self._types)
+        try:
+            self._reader.check(given)
+            typed = {name: arguments.convert(value, self._types[name], name) for name, value in given.items()}
+        except arguments.Mismatch as mismatch:
+            raise ToolError(f"Wrong arguments for {call.entry.name}. {mismatch}") from None
+        return (
+            {name: make() for name, make in self._defaults.items()} | typed | dict.fromkeys(self._call_parameters, call)
+        )
+
+
+def without_client_arguments(given: JSON, declared: Container[str]) -> JSON:
+    return {name: value for name, value in given.items() if name in declared or name not in CLIENT_ARGUMENTS}
+
+
+async def to_json(value: Any) -> Any:
+    return (await import_off_loop("kota_core._schema.arguments")).unstructure(value)
+
+
+async def tool_result(value: Any) -> JSON:
+    if isinstance(value, RawResult):
+        return dict(value)
+    plain = await to_json(value)
+    structured = plain if isinstance(plain, dict) else {"result": plain}
+    return {"content": [{"type": "text", "text": encode_json(structured).decode()}], "structuredContent": structured}
+
+
+def _split_docstring(docstring: str) -> tuple[str, dict[str, str]]:
+    """The description, and what a Google-style `Args:` section says of each parameter."""
+    section = _ARGS_SECTION.search(docstring)
+    if section is None:
+        return docstring, {}
+    documented = {name: " ".join(text.split()) for _, name, text in _ARG.findall(section[1])}
+    return (docstring[: section.start()] + docstring[section.end() :]).strip(), documented

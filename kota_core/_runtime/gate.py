@@ -1,0 +1,95 @@
+"""The gate: which tools a caller may use, and which of those a list shows."""
+
+import inspect
+import logging
+from typing import TYPE_CHECKING
+
+from kota_core._base.errors import KotaError, ProtocolError
+from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
+from kota_core._model.entries import Entry
+from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
+from kota_core._runtime.filter_set import FilterSet, deny
+from kota_core._runtime.registry import Registry
+from kota_core.wire import INVALID_PARAMS
+
+if TYPE_CHECKING:
+    from kota_core._gateway import Gateway
+
+log = logging.getLogger("kota")
+
+
+class ToolGateController:
+    """Runs the filters of the enabled plugins over the catalog. It is `gateway.gate`."""
+
+    def __init__(self, gateway: "Gateway") -> None:
+        self._registry = gateway.service(Registry)
+        self._filters = gateway.service(FilterSet)
+
+    async def get_available_tools(self, context: FilterContext | None = None) -> Selection:
+        """What a list shows for this request, and why not the rest."""
+        context = context or FilterContext()
+        steps = []
+        applied = []
+
+        def note(before: Tools, after: Tools, reason: str) -> bool:
+            if narrowed := len(after) < len(before):
+                steps.append((before, after, reason))
+            return narrowed
+
+        tools: Tools = self._registry.catalog.tools
+        note(tools, tools := self._filters.on_offer(context.caller), "not on offer here")
+        note(tools, tools := self._filters.in_scope(tools, context.caller), "not permitted")
+        for guard in self._filters.denying:
+            if note(tools, tools := deny(guard, tools, context), f"denied by {guard.name}"):
+                applied.append(guard.name)
+        note(tools, tools := self._view(context.view)(tools), f"not in the view {context.view}")
+        for hiding in self._filters.hiding:
+            if note(tools, tools := await _hide(hiding, tools, context), f"hidden by {hiding.name}"):
+                applied.append(hiding.name)
+        metadata = {
+            "detected_task_types": context.detected_task_types,
+            "classification_method": context.classification_method,
+            "context_size": self.get_context_size(tools),
+            "filters_applied": applied,
+        }
+        return Selection(tools, metadata, steps)
+
+    def list_active_tools(self, caller: Caller = OWNER) -> list[str]:
+        """The names in the view of the caller's endpoint, or in the default one, before any filter hides some."""
+        view = self._view(caller.endpoint.view if caller.endpoint else DEFAULT_VIEW)
+        return list(view(self._filters.permitted_tools(caller)))
+
+    def get_context_size(self, tools: Tools | None = None) -> int:
+        """The estimated tokens of these definitions; by default, of the active tools."""
+        counted = _listed(self._filters.permitted_tools(OWNER)) if tools is None else tools
+        return sum([tool.tokens for tool in counted.values()])
+
+    def permits(self, entry: Entry, caller: Caller = OWNER) -> bool:
+        """Whether the caller's endpoint offers this entry, and neither its scope nor a denying filter forbids it."""
+        return self._filters.permits(entry, caller)
+
+    def _view(self, name: str) -> View:
+        views = {DEFAULT_VIEW: _listed, **self._registry.views}
+        if name not in views:
+            known = ", ".join(views)
+            raise ProtocolError(INVALID_PARAMS, f"Unknown view: {name[:80]}. The enabled plugins offer: {known}.")
+        return views[name]
+
+
+def _listed(tools: Tools) -> Tools:
+    return {name: tool for name, tool in tools.items() if tool.listed}
+
+
+async def _hide(hiding: ToolFilter, tools: Tools, context: FilterContext) -> Tools:
+    try:
+        outcome = hiding.apply(tools, context)
+        kept = await outcome if inspect.isawaitable(outcome) else outcome
+        # Only names that came in may go out, or a filter could list what a guard has denied.
+        return tools if kept is tools else {name: tool for name, tool in kept.items() if name in tools}
+    except ProtocolError:
+        raise
+    except KotaError as error:
+        raise ProtocolError(INVALID_PARAMS, str(error)) from None
+    except Exception:
+        log.exception("The filter %s failed, and was skipped", hiding.name)
+        return tools

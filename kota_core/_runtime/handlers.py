@@ -1,0 +1,64 @@
+"""The handlers behind a bundle's tools, prompts and resources: a call in, a result in wire form out."""
+
+import base64
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from kota_core._base.errors import ProtocolError, ToolError
+from kota_core._base.json import JSON, encode_json
+from kota_core._model.call import Call, Handler
+from kota_core._model.workers import Workers
+from kota_core._runtime.functions import TypedFunction, to_json, tool_result
+from kota_core._runtime.path import error_result, explain
+from kota_core.wire import INVALID_PARAMS, METHOD_NOT_FOUND
+
+
+async def _run(workers: Workers, function: Callable[..., Any], keywords: JSON) -> Any:
+    return await workers.run(partial(function, **keywords))
+
+
+def tool_handler(workers: Workers, function: Callable[..., Any], typed: TypedFunction) -> Handler:
+    async def handle(call: Call) -> JSON:
+        try:
+            return await tool_result(await _run(workers, function, await typed.keywords(call, call.arguments)))
+        except ProtocolError:
+            raise
+        except Exception as error:
+            return error_result(explain(error, call.entry.name, call.gateway.secrets))
+
+    return handle
+
+
+def prompt_handler(workers: Workers, function: Callable[..., Any], typed: TypedFunction) -> Handler:
+    async def handle(call: Call) -> JSON:
+        if call.method == "completion/complete":
+            return {"completion": {"values": []}}
+        try:
+            messages = await _run(workers, function, await typed.keywords(call, call.arguments))
+        except ToolError as error:
+            raise ProtocolError(INVALID_PARAMS, str(error)) from None
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": {"type": "text", "text": messages}}]
+        return {"description": call.entry.definition["description"], "messages": messages}
+
+    return handle
+
+
+def resource_handler(workers: Workers, function: Callable[..., Any], typed: TypedFunction, mime_type: str) -> Handler:
+    async def handle(call: Call) -> JSON:
+        if call.method != "resources/read":
+            return {}  # a subscription, which the session keeps
+        value = await _run(workers, function, await typed.keywords(call, {}))
+        if isinstance(value, bytes):
+            body = {"blob": base64.b64encode(value).decode()}
+        else:
+            body = {"text": value if isinstance(value, str) else encode_json(await to_json(value)).decode()}
+        return {"contents": [{"uri": call.entry.name, "mimeType": mime_type, **body}]}
+
+    return handle
+
+
+async def route_only(call: Call) -> JSON:
+    """A route's entry exists for access checks; MCP cannot reach it."""
+    raise ProtocolError(METHOD_NOT_FOUND, f"{call.entry.name} is an HTTP route.")

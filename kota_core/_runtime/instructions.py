@@ -1,0 +1,27 @@
+"""The server instructions of the full gateway."""
+
+import re
+
+from kota_core._model.callers import Caller
+from kota_core._model.filters import Tools
+from kota_core._runtime.filter_set import FilterSet
+from kota_core._runtime.registry import Registry
+
+_WORD = re.compile(r"[\w-]+")
+
+
+def instructions_for(registry: Registry, filters: FilterSet, caller: Caller, listed: Tools) -> str:
+    """The plugins' paragraphs, less those that send the model to a bundle's tool that it cannot see."""
+    texts: list[str] = []
+    for key, plugin in registry.active.items():
+        is_reached = caller.endpoint is None or caller.endpoint.reaches_bundle(key)
+        if plugin.instructions and plugin.unavailable is None and is_reached:
+            texts += plugin.instructions if caller.permits is None or filters.permits_any(plugin, caller) else ()
+    texts += [source.instructions(caller) for source in registry.sources]
+    tools = registry.catalog.tools
+
+    def is_out_of_sight(word: str) -> bool:
+        return word in tools and word not in listed and tools[word].original_name is None and "_" in word
+
+    paragraphs = [paragraph for text in texts if text for paragraph in text.split("\n\n")]
+    return "\n\n".join(each for each in paragraphs if not any(map(is_out_of_sight, _WORD.findall(each))))

@@ -1,0 +1,127 @@
+"""The contributions of the active plugins, and all that is derived from them."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from kota_core._base.errors import KotaError
+from kota_core._model.call import Interceptor
+from kota_core._model.contributions import Contributions
+from kota_core._model.entries import Entry
+from kota_core._model.filters import View
+from kota_core._model.hooks import Hook
+from kota_core._model.hookspecs import CORE_HOOKS, HOOKSPECS
+from kota_core._model.routes import Authenticator, Route
+from kota_core._model.shapes import check_shape
+from kota_core._model.sources import Source
+from kota_core._runtime.catalog import Catalog, list_changes
+from kota_core._runtime.clients import Clients
+from kota_core._runtime.sources import ContainedSource
+
+T = TypeVar("T")
+
+_DERIVED = ("catalog", "interceptors", "sources", "views", "authenticators", "routes", "services", "hooks")
+
+
+class Registry:
+    """What it derives is built when next needed, so that many changes in a row cost one rebuild."""
+
+    def __init__(self, clients: Clients, warn: Callable[[str], None]) -> None:
+        self.active: dict[str, Contributions] = {}
+        self.on_plugins_changed: Callable[[], None] = lambda: None
+        self._clients = clients
+        self._warn = warn
+
+    def activate(self, plugin: Contributions) -> None:
+        self.active[plugin.info.key] = plugin
+        self.changed(plugin, (), plugin.offered_entries)
+        self.on_plugins_changed()
+
+    def deactivate(self, key: str) -> Contributions:
+        plugin = self.active.pop(key)
+        self._forget(_DERIVED)
+        self._announce(plugin.offered_entries, ())
+        self.on_plugins_changed()
+        return plugin
+
+    def changed(self, plugin: Contributions, before: Iterable[Entry] = (), after: Iterable[Entry] = ()) -> None:
+        """A plugin has added or replaced something. If that was entries, these are the old and the new."""
+        if self.active.get(plugin.info.key) is plugin:
+            self._forget(_DERIVED)
+            self._announce(before, after)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        plugins = list(self.active.values())
+        own = [entry for plugin in plugins for entry in plugin.own_entries]
+        return Catalog(own + [entry for plugin in plugins for entry in plugin.published_entries], self._warn)
+
+    @cached_property
+    def interceptors(self) -> list[tuple[int, Interceptor]]:
+        """With their orders, the outermost first."""
+        return sorted((pair for plugin in self.active.values() for pair in plugin.interceptors), key=lambda p: p[0])
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [ContainedSource(key, source) for key, plugin in self.active.items() for source in plugin.sources]
+
+    @cached_property
+    def views(self) -> dict[str, View]:
+        return {name: view for plugin in self.active.values() for name, view in plugin.views.items()}
+
+    @cached_property
+    def authenticators(self) -> list[Authenticator]:
+        return [each for plugin in self.active.values() for each in plugin.authenticators]
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        return [route for plugin in self.active.values() for route in plugin.routes]
+
+    @cached_property
+    def services(self) -> dict[Any, Any]:
+        """Of two for one type, the first."""
+        return {kind: each for plugin in [*self.active.values()][::-1] for kind, each in plugin.services.items()}
+
+    @cached_property
+    def hooks(self) -> dict[str, Hook[Any]]:
+        """Every hook that has a spec, by name."""
+        declared = [hook for plugin in self.active.values() for hook in plugin.items.get(HOOKSPECS.name, ())]
+        return {hook.name: hook for hook in declared} | CORE_HOOKS
+
+    def collect(self, hook: Hook[T] | str) -> list[T]:
+        return [item for plugin in list(self.active.values()) for item in self.items_of(plugin, hook)]
+
+    def items_of(self, plugin: Contributions, hook: Hook[T] | str) -> list[T]:
+        """What one plugin returns from a hook. If that fails, or an item has the wrong type, it gives nothing."""
+        name = hook if isinstance(hook, str) else hook.name
+        if name not in plugin.items:
+            try:
+                plugin.items[name] = checked_items(plugin, name, self.hooks.get(name) if hook is name else hook)
+            except Exception as error:
+                plugin.items[name] = []
+                self._warn(
+                    f"The hook {name} of the plugin {plugin.info.key} failed, and was skipped: {cause_of(error)}"
+                )
+        return plugin.items[name]
+
+    def _forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            vars(self).pop(name, None)
+
+    def _announce(self, before: Iterable[Entry], after: Iterable[Entry]) -> None:
+        if self._clients.listeners:
+            before, after = list(before), list(after)
+            sources = {entry.source for entry in before + after}
+            for method in list_changes(before, after):
+                self._clients.notify(method, sources=sources)
+
+
+def checked_items(plugin: Contributions, name: str, spec: object) -> list[Any]:
+    items = plugin.call_hook(name)
+    for position, item in enumerate(items if isinstance(spec, Hook) else ()):
+        check_shape(item, getattr(spec, "item", Any), f"{name}, item {position + 1}")
+    return items
+
+
+def cause_of(error: BaseException) -> str:
+    return str(error) if isinstance(error, KotaError) else f"{type(error).__name__}: {error}"

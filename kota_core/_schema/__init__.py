@@ -1,0 +1,1 @@
+"""JSON Schema from type annotations, and typed values from JSON."""

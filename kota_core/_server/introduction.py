@@ -1,0 +1,57 @@
+"""What a client is told first: who answers, what it can do, and how to use it."""
+
+from kota_core import wire
+from kota_core._base.errors import KotaError
+from kota_core._base.json import JSON
+from kota_core._model.call import Call
+from kota_core._model.callers import Endpoint
+from kota_core._model.filters import FilterContext, Tools
+from kota_core._runtime.instructions import instructions_for
+from kota_core._server.exchange import Exchange
+from kota_core._server.server import Server
+
+
+async def initialize(exchange: Exchange, call: Call) -> JSON:
+    session, asked = exchange.session, call.params.get("protocolVersion")
+    capabilities, client_info = call.params.get("capabilities"), call.params.get("clientInfo")
+    session.capabilities = exchange.capabilities = capabilities if isinstance(capabilities, dict) else {}
+    session.client_info = exchange.client_info = client_info if isinstance(client_info, dict) else {}
+    version = asked if asked in wire.HANDSHAKE_VERSIONS else wire.HANDSHAKE_VERSIONS[-1]
+    introduction = await _introduction(session.server, call)
+    session.server.listeners.add(session.announce)
+    return {"protocolVersion": version, **introduction}
+
+
+async def discover(exchange: Exchange, call: Call) -> JSON:
+    introduction = await _introduction(exchange.session.server, call)
+    signature = {wire.SERVER_INFO_KEY: introduction.pop("serverInfo")}
+    return {"supportedVersions": list(wire.STATELESS_VERSIONS), **introduction, "_meta": signature}
+
+
+async def _introduction(server: Server, call: Call) -> JSON:
+    endpoint = call.caller.endpoint or Endpoint()
+    if endpoint.server:
+        return await server.path.single_servers().introduce(call)
+    # Fixed, because the handshake never waits for an upstream to say what it can do.
+    capabilities: JSON = {
+        "tools": {"listChanged": True},
+        "prompts": {"listChanged": True},
+        "resources": {"listChanged": True, "subscribe": True},
+        "completions": {},
+        "logging": {},
+    }
+    for source in server.registry.sources:
+        for key, value in source.capabilities(stateless=call.stateless).items():
+            capabilities[key] = {**capabilities.get(key, {}), **value}
+    instructions = instructions_for(server.registry, server.filters, call.caller, await _listed(call, endpoint))
+    said = {"instructions": instructions} if instructions else {}
+    return {"serverInfo": server.info, "capabilities": capabilities, **said}
+
+
+async def _listed(call: Call, endpoint: Endpoint) -> Tools:
+    # Without the endpoint's query, which would have the handshake wait for a ranking.
+    context = FilterContext(task_type=endpoint.task_type, view=endpoint.view, caller=call.caller)
+    try:
+        return (await call.gateway.gate.get_available_tools(context)).tools
+    except KotaError:  # the list will say what is wrong with the endpoint
+        return {}

@@ -1,0 +1,91 @@
+"""Admitting a client's request, and starting the task that answers it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from kota_core import wire
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core._gateway import Gateway
+from kota_core._model.callers import Caller
+from kota_core._runtime.clients import Clients
+from kota_core._runtime.path import explain
+from kota_core._server import protocol
+from kota_core._server.exchange import PARKED_PREFIX, Exchange
+from kota_core._server.methods import respond, resume_elsewhere
+from kota_core._server.server import Server
+from kota_core._server.session import Reply, Session
+
+MOST_REQUESTS_PER_CLIENT = 1024
+MOST_REQUESTS = 4096
+
+
+def open_server(gateway: Gateway) -> Server:
+    server = Server(gateway)
+    gateway.service(Clients).answer = partial(_answer_relayed, server)
+    return server
+
+
+def start(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None = None) -> None:
+    """Begin to answer a request. `headers` are those of a stateless HTTP request."""
+    try:
+        _admit(session, request, session.place(caller), reply, headers)
+    except ProtocolError as error:
+        reply.finish(protocol.error_response(request["id"], error))
+
+
+def _admit(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None) -> None:
+    server, params = session.server, request["params"]
+    meta, answer = params.get("_meta"), respond
+    if request["id"] in session.running:
+        raise ProtocolError(wire.INVALID_REQUEST, "A request with this id is still in flight. Use a new id.")
+    if meta and wire.VERSION_KEY in meta and request["method"] != "initialize":
+        protocol.check_envelope(meta)
+        protocol.check_version(meta[wire.VERSION_KEY])
+        if type(state := params.get("requestState")) is str and state.startswith(PARKED_PREFIX):
+            if isinstance(parked := server.parked.get(state), Exchange):
+                parked.resume(session, request, caller, reply)
+                return
+            answer = resume_elsewhere
+    if len(session.running) >= MOST_REQUESTS_PER_CLIENT or len(server.running) >= MOST_REQUESTS:
+        raise ProtocolError(wire.OVERLOADED, "KOTA has too many requests in flight. Try again shortly.")
+    exchange = Exchange(session, request, caller, reply, headers)
+    exchange.task = task = server.loop.create_task(_serve(exchange, answer))
+    server.running[task] = exchange
+    task.add_done_callback(server.running.pop)
+
+
+async def _serve(exchange: Exchange, answer: Callable[[Exchange], Awaitable[JSON]]) -> None:
+    try:
+        exchange.answer("result", await answer(exchange))
+    except ProtocolError as error:
+        exchange.answer("error", error.to_wire())
+    except Exception as error:
+        message = explain(error, exchange.method, exchange.session.server.gateway.secrets)
+        exchange.answer("error", ProtocolError(wire.INTERNAL_ERROR, message).to_wire())
+    except asyncio.CancelledError:
+        # Still attached only if the handler raised this of its own accord.
+        exchange.answer("error", ProtocolError(wire.INTERNAL_ERROR, "The call was cancelled.").to_wire())
+        raise
+
+
+class _AwaitedReply:
+    def __init__(self) -> None:
+        self.response: asyncio.Future[JSON] = asyncio.get_running_loop().create_future()
+
+    def send(self, message: JSON) -> bool:
+        return False
+
+    def finish(self, response: JSON | None) -> None:
+        if response is not None and not self.response.done():
+            self.response.set_result(response)
+
+
+async def _answer_relayed(server: Server, request: JSON, caller: Caller) -> JSON:
+    reply, session = _AwaitedReply(), Session(server, None, lambda _: False)
+    start(session, request, caller, reply)
+    try:
+        return await reply.response
+    finally:
+        session.close()

@@ -1,1 +1,0 @@
-"""Turning typed functions into tools."""

@@ -1,0 +1,142 @@
+"""Reading the toolbox config. Bad syntax fails the file; a bad entry fails its server alone."""
+
+import io
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
+from kota_toolbox._config.dialects import in_own_terms, names_kota
+from kota_toolbox._config.schema import SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
+from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
+from kota_toolbox._config.variables import expand, with_client_variables
+
+_CLIENT_SECTIONS = ("mcpServers", "servers", "context_servers")
+
+
+class ConfigReader:
+    def __init__(self, gateway: Gateway, path: Path, *, knows_clients: bool) -> None:
+        """`knows_clients` is whether the gateway can tell which client a server works for."""
+        self._gateway = gateway
+        self._knows_clients = knows_clients
+        self._path = path
+        self._variables = with_client_variables(gateway.environ, path)
+
+    def read(self, document: JSON) -> Config:
+        try:
+            return self._config(document)
+        except ConfigError as error:
+            raise ConfigError(f"{self._path}: {error}") from None
+
+    def _config(self, document: JSON) -> Config:
+        self._check(document, TOP_KEYS, "")
+        toolboxes = {}
+        for name, entry in (document.get("toolboxes") or {}).items():
+            if not isinstance(entry, dict):
+                raise ConfigError(f'toolboxes.{name}: expected an object, like {{"mcpServers": {{}}}}.')
+            self._check(entry, TOOLBOX_KEYS, f"toolboxes.{name}.")
+            section = "servers" if isinstance(entry.get("servers"), dict) else "mcpServers"
+            servers = [
+                self._server(f"{name}/{server}", name, server, options, f"toolboxes.{name}.{section}.{server}")
+                for server, options in (entry.get(section) or {}).items()
+            ]
+            toolboxes[name] = Toolbox(self._text(entry), bool(entry.get("autoOpen")), tuple(filter(None, servers)))
+        for section in _CLIENT_SECTIONS:
+            for name, options in document[section].items() if isinstance(document.get(section), dict) else ():
+                if name in toolboxes:
+                    raise ConfigError(f"{section}.{name}: a toolbox has this name already. Rename one.")
+                if server := self._server(name, name, name, options, f"{section}.{name}"):
+                    toolboxes[name] = Toolbox(server.options.get("description", ""), True, (server,))
+        return Config(document.get("toolMode") == "proxy", toolboxes)
+
+    def _text(self, toolbox: JSON) -> str:
+        try:
+            return str(expand(toolbox.get("description") or "", self._variables, "description"))
+        except ConfigError:
+            return str(toolbox["description"])
+
+    def _server(self, name: str, toolbox: str, server: str, entry: Any, path: str) -> ServerConfig | None:
+        options: JSON = {}
+        problem = None
+        try:
+            if not isinstance(entry, dict):
+                raise ConfigError(f'{path}: expected an object, like {{"command": "npx", "args": []}}.')
+            entry = in_own_terms(entry, self._gateway.environ, path)
+            if entry.get("disabled") is True or self._is_this_gateway(server, entry):
+                return None
+            options = self._options(expand(entry, self._variables, path), path)
+            if self._is_this_gateway(server, options):
+                return None
+        except ConfigError as error:
+            problem = f"{self._path}: {error}"
+        place = f"{self._path}: {path}"
+        return ServerConfig(name=name, toolbox=toolbox, server=server, place=place, options=options, error=problem)
+
+    def _is_this_gateway(self, server: str, entry: JSON) -> bool:
+        home = entry["env"].get("KOTA_HOME") if isinstance(entry.get("env"), dict) else None
+        has_other_home = isinstance(home, str) and Path(home).expanduser().absolute() != self._gateway.home
+        return not has_other_home and names_kota(server, entry, self._gateway.endpoint)
+
+    def _options(self, options: JSON, path: str) -> JSON:
+        for key in ("timeout", "startTimeout", "idleTimeout"):
+            if isinstance(text := options.get(key), str) and text.replace(".", "", 1).isdecimal():
+                options[key] = float(text)  # as a variable gives it
+        self._check(options, SERVER_KEYS, f"{path}.")
+        for key in options.keys() - SERVER_KEYS.keys():
+            limits = ["toolFilters", "includeTools", "excludeTools", "disabledTools"] if "tool" in key.lower() else []
+            if hint := did_you_mean(key, limits):  # ignoring it would admit every tool
+                raise ConfigError(f"{path}.{key}: unknown key.{hint}")
+        if "type" not in options and ("command" in options) == ("url" in options):
+            raise ConfigError(f'{path}: give either "command", for a program to run, or "url", for a remote server.')
+        for key in {"env", "headers"} & options.keys():
+            given = {name: value for name, value in options[key].items() if value is not None}
+            options[key] = {name: text if isinstance(text, str) else json.dumps(text) for name, text in given.items()}
+        if "args" in options:
+            options["args"] = [str(argument) for argument in options["args"]]
+        if "cwd" in options:
+            options["cwd"] = str(self._beside(options["cwd"]))
+        if "envFile" in options:
+            options["env"] = self._env_file(options.pop("envFile"), path) | options.get("env", {})
+        if isinstance(options.get("roots"), list):
+            options["roots"] = [self._root(root, path) for root in options["roots"]]
+        elif "roots" in options and not self._knows_clients and options.pop("roots") == "client":
+            raise ConfigError(f'{path}.roots: "client" needs `kota stdio`. List the folders, or write "auto".')
+        if "folders" in options:
+            options["folders"] = [os.path.realpath(self._beside(folder)) for folder in options["folders"]]
+        for key in ("env", "headers", "oauth"):
+            if isinstance(options.get(key), dict):
+                self._gateway.secrets.add_named({name: str(value) for name, value in options[key].items()})
+        return options
+
+    def _check(self, entry: JSON, keys: Mapping[str, JSON], prefix: str) -> None:
+        for key, value in entry.items():
+            if key in keys and value is not None and not fits(value, keys[key]):
+                raise ConfigError(f"{prefix}{key}: expected {expectation(keys[key])}.")
+            # Clients keep much else in their files, so only a near miss is worth a word.
+            near = (known for known in keys if key not in keys and _is_near(key, known))
+            if (meant := next(near, None)) and key not in ("servers", "$schema"):
+                self._gateway.warn(f"{self._path}: {prefix}{key}: unknown key, ignored. Did you mean {meant}?")
+
+    def _beside(self, path: str) -> Path:
+        return self._path.absolute().parent / Path(path).expanduser()
+
+    def _root(self, root: Any, path: str) -> JSON:
+        if isinstance(root, str):
+            return {"uri": root if "://" in root else self._beside(root).as_uri()}
+        if isinstance(root, dict) and isinstance(root.get("uri"), str):
+            return root
+        raise ConfigError(f"{path}.roots: expected folders, or objects with a uri.")
+
+    def _env_file(self, name: str, path: str) -> dict[str, str]:
+        from dotenv import dotenv_values
+
+        if (text := TextFile(self._beside(name)).read_text()) is None:
+            raise ConfigError(f"{path}.envFile: {self._beside(name)} does not exist. Make it, or remove the key.")
+        values = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+        return {key: value for key, value in values.items() if value is not None}
+
+
+def _is_near(key: str, known: str) -> bool:
+    return abs(len(key) - len(known)) <= 2 and key[:1].lower() == known[0] and bool(did_you_mean(key, [known]))

@@ -1,0 +1,105 @@
+"""The keys of the toolbox config, as a JSON Schema that both the reader and editors use."""
+
+from typing import Any
+
+from kota_core import JSON
+
+_TEXTS: JSON = {"type": "array", "items": {"type": "string"}}
+_VALUES: JSON = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
+_SECONDS: JSON = {"type": "number", "exclusiveMinimum": 0}
+
+
+def _key(schema: JSON | str, description: str) -> JSON:
+    return {**({"type": schema} if isinstance(schema, str) else schema), "description": description}
+
+
+SERVER_KEYS: dict[str, JSON] = {
+    "type": _key("string", "The connector: stdio, http or sse. By default it follows from command or url."),
+    "command": _key("string", "The program to run."),
+    "args": _key({"type": "array", "items": {"type": ["string", "number"]}}, "Its arguments."),
+    "env": _key(_VALUES, "Variables to add to its minimal environment."),
+    "envFile": _key("string", "A file of NAME=value lines to add to its environment."),
+    "inheritEnv": _key({**_TEXTS, "type": ["array", "boolean"]}, "Globs of more variables of KOTA's to pass on."),
+    "cwd": _key("string", "Its working directory."),
+    "url": _key("string", "Where a remote server is."),
+    "headers": _key(_VALUES, "Headers for each request."),
+    "oauth": _key({"type": ["object", "boolean"]}, "clientId, clientSecret, issuer, scopes and redirectUri."),
+    "description": _key("string", "What it is for."),
+    "disabled": _key("boolean", "Leave it out."),
+    "prefix": _key("string", "What stands before its tools' own names."),
+    "toolFilters": _key(_TEXTS, "Globs of the tools to admit; !glob excludes."),
+    "timeout": _key(_SECONDS, "Seconds that a call may go without an answer or progress."),
+    "startTimeout": _key(_SECONDS, "Seconds that it may take to start."),
+    "idleTimeout": _key(_SECONDS, "Stop it after this many seconds without a call."),
+    "serial": _key("boolean", "Send it one call at a time."),
+    "roots": _key(
+        {"anyOf": [{"enum": ["auto", "client"]}, {"type": "array"}]}, 'Folders, or "auto" for its client\'s.'
+    ),
+    "folders": _key(_TEXTS, "Offer it only to a client that works in or under one of these."),
+    "trustAnnotations": _key("boolean", "Whether its read-only hints count."),
+    "maxMessageBytes": _key({"type": "integer", "exclusiveMinimum": 0}, "The largest message to accept from it."),
+    "era": _key({"enum": ["handshake", "stateless"]}, "Speak only this era of the protocol to it."),
+}
+TOOLBOX_KEYS: dict[str, JSON] = {
+    "description": _key("string", "What it is for. A model reads this to decide whether to open it."),
+    "autoOpen": _key("boolean", "Open it from the start."),
+    "mcpServers": _key("object", "Its servers, by name."),
+}
+TOP_KEYS: dict[str, JSON] = {
+    "toolMode": _key({"enum": ["dynamic", "proxy"]}, "Whether opened tools join the list, or are called by proxy."),
+    "toolboxes": _key("object", "Toolboxes, by name."),
+    "mcpServers": _key("object", "Servers that are each a toolbox, open from the start."),
+    "servers": _key("object", "The same as mcpServers."),
+}
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "number": (int, float),
+    "integer": (int,),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+}
+_WORDS = {"integer": "a whole number", "boolean": "true or false", "array": "a list", "object": "an object"}
+
+
+def config_schema() -> JSON:
+    """The JSON Schema of the toolbox config."""
+
+    def with_servers(keys: dict[str, JSON]) -> dict[str, JSON]:
+        servers = {"additionalProperties": {"$ref": "#/$defs/server"}}
+        return {key: {**schema, **servers} if key.endswith("ervers") else schema for key, schema in keys.items()}
+
+    top = with_servers(TOP_KEYS)
+    toolbox = {"type": "object", "properties": with_servers(TOOLBOX_KEYS)}
+    top["toolboxes"] = {**top["toolboxes"], "additionalProperties": toolbox}
+    return {"type": "object", "properties": top, "$defs": {"server": {"type": "object", "properties": SERVER_KEYS}}}
+
+
+def fits(value: Any, schema: JSON) -> bool:
+    """Checks the few keywords used above, which spares launch the import of a validator."""
+    if "anyOf" in schema:
+        return any(fits(value, option) for option in schema["anyOf"])
+    if "enum" in schema or "const" in schema:
+        return value in schema.get("enum", [schema.get("const")])
+    if not any(type(value) in _TYPES[kind] for kind in _kinds(schema)):
+        return False
+    if isinstance(value, list) and "items" in schema:
+        return all(fits(item, schema["items"]) for item in value)
+    if isinstance(value, dict) and "additionalProperties" in schema:
+        return all(item is None or fits(item, schema["additionalProperties"]) for item in value.values())
+    return "exclusiveMinimum" not in schema or value > 0
+
+
+def expectation(schema: JSON) -> str:
+    if "anyOf" in schema:
+        return " or ".join(map(expectation, schema["anyOf"]))
+    if "enum" in schema or "const" in schema:
+        return " or ".join(f'"{value}"' for value in schema.get("enum", [schema.get("const")]))
+    kind = _kinds(schema)[0]
+    of_strings = " of strings" if "items" in schema or "additionalProperties" in schema else ""
+    return _WORDS.get(kind, f"a {kind}") + of_strings + (" above 0" if "exclusiveMinimum" in schema else "")
+
+
+def _kinds(schema: JSON) -> list[str]:
+    return [schema["type"]] if isinstance(schema["type"], str) else schema["type"]

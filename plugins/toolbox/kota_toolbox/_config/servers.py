@@ -1,0 +1,86 @@
+"""The toolbox config once it has been read."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from kota_core import KotaError, NamePatterns, did_you_mean
+
+# A change of one of these needs no restart, and leaves the cached catalog true.
+_LIVE_KEYS = {"description", "prefix", "toolFilters", "timeout", "startTimeout", "idleTimeout", "trustAnnotations"}
+_LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders"}
+
+
+@frozen(kw_only=True)
+class ServerConfig:
+    """One server of the config."""
+
+    name: str
+    """`toolbox/server`, or the server's name alone where it is its own toolbox."""
+    toolbox: str
+    server: str
+    place: str
+    """The file and the key path of its entry, to begin a message with."""
+    options: Mapping[str, Any] = field(repr=False)
+    """Its entry, in KOTA's own keys and with variables expanded."""
+    error: str | None = None
+    """Why the entry cannot be used."""
+
+    @cached_property
+    def prefix(self) -> str:
+        """What stands before its tools' own names."""
+        default = self.server if self.name == self.server else f"{self.toolbox}__{self.server}"
+        prefix: str = self.options.get("prefix", default)
+        return f"{prefix}__" if "prefix" not in self.options or prefix[-1:].isalnum() else prefix
+
+
+def fingerprint(config: ServerConfig) -> str:
+    """The same for two entries that start the same server in the same way."""
+    lasting = {key: value for key, value in config.options.items() if key not in _LIVE_KEYS}
+    return hashlib.sha256(json.dumps([lasting, config.error], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def tool_filter(config: ServerConfig) -> Callable[[str], bool]:
+    """Tells whether `toolFilters` admits a tool, by its own name."""
+    globs = config.options.get("toolFilters", ["*"])
+    admitted = NamePatterns([glob for glob in globs if not glob.startswith("!")] or (["*"] if globs else []))
+    excluded = NamePatterns(glob[1:] for glob in globs if glob.startswith("!"))
+    return lambda tool: admitted.matches([tool]) and not excluded.matches([tool])
+
+
+def folders_of(config: ServerConfig) -> tuple[Path, ...]:
+    return tuple(map(Path, config.options.get("folders", ())))
+
+
+def pick(servers: list[ServerConfig], name: str) -> list[ServerConfig]:
+    """The servers that a word on the command line means: by full name, else by toolbox or by their own name."""
+    found = [each for each in servers if each.name == name]
+    if found := found or [each for each in servers if name in (each.toolbox, each.server)]:
+        return found
+    names = [each.name for each in servers]
+    hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
+    raise KotaError(f"No server is named {name}.{hint}")
+
+
+def pick_one(servers: list[ServerConfig], name: str) -> ServerConfig:
+    if len(found := pick(servers, name)) > 1:
+        raise KotaError(f"{name} could be {' or '.join(each.name for each in found)}. Name one.")
+    return found[0]
+
+
+@frozen
+class Toolbox:
+    description: str
+    auto_open: bool
+    servers: tuple[ServerConfig, ...]
+
+
+@frozen
+class Config:
+    proxy: bool
+    toolboxes: Mapping[str, Toolbox]

@@ -1,0 +1,129 @@
+"""One server alone, as if its client were connected to it directly. Implements `SingleServers`."""
+
+import asyncio
+from collections.abc import Callable
+
+from kota_core import JSON, Call, Entry, KotaError, ProtocolError, wire
+from kota_toolbox._config.servers import ServerConfig, pick_one
+from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._upstream import eras
+from kota_toolbox._upstream.listing import LISTS
+from kota_toolbox._upstream.persona import standing_in_for
+from kota_toolbox._upstream.server import Server
+
+_INTRODUCTIONS = ("initialize", "server/discover")
+# A server that was started only to be listed stays for a first call that follows at once.
+_UNUSED_SECONDS = 5
+_KINDS = {"tools/call": "tool", "prompts/get": "prompt", "ref/prompt": "prompt", "ref/resource": "template"}
+_RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe")
+
+
+class Alone:
+    def __init__(self, workbench: Workbench, read_config: Callable[[], list[ServerConfig]]) -> None:
+        self._workbench = workbench
+        self._read_config = read_config
+        self._has_met_client = False
+        self._named: dict[Server, tuple[object, dict[tuple[str, str], Entry]]] = {}
+
+    def dedicate(self, name: str) -> None:
+        self._workbench.only_server = pick_one(self._read_config(), name).name
+
+    async def introduce(self, call: Call) -> JSON:
+        server = await self._known(self._server(call), call)
+        listing = server.offer.listing or {}
+        capabilities = eras.capabilities_for(listing["capabilities"], stateless=call.stateless)
+        said = {"instructions": server.offer.instructions} if server.offer.instructions else {}
+        unnamed = {"name": server.config.server, "version": "0"}
+        return {"serverInfo": listing.get("serverInfo") or unnamed, "capabilities": capabilities, **said}
+
+    async def entries(self, call: Call) -> list[Entry]:
+        server = await self._known(self._server(call), call)
+        key, capability = next((key, kind) for key, (method, kind, _) in LISTS.items() if method == call.method)
+        if key != "tools" and server.offer.capability(capability) is None:
+            raise ProtocolError(wire.METHOD_NOT_FOUND, "Method not found")
+        await self._workbench.refresh_for_list([server], key)
+        return list(self._entries_of(server).values())
+
+    async def find(self, call: Call) -> Entry | None:
+        server, workbench = self._server(call), self._workbench
+        if call.method.startswith("tasks/"):
+            return workbench.entries.tasks.find(call)
+        reference = call.params["ref"] if call.method == "completion/complete" else None
+        kind = (
+            "resource"
+            if call.method in _RESOURCE_METHODS
+            else _KINDS.get(reference["type"] if reference else call.method)
+        )
+        if kind is None:
+            return None
+        field = "name" if kind in ("tool", "prompt") else "uri"
+        own = (reference or call.params)[field]
+        entry = self._entries_of(server).get((kind, own))
+        if entry is None and (field == "name" or server.offer.listing is None):
+            for failure in await workbench.bring_up_to_date([server], call):
+                raise _refusal(failure, call)
+            entry = self._entries_of(server).get((kind, own))
+        if entry is None and field == "uri":
+            entry = workbench.entries.resource(server, own, {"uri": own}, alone=True)
+        elif entry is None and kind == "tool" and workbench.judges_unlisted_names(server, call.caller):
+            entry = workbench.entries.unlisted_tool(server, own, alone=True)
+        if entry and not reference:
+            call.params = {**call.params, field: entry.name}
+        return entry
+
+    def _server(self, call: Call) -> Server:
+        workbench, endpoint = self._workbench, call.caller.endpoint
+        if workbench.only_server and (call.method in _INTRODUCTIONS or not self._has_met_client):
+            self._has_met_client = True
+            workbench.take_persona(standing_in_for(call))
+        workbench.note_client(call)
+        name = workbench.only_server or (endpoint.server if endpoint else None) or ""
+        server = workbench.servers.get(name)
+        if server is None or call.caller.permits is not None:
+            # A scoped caller must not learn which other servers there are.
+            usable = [each for each in workbench.servers.values() if self._may_know(each, call)]
+            try:
+                server = workbench.servers[pick_one([each.config for each in usable], name[:200]).name]
+            except KotaError as error:
+                raise ProtocolError(wire.INVALID_PARAMS, str(error)) from None
+        workbench.served_alone.add(server.config.name)
+        return server
+
+    def _may_know(self, server: Server, call: Call) -> bool:
+        if (permits := call.caller.permits) is None:
+            return True
+        if server.offer.listing is None:  # only its lists can tell
+            return bool(call.caller.endpoint and call.caller.endpoint.reaches_server(server.config.name))
+        return any(map(permits, self._entries_of(server).values()))
+
+    async def _known(self, server: Server, call: Call) -> Server:
+        if server.offer.listing is None:
+            for failure in await self._workbench.bring_up_to_date([server], call):
+                raise _refusal(failure, call)
+            server.spawn(_rest_if_unused(server))
+            return self._server(call) if call.caller.permits else server
+        return server
+
+    def _entries_of(self, server: Server) -> dict[tuple[str, str], Entry]:
+        """By kind and own name. They are made anew when the catalog's are."""
+        published = self._workbench.tools.get(server.config.name)
+        if server not in self._named or self._named[server][0] is not published:
+            make = self._workbench.entries
+            entries = [*make.tools(server, "", listed=True, alone=True), *make.others(server, listed=True, alone=True)]
+            self._named = {
+                each: value for each, value in self._named.items() if each in self._workbench.servers.values()
+            }
+            self._named[server] = published, {(each.kind, each.original_name or ""): each for each in entries}
+        return self._named[server][1]
+
+
+def _refusal(failure: str, call: Call) -> KotaError:
+    if call.caller.permits is not None:
+        return ProtocolError(wire.INVALID_PARAMS, "There is no such server, or it cannot start.")
+    return KotaError(failure)
+
+
+async def _rest_if_unused(server: Server) -> None:
+    await asyncio.sleep(_UNUSED_SECONDS)
+    if not server.calls and not server.last_used:
+        server.rest("it was started only to list its tools.")

@@ -1,0 +1,144 @@
+"""A server's listing as catalog entries, whose handlers translate names on the way in and URIs on the way out.
+
+With `alone`, an entry keeps the catalog's name, by which guards know it, and translates nothing that its client sees.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from kota_core import JSON, Call, Entry, Tool
+from kota_toolbox._config.servers import folders_of, tool_filter
+from kota_toolbox._names import exposed_name
+from kota_toolbox._routing.tasks import Tasks
+from kota_toolbox._routing.uris import Uris, with_app_uris
+from kota_toolbox._upstream.relay import relay
+from kota_toolbox._upstream.server import Server
+
+_FRESH_SECONDS = 60
+
+
+class Entries:
+    """`run_for` gives the run of a server that must take a call, and `runs_of` all of them."""
+
+    def __init__(
+        self,
+        name_limit: int,
+        run_for: Callable[[Server, Call], Awaitable[Server]],
+        runs_of: Callable[[Server], list[Server]],
+    ) -> None:
+        self.uris = Uris()
+        self.tasks = Tasks(self.uris)
+        self._name_limit = name_limit
+        self._run_for = run_for
+        self._runs_of = runs_of
+
+    def tools(self, server: Server, description: str, *, listed: bool, alone: bool = False) -> list[Tool]:
+        config, expose, admits = server.config, partial(self.uris.expose, server), tool_filter(server.config)
+        trusted = config.options.get("trustAnnotations", "url" not in config.options)
+        common = {
+            **_origin(server),
+            "source_description": description,
+            "source_instructions": server.offer.instructions,
+        }
+        tools = []
+        for tool in server.offer.items("tools"):
+            if admits(own := tool["name"]):
+                name = exposed_name(config.prefix, own, self._name_limit)
+                needs_task = tool.get("execution", {}).get("taskSupport") == "required"
+                tools.append(
+                    Tool(
+                        name=name,
+                        definition=tool if alone else {**with_app_uris(tool, expose), "name": name},
+                        handler=partial(self._call_tool, server, own, needs_task, alone),
+                        aliases=() if name == config.prefix + own else (config.prefix + own,),
+                        original_name=own,
+                        listed=listed,
+                        read_only=trusted and tool.get("annotations", {}).get("readOnlyHint") is True,
+                        **common,
+                    )
+                )
+        return tools
+
+    def unlisted_tool(self, server: Server, own: str, *, alone: bool = False) -> Tool:
+        return Tool(
+            name=server.config.prefix + own,
+            original_name=own,
+            definition={"name": own, "inputSchema": {"type": "object"}},
+            handler=partial(self._call_tool, server, own, False, alone),
+            listed=False,
+            **_origin(server),
+        )
+
+    def others(self, server: Server, *, listed: bool, alone: bool = False) -> list[Entry]:
+        """Its prompts, resources and templates."""
+
+        def entry(kind: Any, item: JSON, key: str, name: str, aliases: tuple[str, ...] = ()) -> Entry:
+            return Entry(
+                kind=kind,
+                name=name,
+                definition=item if alone else {**item, key: name},
+                handler=partial(self._relay, server, "name" if kind == "prompt" else "uri", item[key], alone),
+                aliases=aliases,
+                original_name=item[key],
+                listed=listed,
+                read_only=True,
+                **_origin(server),
+            )
+
+        prefix, entries = server.config.prefix, []
+        for item in server.offer.items("prompts"):
+            name = exposed_name(prefix, item["name"], self._name_limit)
+            entries.append(entry("prompt", item, "name", name, (prefix + item["name"],)))
+        for item in server.offer.items("resourceTemplates"):
+            entries.append(
+                entry("template", item, "uriTemplate", self.uris.expose_template(server, item["uriTemplate"]))
+            )
+        for item in server.offer.items("resources"):
+            entries.append(entry("resource", item, "uri", self.uris.expose(server, item["uri"])))
+        return entries
+
+    def resource(self, server: Server, own: str, definition: JSON, *, alone: bool = False) -> Entry:
+        """One that its server does not list."""
+        return Entry(
+            kind="resource",
+            name=self.uris.name_of(server, own) if alone else definition["uri"],
+            definition=definition,
+            handler=partial(self._relay, server, "uri", own, alone),
+            original_name=own,
+            listed=False,
+            read_only=True,
+            **_origin(server),
+        )
+
+    async def _call_tool(self, server: Server, own: str, needs_task: bool, alone: bool, call: Call) -> JSON:
+        run = await self._run_for(server, call)
+        server.offer.refresh_if_older("tools", _FRESH_SECONDS)
+        result = await relay(run, call, {**call.params, "name": own}, needs_task=needs_task)
+        if not alone:
+            self.uris.expose_in_result(server, result)
+        if "task" in result or "taskId" in result:
+            self.tasks.record(run, call, result)
+        return result
+
+    async def _relay(self, server: Server, field: str, own: str, alone: bool, call: Call) -> JSON:
+        if call.method == "resources/unsubscribe":
+            for run in self._runs_of(server):
+                await run.subscriptions.remove(own)
+            return {}
+        if call.method == "completion/complete":
+            if server.offer.capability("completions") is None and not alone:
+                return {"completion": {"values": []}}  # KOTA has announced completions on behalf of all
+            params = {**call.params, "ref": {**call.params["ref"], field: own}}
+            return await relay(await self._run_for(server, call), call, params)
+        result = await relay(await self._run_for(server, call), call, {**call.params, field: own})
+        if not alone:
+            self.uris.expose_in_result(server, result)
+            self.uris.expose_in_contents(server, result, own, call.entry.name)
+        elif call.method == "resources/subscribe":
+            self.uris.expose(server, own)  # so that its end, which comes under the catalog's name, finds the server
+        return result
+
+
+def _origin(server: Server) -> dict[str, Any]:
+    return {"source": server.config.name, "folders": folders_of(server.config)}

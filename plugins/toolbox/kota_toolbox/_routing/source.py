@@ -1,0 +1,115 @@
+"""The toolboxes as the full gateway's source: what a list waits for, and how a name that is not listed is found."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from kota_core import JSON, Call, Caller, Entry, Source, ToolError
+from kota_toolbox._names import may_name
+from kota_toolbox._routing.instructions import instructions
+from kota_toolbox._routing.uris import app_uris
+from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._upstream.listing import LISTS
+from kota_toolbox._upstream.persona import APPS, TASKS
+from kota_toolbox._upstream.server import Server
+
+FIRST_LIST_SECONDS = 10
+_RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe")
+
+
+class ToolboxSource(Source):
+    def __init__(self, workbench: Workbench) -> None:
+        self._workbench = workbench
+        self._waited_until: WeakKeyDictionary[Server, float] = WeakKeyDictionary()
+
+    def capabilities(self, *, stateless: bool) -> JSON:
+        if not self._workbench.servers:
+            return {}
+        if stateless:
+            return {"extensions": {APPS: {}, TASKS: {}}}
+        return {"extensions": {APPS: {}}, "tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}}
+
+    def instructions(self, caller: Caller) -> str:
+        return instructions(self._workbench, caller)
+
+    def notified(self, method: str, params: JSON) -> None:
+        if method == "notifications/roots/list_changed":
+            self._workbench.roots_changed()
+
+    async def prepare(self, call: Call) -> None:
+        workbench = self._workbench
+        workbench.note_client(call)
+        workbench.last_list = call
+        # Each server is waited for once, so that one that never answers delays one list and no more.
+        now, waits = time.monotonic(), []
+        for server, learning in workbench.learn_open(call).items():
+            if (left := self._waited_until.setdefault(server, now + FIRST_LIST_SECONDS) - now) > 0:
+                waits.append(asyncio.wait([learning], timeout=left))
+        await asyncio.gather(*waits)
+        key = next((key for key, (method, _, _) in LISTS.items() if method == call.method), "tools")
+        await workbench.refresh_for_list(workbench.offered_to(call.caller), key)
+        workbench.entries.uris.shown()
+
+    async def discover(self, call: Call, timeout: float) -> Sequence[str]:
+        # One that has failed before is tried again, but not waited for.
+        servers = self._workbench.offered_to(call.caller)
+        learning = self._workbench.learning.begin(servers, stateless=call.stateless, in_turn=True)
+        if fresh := [task for server, task in learning.items() if not server.failures]:
+            await asyncio.wait(fresh, timeout=timeout)
+        pending = [server.config.name for server, task in learning.items() if not task.done() and not server.failures]
+        return pending if call.caller.permits is None else ["some servers"][: len(pending)]
+
+    async def find(self, call: Call) -> Entry | None:
+        if call.method.startswith("tasks/"):
+            return self._workbench.entries.tasks.find(call)
+        completes = call.params["ref"]["type"] if call.method == "completion/complete" else None
+        about = call.params["ref"] if completes else call.params
+        if call.method in ("tools/call", "prompts/get") or completes == "ref/prompt":
+            return await self._find_named(call, about["name"])
+        if call.method in _RESOURCE_METHODS or completes:
+            return await self._find_resource(call, str(about.get("uri")))
+        return None
+
+    async def _find_named(self, call: Call, name: str) -> Entry | None:
+        """The name may be of a server that is unknown, or whose cached listing is out of date."""
+        workbench, is_tool = self._workbench, call.method == "tools/call"
+        offered = workbench.offered_to(call.caller)
+        candidates = [server for server in offered if may_name(server.config.prefix, name)]
+        failures = await workbench.bring_up_to_date(candidates, call)
+        for server in candidates:
+            tools = workbench.tools.get(server.config.name, ())
+            for entry in tools if is_tool else workbench.entries.others(server, listed=False):
+                if name == entry.name or name in entry.aliases:
+                    return entry
+        if is_tool:
+            # An app calls its server's tools by their own names.
+            apps = (
+                each for each in offered if each in workbench.with_uris and workbench.is_open(each) and app_uris(each)
+            )
+            own = [tool for tool in workbench.permitted_tools(apps, call.caller) if tool.original_name == name]
+            if len(own) == 1:
+                return own[0]
+            is_bare = call.parent is None and len(candidates) == 1 and not candidates[0].config.prefix
+            if is_bare and workbench.judges_unlisted_names(candidates[0], call.caller):
+                return workbench.entries.unlisted_tool(candidates[0], name)
+        if failures and call.caller.permits is None and any(server.config.prefix for server in candidates):
+            raise ToolError("\n".join(failures))
+        return None
+
+    async def _find_resource(self, call: Call, uri: str) -> Entry | None:
+        workbench = self._workbench
+        if (found := workbench.entries.uris.route(uri)) is None:
+            await self.prepare(call)
+            found = workbench.entries.uris.route(uri)
+        if found is None:
+            # Unlisted, and never linked: it can be read if only one server could have it.
+            opened = filter(workbench.is_open, workbench.offered_to(call.caller))
+            able = [each for each in opened if each.offer.capability("resources") is not None]
+            scheme = uri.partition(":")[0] + ":"
+            alike = [s for s in able if any(each["uri"].startswith(scheme) for each in s.offer.items("resources"))]
+            # For a scoped caller the scheme must be the server's, or a glob meant for tools would admit any URI.
+            if len(possible := alike or (able if call.caller.permits is None else [])) != 1:
+                return None
+            found = possible[0], uri
+        return workbench.entries.resource(*found, {"uri": uri})

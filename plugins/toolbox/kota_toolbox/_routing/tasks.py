@@ -1,0 +1,115 @@
+"""Tasks: which server runs each, and for whom. An id changes only if it must."""
+
+import asyncio
+import contextlib
+import re
+from functools import partial
+
+from attrs import evolve, frozen
+
+from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, ReplicaRelay, Tool
+from kota_core.wire import INVALID_PARAMS, RELATED_TASK_KEY
+from kota_toolbox._names import slug
+from kota_toolbox._routing.uris import Uris
+from kota_toolbox._upstream.relay import relay
+from kota_toolbox._upstream.server import Server
+
+_MOST_TASKS = 10_000
+_MOST_LISTED = 100
+_LIST_SECONDS = 10
+_ON_REPLICA = re.compile(r"kota-replica:(\w+):")
+
+
+@frozen
+class _Task:
+    server: Server
+    own_id: str
+    caller: str
+    tool: Entry
+    call: Call
+
+
+class Tasks:
+    def __init__(self, uris: Uris) -> None:
+        self._uris = uris
+        self._tasks: dict[str, _Task] = {}
+
+    def record(self, server: Server, call: Call, result: JSON) -> None:
+        """Note the task that a tool's result announces, in either era's shape."""
+        holder = result if result.get("resultType") == "task" else result.get("task")
+        if not isinstance(holder, dict) or not isinstance(own_id := holder.get("taskId"), str):
+            return
+        task_id = self._exposed(server, own_id)
+        if len(self._tasks) >= _MOST_TASKS:
+            del self._tasks[next(iter(self._tasks))]
+        call.params = {}  # the call is kept only as the way back to its client
+        self._tasks[task_id] = _Task(server, own_id, call.caller.name, call.entry, call)
+        _rename(result, task_id)
+
+    def find(self, call: Call) -> Entry:
+        """The entry for a `tasks/` request. It is that of the task's tool, so the same policy applies."""
+        if call.method == "tasks/list":
+            return _leading_on(self._list)
+        task = self._tasks.get(str(call.params.get("taskId")))
+        if task is None and (holder := _ON_REPLICA.match(str(call.params.get("taskId")))):
+            return _leading_on(partial(_ask_replica, holder[1]))
+        if task is None or task.caller != call.caller.name:
+            raise _no_such_task()
+        return evolve(task.tool, handler=partial(self._relay, task))
+
+    def call_of(self, server: Server, own_id: str) -> Call | None:
+        task = self._tasks.get(self._exposed(server, own_id))
+        return task.call if task else None
+
+    def heard(self, server: Server, method: str, params: JSON) -> None:
+        task_id = self._exposed(server, str(params.get("taskId")))
+        if task := self._tasks.get(task_id):
+            task.call.notify(method, {**params, "taskId": task_id})
+
+    def _exposed(self, server: Server, own_id: str) -> str:
+        gateway = server.host.gateway
+        if gateway.find_service(ReplicaRelay):
+            return f"kota-replica:{gateway.instance}:{slug(server.config.name)}:{own_id}"
+        other = self._tasks.get(own_id)
+        return own_id if other is None or other.server is server else f"{slug(server.config.name)}:{own_id}"
+
+    async def _relay(self, task: _Task, call: Call) -> JSON:
+        result = await relay(task.server, call, {**call.params, "taskId": task.own_id})
+        inner = result.get("result")
+        if not (call.caller.endpoint and call.caller.endpoint.server):
+            self._uris.expose_in_result(task.server.main, inner if isinstance(inner, dict) else result)
+        _rename(result, call.params["taskId"])
+        return result
+
+    async def _list(self, call: Call) -> JSON:
+        async def state(task_id: str, task: _Task) -> JSON | None:
+            if (peer := task.server.peers.get(False)) is None or not call.gateway.gate.permits(task.tool, call.caller):
+                return None
+            with contextlib.suppress(KotaError):
+                return {**await peer.request("tasks/get", {"taskId": task.own_id}, _LIST_SECONDS), "taskId": task_id}
+            return None
+
+        own = [(key, task) for key, task in self._tasks.items() if task.call.client is call.client]
+        return {"tasks": list(filter(None, await asyncio.gather(*(state(*each) for each in own[-_MOST_LISTED:]))))}
+
+
+def _leading_on(handler: Handler) -> Tool:
+    """An entry that any caller may use, because its handler checks each task's owner."""
+    return Tool(name="tasks", definition={}, handler=handler, source="", listed=False, essential=True, read_only=True)
+
+
+async def _ask_replica(instance: str, call: Call) -> JSON:
+    if (result := await call.on_replica(instance)) is None:
+        raise _no_such_task()
+    return result
+
+
+def _no_such_task() -> ProtocolError:
+    return ProtocolError(INVALID_PARAMS, "params.taskId: no such task. It may have expired.")
+
+
+def _rename(result: JSON, task_id: str) -> None:
+    meta = result.get("_meta")
+    for holder in (result, result.get("task"), meta.get(RELATED_TASK_KEY) if isinstance(meta, dict) else None):
+        if isinstance(holder, dict) and "taskId" in holder:
+            holder["taskId"] = task_id

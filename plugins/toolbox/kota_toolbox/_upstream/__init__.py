@@ -1,0 +1,1 @@
+"""One upstream server: its links, its lists, and its supervision."""

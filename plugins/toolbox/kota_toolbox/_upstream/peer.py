@@ -1,0 +1,247 @@
+"""JSON-RPC over one link: matches responses to requests, and sends the rest to the client that caused it."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from kota_core import JSON, Call, Link, LinkError, ProtocolError, encode_json
+from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND, RELATED_TASK_KEY
+from kota_toolbox._upstream import eras
+from kota_toolbox._upstream.persona import Persona
+
+MOST_REQUESTS = 512
+_MOST_QUESTIONS = 64
+# A server may go on with a call that was cancelled or timed out, and still ask things on its behalf.
+_ABANDONED_SECONDS = 10
+_ONLY_SERVERS_ANSWER = ("initialize", "server/", "tools/", "prompts/", "resources/", "completion/", "logging/")
+
+
+class _Request:
+    __slots__ = ("call", "deadline", "questions", "response", "task_id", "timeout")
+
+    def __init__(self, response: asyncio.Future[JSON], call: Call | None, timeout: float, now: float) -> None:
+        self.response = response
+        self.call = call
+        self.timeout = timeout
+        self.deadline = now + timeout
+        self.questions = 0
+        self.task_id: object = None
+
+
+class Listener(Protocol):
+    """Who takes what a link brings that is no response."""
+
+    async def ask(self, peer: "Peer", call: Call | None, method: str, params: JSON) -> JSON: ...
+    def heard(self, peer: "Peer", method: str, params: JSON) -> bool: ...
+    def lost(self, peer: "Peer", error: LinkError) -> None: ...
+    def call_between_calls(self, task_id: str | None) -> Call | None: ...
+
+
+class Peer:
+    """Implements `LinkEvents`."""
+
+    link: Link
+
+    def __init__(self, listener: Listener, log: Callable[[str], None], persona: Persona, offered: JSON) -> None:
+        self.persona = persona
+        self.offered = offered
+        """The capabilities that the server is told of."""
+        self._log = log
+        self.stateless = False
+        self.hello: JSON = {}
+        self.failure: LinkError | None = None
+        self.requests: dict[int, _Request] = {}
+        self._listener = listener
+        self._loop = asyncio.get_running_loop()
+        self._ids = itertools.count(1)
+        self._questions: dict[Any, asyncio.Task[None]] = {}
+        self._abandoned: dict[int, tuple[object, float]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = 0.0
+
+    async def request(self, method: str, params: JSON, timeout: float, call: Call | None = None) -> JSON:
+        """Raises `ProtocolError` for the server's own error, and `LinkError` when it gives no answer."""
+        if self.failure:
+            raise LinkError(str(self.failure), delivered=False, expired=True)
+        if len(self.requests) >= MOST_REQUESTS:
+            raise LinkError(f"has {MOST_REQUESTS} calls in flight. Try again shortly.", delivered=False)
+        number = next(self._ids)
+        if "progressToken" in (params.get("_meta") or ()):  # clients choose theirs alike
+            params = {**params, "_meta": {**params["_meta"], "progressToken": number}}
+        self.link.send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+        self.requests[number] = request = _Request(self._loop.create_future(), call, timeout, self._loop.time())
+        request.task_id = params.get("taskId")
+        if self._timer is None or request.deadline < self._timer_due:
+            self._wake_at(request.deadline)
+        try:
+            return await request.response
+        except asyncio.CancelledError:
+            if method not in ("initialize", "server/discover"):
+                self._abandon(number, "The client cancelled it.")
+            raise
+        finally:
+            self.requests.pop(number, None)
+
+    def notify(self, method: str, params: JSON | None = None) -> None:
+        self._send({"method": method} if params is None else {"method": method, "params": params})
+
+    async def close(self, error: LinkError) -> None:
+        self._fail_all(error)
+        await self.link.close()
+
+    def received(self, message: JSON, related_id: Any = None) -> None:
+        method = message.get("method")
+        if method is None:
+            self._settle(message)
+            return
+        params = message["params"] if type(message.get("params")) is dict else {}
+        if type(message.get("id")) in (int, str):
+            self._take_question(message["id"], str(method), params, related_id)
+        elif method == "notifications/progress":
+            request = self.requests.get(token) if type(token := params.get("progressToken")) is int else None
+            if request and request.call:
+                request.deadline = self._loop.time() + request.timeout
+                request.call.notify(method, params)
+        elif method == "notifications/cancelled":
+            if type(asked := params.get("requestId")) in (int, str) and asked in self._questions:
+                self._questions[asked].cancel()
+        elif not self._listener.heard(self, str(method), params):
+            if call := self._cause(related_id, params)[1]:
+                call.notify(str(method), params)
+            if method == "notifications/message":
+                self.log(f"[{params.get('level')}] {encode_json(params.get('data')).decode()[:2000]}")
+
+    def failed(self, request_id: Any, error: LinkError) -> None:
+        if request_id is None and len(self.requests) == 1:
+            request_id = next(iter(self.requests))
+        if (request := self.requests.pop(request_id, None)) and not request.response.done():
+            request.response.set_exception(error)
+
+    def closed(self, error: LinkError) -> None:
+        if self.failure is None:
+            self._fail_all(error)
+            self._listener.lost(self, error)
+
+    def log(self, text: str) -> None:
+        self._log(text)
+
+    def _settle(self, response: JSON) -> None:
+        number = response.get("id")
+        if type(number) is not int:
+            if type(number) is not str or not number.isdecimal() or len(number) > 18:
+                return
+            number = int(number)  # some servers turn ids into strings
+        request = self.requests.pop(number, None)
+        if request is None or request.response.done():
+            self._abandoned.pop(number, None)
+        elif type(result := response.get("result")) is dict:
+            request.response.set_result(result)
+        elif "error" in response:
+            request.response.set_exception(ProtocolError.from_wire(response["error"]))
+        else:
+            request.response.set_exception(LinkError("sent a response whose result is not an object."))
+
+    def _fail_all(self, error: LinkError) -> None:
+        self.failure = self.failure or error
+        if self._timer:
+            self._timer.cancel()
+        for number in list(self.requests):
+            self.failed(number, LinkError(str(error)))
+        for question in self._questions.values():
+            question.cancel()
+
+    def _wake_at(self, due: float) -> None:
+        # One timer serves all requests: setting one for each would cost every call more than its routing does.
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_due = self._loop.call_at(due, self._expire), due
+
+    def _expire(self) -> None:
+        self._timer, now = None, self._loop.time()
+        for number, request in list(self.requests.items()):
+            if request.questions:  # the wait is for a person, not for the server
+                request.deadline = now + request.timeout
+            elif request.deadline <= now:
+                self._abandon(number, "It timed out.")
+                problem = f"timed out: no answer or progress in {request.timeout:g} s. The call may have run."
+                self.failed(number, LinkError(problem))
+        if self.requests:
+            self._wake_at(max(now + 0.002, min(request.deadline for request in self.requests.values())))
+
+    def _abandon(self, number: int, reason: str) -> None:
+        if (request := self.requests.get(number)) is None:
+            return
+        self.notify("notifications/cancelled", {"requestId": number, "reason": reason})
+        if request.call:
+            self._forget_abandoned()
+            self._abandoned[number] = request.call.client, self._loop.time() + _ABANDONED_SECONDS
+
+    def _forget_abandoned(self) -> None:
+        now = self._loop.time()
+        for number in list(itertools.takewhile(lambda key: self._abandoned[key][1] < now, self._abandoned)):
+            del self._abandoned[number]
+
+    def _cause(self, related_id: Any, params: JSON) -> tuple[_Request | None, Call | None]:
+        """The call that a message from the server belongs to. With several clients in flight there is no telling."""
+        if related_id is not None:
+            request = self.requests.get(related_id)
+            return request, request.call if request else None
+        if type(meta := params.get("_meta")) is dict and type(task := meta.get(RELATED_TASK_KEY)) is dict:
+            task_id = str(task.get("taskId"))
+            awaiting = (each for each in reversed(self.requests.values()) if each.call and each.task_id == task_id)
+            if request := next(awaiting, None):
+                return request, request.call
+            return None, self._listener.call_between_calls(task_id)
+        self._forget_abandoned()
+        calls = [(request, request.call) for request in self.requests.values() if request.call]
+        clients = {call.client for _, call in calls} | {client for client, _ in self._abandoned.values()}
+        if calls and len(clients) == 1:
+            return calls[-1]
+        return None, self._listener.call_between_calls(None)
+
+    def _take_question(self, question_id: Any, method: str, params: JSON, related_id: Any) -> None:
+        if method == "ping":
+            self._send({"id": question_id, "result": {}})
+        elif method.startswith(_ONLY_SERVERS_ANSWER):  # such as a request of ours that it has echoed
+            self._send({"id": question_id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found."}})
+        elif len(self._questions) >= _MOST_QUESTIONS or question_id in self._questions:
+            self._send({"id": question_id, "error": {"code": INTERNAL_ERROR, "message": "Too many open requests."}})
+        else:
+            task = self._loop.create_task(self._answer(question_id, method, params, *self._cause(related_id, params)))
+            self._questions[question_id] = task
+            task.add_done_callback(lambda _: self._questions.pop(question_id))
+
+    async def _answer(
+        self, question_id: Any, method: str, params: JSON, request: _Request | None, call: Call | None
+    ) -> None:
+        asking = asyncio.ensure_future(self._listener.ask(self, call, method, params))
+        if request:
+            request.questions += 1
+        try:
+            # A question ends with its call, unless it is one that a server asks for itself.
+            ends_with = [request.response] if request and method != "roots/list" else []
+            await asyncio.wait([asking, *ends_with], return_when=asyncio.FIRST_COMPLETED)
+            if not asking.done():
+                raise ProtocolError(INTERNAL_ERROR, "The call that this request belongs to has ended.")
+            self._send({"id": question_id, "result": asking.result()})
+        except ProtocolError as error:
+            self._send({"id": question_id, "error": error.to_wire()})
+        finally:
+            asking.cancel()
+            if request:
+                request.questions -= 1
+                request.deadline = self._loop.time() + request.timeout
+
+    def _send(self, message: JSON) -> None:
+        with contextlib.suppress(LinkError):  # whoever waits on this link hears of its failure anyway
+            self.link.send({"jsonrpc": "2.0", **message})
+
+    def own_params(self, params: JSON) -> JSON:
+        """Params for a request that KOTA makes for itself."""
+        return (
+            eras.for_stateless_server(params, None, self.persona.client_info, self.offered)
+            if self.stateless
+            else params
+        )

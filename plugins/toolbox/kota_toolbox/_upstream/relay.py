@@ -1,0 +1,131 @@
+"""Taking a client's request to a server, whichever era each of them speaks."""
+
+import asyncio
+import time
+
+from kota_core import JSON, Call, LinkError, ProtocolError, ReplicaRelay, ToolError
+from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND
+from kota_toolbox._upstream import eras
+from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.server import Server
+
+CALL_SECONDS = 120
+_MOST_ROUNDS = 32
+
+
+async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = False) -> JSON:
+    """The server's result for `params`, which carry its own names. Its errors pass; its failures are `ToolError`s."""
+    server.calls += 1
+    try:
+        if server.config.options.get("serial"):
+            return await _in_turn(server, call, params, needs_task)
+        return await _with_one_retry(server, call, params, needs_task)
+    except LinkError as error:
+        failure = server.error(error)
+        if server.last_error != str(failure):
+            server.last_error = str(failure)
+            server.host.state_changed()
+        raise failure from None
+    except ProtocolError as error:
+        if error.code == RESOURCE_NOT_FOUND and call.stateless and call.method == "resources/read":
+            raise ProtocolError(INVALID_PARAMS, error.message, error.data) from None
+        raise
+    finally:
+        server.calls -= 1
+        server.last_used = time.monotonic()
+
+
+async def _in_turn(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
+    timeout = server.config.options.get("timeout", CALL_SECONDS)
+    try:
+        async with asyncio.timeout(timeout):
+            await server.one_at_a_time.acquire()
+    except TimeoutError:
+        raise LinkError(f"takes one call at a time, and was busy for {timeout:g} s. This one was not run.") from None
+    try:
+        return await _with_one_retry(server, call, params, needs_task)
+    finally:
+        server.one_at_a_time.release()
+
+
+def _check_still_permitted(call: Call) -> None:
+    """A call is admitted on the definition of that moment, and a start or a new session may have changed it."""
+    current = call.gateway.catalog.get(call.entry.name, call.entry)
+    if (
+        current is not call.entry
+        and current.source == call.entry.source
+        and not call.gateway.gate.permits(current, call.caller)
+    ):
+        raise ToolError(f"{current.name} has changed, and is now blocked. Nothing was run.")
+
+
+async def _bring_roots(server: Server, call: Call) -> None:
+    """Give a handshake-era server this client's roots before the call. A stateless one asks in the call."""
+    server.roots.latest = call
+    if server.roots.went_unanswered and not server.last_used and server.calls == 1 and not server.subscriptions.uris:
+        server.rest("it asked for roots before its client could give them.")  # it may never ask again
+    peer = server.running_peer(call.stateless) or await server.peer(call.stateless)
+    if not peer.stateless and not await server.roots.suit(call):
+        await server.roots.renew(peer)
+
+
+def _offered(server: Server, peer: Peer, call: Call) -> JSON:
+    return {} if server.follows_roots and call.capabilities.get("roots") is None else peer.offered
+
+
+async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
+    may_retry = True
+    while True:
+        if server.follows_roots:
+            await _bring_roots(server, call)
+        peer = server.running_peer(call.stateless) or await server.peer(call.stateless)
+        timeout = server.config.options.get("timeout", CALL_SECONDS)
+        if call.method == "tools/call":
+            _check_still_permitted(call)
+        elif call.method == "resources/subscribe":
+            await server.subscriptions.add(peer, params["uri"])
+            return {}
+        if peer.stateless:
+            first = eras.for_stateless_server(params, call, peer.persona.client_info, _offered(server, peer, call))
+        else:
+            first = eras.for_handshake_server(params) if call.stateless else params
+        as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client)
+        try:
+            result = await peer.request(call.method, {**first, "task": {}} if as_task else first, timeout, call)
+        except LinkError as error:
+            # Only a request that the server certainly did not act on is ever sent again.
+            if error.delivered or not error.expired or not may_retry:
+                raise
+            server.retire(peer)
+            may_retry = False
+            continue
+        server.failures = 0
+        if as_task and isinstance(result.get("task"), dict):
+            return await peer.request("tasks/result", {"taskId": result["task"].get("taskId")}, timeout, call)
+        return await _complete(server, peer, call, first, result, timeout) if peer.stateless else result
+
+
+def _client_can_retry(server: Server, call: Call) -> bool:
+    """Not if KOTA must answer for the roots, or if the retry may reach a replica with another process of the server."""
+    options = server.config.options
+    may_stray = "url" not in options and call.gateway.find_service(ReplicaRelay) is not None
+    return not may_stray and not isinstance(options.get("roots"), list)
+
+
+async def _complete(server: Server, peer: Peer, call: Call, params: JSON, result: JSON, timeout: float) -> JSON:
+    """Go through a stateless server's rounds of questions, unless the client can do that itself."""
+    if call.stateless and (result.get("resultType") != "input_required" or _client_can_retry(server, call)):
+        return result
+    params = {key: value for key, value in params.items() if key not in ("inputResponses", "requestState")}
+    for _ in range(_MOST_ROUNDS):
+        if result.get("resultType") != "input_required":
+            return result if call.stateless else eras.for_handshake_client(result)
+        questions = result.get("inputRequests") or {}
+        retry = {"requestState": result["requestState"]} if "requestState" in result else {}
+        answers = {
+            key: await server.ask(peer, call, q["method"], q.get("params") or {}) for key, q in questions.items()
+        }
+        if not answers:
+            await asyncio.sleep(0.25)
+        result = await peer.request(call.method, {**params, **retry, "inputResponses": answers}, timeout, call)
+    raise LinkError(f"still asked for input after {_MOST_ROUNDS} rounds.")

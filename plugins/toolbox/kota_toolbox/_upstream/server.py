@@ -1,0 +1,310 @@
+"""One upstream server, supervised: started when needed, restarted with backoff, stopped when idle."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any, Protocol
+
+from kota_core import JSON, Call, ConfigError, Gateway, LinkError, ProtocolError, ToolError
+from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND
+from kota_toolbox._config.servers import ServerConfig, fingerprint
+from kota_toolbox._upstream.cache import Cache
+from kota_toolbox._upstream.connecting import Attempt
+from kota_toolbox._upstream.listing import LISTS
+from kota_toolbox._upstream.log import ServerLog
+from kota_toolbox._upstream.offer import Offer
+from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.persona import Persona
+from kota_toolbox._upstream.roots import ClientRoots, Roots
+from kota_toolbox._upstream.subscriptions import Subscriptions
+
+log = logging.getLogger("kota")
+
+START_SECONDS = 60
+_HEALTHY_SECONDS = 30
+_LONGEST_BACKOFF_SECONDS = 30
+# A call waits out a backoff up to this long; beyond, it fails at once and says when to come back.
+_LONGEST_WAIT_SECONDS = 4
+_ERA_NAMES = {True: "stateless", False: "handshake"}
+
+
+def backoff(failures: int) -> float:
+    """Seconds before the next start, after this many failures in a row. One crash costs no wait."""
+    return 0 if failures < 2 else float(min(_LONGEST_BACKOFF_SECONDS, 0.5 * 2 ** min(failures - 2, 10)))
+
+
+class Host(Protocol):
+    """What a server needs of the workbench."""
+
+    gateway: Gateway
+    child_variables: dict[str, str]
+    only_client: Call | None
+    client_roots: ClientRoots
+
+    def offer_changed(self, server: "Server", announce: str | None) -> None: ...
+    def state_changed(self) -> None: ...
+    def task_call(self, server: "Server", task_id: str) -> Call | None: ...
+    def heard(self, server: "Server", method: str, params: JSON) -> bool: ...
+
+
+class Server:
+    def __init__(
+        self,
+        host: Host,
+        config: ServerConfig,
+        persona: Persona,
+        *,
+        predecessor: "Server | None" = None,
+        main: "Server | None" = None,
+    ) -> None:
+        self.main = main or self
+        """The run whose lists are in the catalog, if this is a copy for another folder or other roots."""
+        self.persona = persona
+        self.host = host
+        self.config = config
+        self.log = ServerLog(host.gateway, config.name)
+        cache = Cache(host.gateway.cache_dir, fingerprint(config), persona.variant(config.options))
+        self.offer = Offer(self, None if main or config.error else cache, self.warn, partial(host.offer_changed, self))
+        self.roots = Roots(host.client_roots, self.spawn)
+        self.subscriptions = Subscriptions(self)
+        self.one_at_a_time = asyncio.Lock()
+        self.last_error = config.error
+        self.failures = 0
+        self.calls = 0
+        """In flight."""
+        self.last_used = 0.0
+        self.peers: dict[bool, Peer] = {}
+        """By whether they are stateless. A remote server gets a link for each era that both it and clients speak."""
+        self._local = False
+        self._starting: asyncio.Task[None] | None = None
+        self._started_at = self._retry_at = 0.0
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._closing: set[asyncio.Task[None]] = set()
+        self._stopped = False
+        self.gone = asyncio.Event()
+        self._predecessor_gone = predecessor.gone if predecessor else None
+        if predecessor and not config.error:
+            self.subscriptions.take_over(predecessor.subscriptions)
+
+    @property
+    def state(self) -> str:
+        if self.peers:
+            return "running"
+        return "starting" if self._starting else "failed" if self.config.error or self.failures else "stopped"
+
+    @property
+    def may_start(self) -> bool:
+        return self.config.error is None and time.monotonic() >= self._retry_at
+
+    @property
+    def follows_roots(self) -> bool:
+        return self.persona.follows_roots(self.config.options)
+
+    @property
+    def start_timeout(self) -> float:
+        return float(self.config.options.get("startTimeout", START_SECONDS))
+
+    def error(self, problem: object) -> ToolError:
+        return ToolError(self.host.gateway.secrets.redact(f"The server {self.config.name} {problem}"))
+
+    def warn(self, problem: str) -> None:
+        self.host.gateway.warn(str(self.error(problem)))
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Run something that ends when the server is stopped."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, ToolError):
+            log.error("A task of the server %s failed", self.config.name, exc_info=error)
+
+    def running_peer(self, stateless: bool) -> Peer | None:
+        """The link for a client of this era: one in the same era if it can be had, since then nothing is lost."""
+        if peer := self.peers.get(stateless):
+            return peer
+        return self.peers.get(not stateless) if self._local or self._eras(stateless)[0] != stateless else None
+
+    async def peer(self, stateless: bool) -> Peer:
+        """The same, starting the server if need be. Raises `ToolError`."""
+        for _ in range(3):
+            if peer := self.running_peer(stateless):
+                return peer
+            if self.config.error or self._stopped:
+                raise self.error(f"cannot start. {self.config.error or 'It was stopped or reconfigured.'}")
+            if self._starting is None:
+                if (wait := self._retry_at - time.monotonic()) > _LONGEST_WAIT_SECONDS:
+                    raise ToolError(f"{self.last_error}\nIt keeps failing. The next start is in {wait:.0f} s.")
+                self._starting = self.spawn(self._start(stateless))
+                self.host.state_changed()
+            # Not awaited directly: a caller that gives up must not cancel the start for the others.
+            await asyncio.wait([starting := self._starting])
+            if not starting.cancelled():
+                starting.result()
+        raise ToolError(self.last_error or str(self.error("does not stay up.")))
+
+    def call_between_calls(self, task_id: str | None) -> Call | None:
+        """The way to a client, for a message that belongs to no request in flight."""
+        return (self.host.task_call(self, task_id) if task_id else None) or self.host.only_client
+
+    async def ask(self, peer: Peer, call: Call | None, method: str, params: JSON) -> JSON:
+        """Answer a request of the server's."""
+        if method == "roots/list" and not self.follows_roots:
+            if (roots := self.config.options.get("roots")) is None:
+                raise ProtocolError(METHOD_NOT_FOUND, "No roots are configured for this server in KOTA.")
+            return {"roots": roots}
+        if method == "roots/list" and not peer.stateless:
+            return await self.roots.answer(peer, self._whose_roots(peer, call))
+        if call is None:
+            problem = "KOTA cannot tell which client this is for: no call, or calls of several clients, are in flight."
+            self.log.write(f"Refused {method}. {problem} Setting serial on the server avoids the latter.")
+            raise ProtocolError(INTERNAL_ERROR, problem)
+        return await call.ask(method, params)
+
+    def _whose_roots(self, peer: Peer, cause: Call | None) -> Call | None:
+        """Between calls, those of the client that it was last wanted for, which may be waiting for it to start."""
+        is_in_flight = any(request.call is cause for request in peer.requests.values())
+        return cause if cause and is_in_flight else self.roots.latest or cause
+
+    def heard(self, peer: Peer, method: str, params: JSON) -> bool:
+        """Take a notification that belongs to no call. False if it is not one of those."""
+        if method.endswith("/list_changed"):
+            changed = [key for key, (_, capability, _) in LISTS.items() if capability == method.split("/")[-2]]
+            self.offer.refresh_soon(peer, changed, method)
+            return True
+        return self.subscriptions.heard(peer, method) or self.host.heard(self, method, params)
+
+    def lost(self, peer: Peer, error: LinkError) -> None:
+        """A link has gone of its own accord."""
+        if self.peers.get(peer.stateless) is peer:
+            del self.peers[peer.stateless]
+            if not error.expired:
+                self.failures *= time.monotonic() - self._started_at < _HEALTHY_SECONDS
+                self._record_failure(error)
+            self.subscriptions.lost(peer)
+        self._close(peer, error)
+
+    def retire(self, peer: Peer) -> None:
+        """Send no more on a link whose session has expired, and let the requests on it find that out themselves."""
+
+        async def close_when_quiet() -> None:
+            try:
+                while any(request.call for request in peer.requests.values()):
+                    await asyncio.sleep(0.05)
+            finally:
+                self._close(peer, LinkError("ended its session."))
+
+        if self.peers.get(peer.stateless) is peer:
+            del self.peers[peer.stateless]
+            self.subscriptions.lost(peer)
+            self.spawn(close_when_quiet())
+
+    def rest(self, why: str) -> None:
+        """Close its links. The next call starts it again."""
+        for peer in self.peers.values():
+            self.log.write(f"Stopped: {why}")
+            self._close(peer, LinkError(f"was stopped: {why}"))
+        self.peers.clear()
+        self.host.state_changed()
+
+    async def stop(self, why: str) -> None:
+        self._stopped = True
+        for task in self._tasks:
+            task.cancel()
+        self.rest(why)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        if self._closing:
+            await asyncio.wait(self._closing)
+        self.gone.set()
+
+    def _close(self, peer: Peer, error: LinkError) -> None:
+        task = asyncio.create_task(peer.close(error))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+    def _record_failure(self, problem: object) -> None:
+        self.failures += 1
+        self._retry_at = time.monotonic() + backoff(self.failures)
+        self.last_error = str(self.error(problem))
+        self.log.write(self.last_error.partition("\n")[0])
+        log.warning("%s", self.last_error)
+        self.host.state_changed()
+
+    def _eras(self, stateless: bool) -> list[bool]:
+        """The eras to try for a client of this one, in order."""
+        if pinned := self.config.options.get("era"):
+            return [pinned == "stateless"]
+        refused = self.offer.eras.get(_ERA_NAMES[stateless]) is False
+        return [not stateless, stateless] if refused else [stateless, not stateless]
+
+    async def _start(self, stateless: bool) -> None:
+        peer = None
+        try:
+            await asyncio.sleep(self._retry_at - time.monotonic())
+            # The old process may hold a lock or a port.
+            if self._predecessor_gone:
+                await self._predecessor_gone.wait()
+            if self._closing:
+                await asyncio.wait(self._closing)
+            async with asyncio.timeout(self.start_timeout):
+                peer = await self._connect(stateless)
+                if peer.stateless not in self.peers:
+                    await self.subscriptions.started(peer)
+                    await self.offer.learn(peer)
+            if peer.failure:
+                raise peer.failure
+            if self.peers.setdefault(peer.stateless, peer) is peer:
+                self._started_at = time.monotonic()
+                self.log.write(f"Started, in the {_ERA_NAMES[peer.stateless]} era.")
+                self.spawn(self._rest_when_idle(peer))
+                peer = None
+        except Exception as error:
+            self._record_failure(self._explain(error))
+            raise ToolError(self.last_error) from None
+        finally:
+            self._starting = None
+            if peer:
+                self._close(peer, LinkError("was not needed."))
+            self.host.state_changed()
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            hint = f"See `kota logs {self.config.name}`, or raise its startTimeout."
+            return f"timed out: it did not start within {self.start_timeout:g} s. {hint}"
+        if isinstance(error, ConfigError):
+            return f"cannot start. {self.config.place}.{error}"
+        if isinstance(error, ProtocolError):
+            return f"refused to list its tools: {error} (code {error.code})."
+        return str(error) if isinstance(error, LinkError) else f"failed to start: {type(error).__name__}: {error}"
+
+    async def _connect(self, stateless: bool) -> Peer:
+        options, order = self.config.options, self._eras(stateless)
+        variables = {**options.get("env", {}), **self.host.child_variables}
+        attempt = Attempt(
+            name=self.config.name,
+            options=options,
+            program_options={**self.persona.launch_options(options), "env": variables},
+            eras=order,
+            timeout=self.start_timeout,
+            new_peer=lambda: Peer(self, self.log.write, self.persona, self.persona.offered(options)),
+            discard=self._close,
+        )
+        if not self.peers:
+            self.roots.reset()
+        peer, self._local = await attempt.connect(self.host.gateway.collect("kota_connectors"))
+        self.offer.eras |= {_ERA_NAMES[order[0]]: False, _ERA_NAMES[peer.stateless]: True}
+        return peer
+
+    async def _rest_when_idle(self, peer: Peer) -> None:
+        while not peer.failure:
+            idle = self.config.options.get("idleTimeout")
+            await asyncio.sleep(min(idle / 4, 1) if idle else 1)
+            quiet = time.monotonic() - max(self.last_used, self._started_at)
+            if idle and quiet >= idle and not self.calls and not self.subscriptions.uris and not peer.failure:
+                self.rest(f"it was idle for {idle:g} s.")
