@@ -96,31 +96,60 @@ def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in headers.items()]
 
 
+def event_of(data: bytes) -> bytes:
+    return b"event: message\ndata: %s\n\n" % data
+
+
 class ResponseStream:
     """The answer to one HTTP request: plain JSON if the response comes first, and server-sent events otherwise."""
 
-    __slots__ = ("_events", "_finished", "_gone", "_queued", "_request", "_response", "_wake", "_watcher", "streams")
+    __slots__ = (
+        "_events",
+        "_finished",
+        "_overflow",
+        "_queued",
+        "_request",
+        "_response",
+        "_wake",
+        "_watcher",
+        "is_gone",
+        "streams",
+        "when_slow",
+    )
 
     def __init__(self, request: Request, *, streams: bool) -> None:
         self.streams = streams
+        self.when_slow: Callable[[], None] | None = None
+        """Called once the response has taken a second."""
         self._request = request
+        self._overflow: tuple[str, ...] = ()
         self._events: deque[bytes] = deque()
         self._queued = 0
         self._response: JSON | None = None
-        self._finished = self._gone = False
+        self._finished = self.is_gone = False
         self._wake: asyncio.Future[None] | None = None
         self._watcher: asyncio.Task[None] | None = None
 
     def send(self, message: JSON) -> bool:
+        if is_taken := self.takes(message):
+            self.write(event_of(encode_json(message)))
+        return is_taken
+
+    def takes(self, message: JSON) -> bool:
+        """A client that has fallen behind is sent only that a list has changed, and that once."""
         if self._finished or not self.streams:
             return False
-        event = b"event: message\ndata: %s\n\n" % encode_json(message)
-        if self._queued > _MOST_QUEUED_BYTES and (
-            message["method"] not in protocol.LISTEN_FLAGS or event in self._events
-        ):
-            return False
-        self._queue(event)
+        if self._queued > _MOST_QUEUED_BYTES:
+            if message["method"] not in protocol.LISTEN_FLAGS or message["method"] in self._overflow:
+                return False
+            self._overflow += (message["method"],)
         return True
+
+    def write(self, event: bytes) -> None:
+        if not self._finished:
+            self._events.append(event)
+            self._queued += len(event)
+            self._rouse()
 
     def finish(self, response: JSON | None) -> None:
         if not self._finished:
@@ -142,32 +171,27 @@ class ResponseStream:
             self._finished = True
             if self._watcher:
                 self._watcher.cancel()
-        return not self._gone
+        return not self.is_gone
 
     def open_now(self) -> None:
         """Send the headers of an event stream without waiting for an event."""
-        self._queue(b": open\n\n")
+        self.write(b": open\n\n")
 
     async def _stream(self, headers: Headers) -> None:
         send = self._request.send
         await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS, *headers]})
         while self._events or not self._finished:
             await self._wait()
-            data, self._queued = b"".join(self._events), 0
+            data, self._queued, self._overflow = b"".join(self._events), 0, ()
             self._events.clear()
             await send({"type": "http.response.body", "body": data, "more_body": True})
-        last = b"event: message\ndata: %s\n\n" % write_response(self._response) if self._response else b""
+        last = event_of(write_response(self._response)) if self._response else b""
         await send({"type": "http.response.body", "body": last})
 
     async def _wait(self) -> None:
         if not self._events and not self._finished:
             self._wake = asyncio.get_running_loop().create_future()
             await self._wake
-
-    def _queue(self, event: bytes) -> None:
-        self._events.append(event)
-        self._queued += len(event)
-        self._rouse()
 
     def _rouse(self) -> None:
         if self._wake and not self._wake.done():
@@ -186,7 +210,9 @@ class ResponseStream:
             except TimeoutError:
                 if still_admitted and not await still_admitted():
                     break
+                if second == 1 and self.when_slow:
+                    self.when_slow()
                 if second % _KEEP_ALIVE_SECONDS == 0 and self.streams and not self._events:
-                    self._queue(b": keep-alive\n\n")
-        self._gone = not self._finished
+                    self.write(b": keep-alive\n\n")
+        self.is_gone = not self._finished
         self.finish(None)

@@ -11,14 +11,15 @@ from kota_core._base.json import JSON, encode_json
 from kota_core._model.callers import Caller, Endpoint, endpoint_of
 from kota_core._server import protocol
 from kota_core._server.asgi import JSON_TYPE, Refusal, Request, ResponseStream, parse_query
+from kota_core._server.http_session import HttpSession, always_ok
 from kota_core._server.messages import BadMessage, read_message
 from kota_core._server.requests import start
+from kota_core._server.resumption import KeptEvents
 from kota_core._server.server import Server
 from kota_core._server.session import Session
 from kota_core.wire import INVALID_REQUEST, METHOD_NOT_FOUND
 
 MOST_SESSIONS = 2048
-_BACKLOG = 32
 _STATELESS_STATUS = {
     wire.HEADER_MISMATCH: 400,
     wire.MISSING_CAPABILITY: 400,
@@ -27,37 +28,14 @@ _STATELESS_STATUS = {
 }
 
 
-class _HttpSession:
-    """A session, and its stream for messages that belong to no request."""
-
-    __slots__ = ("backlog", "owner", "session", "stream")
-
-    def __init__(self, server: Server, endpoint: Endpoint, caller: Caller) -> None:
-        self.owner = caller.name
-        self.session = Session(server, endpoint, self._push)
-        self.stream: ResponseStream | None = None
-        self.backlog: list[JSON] = []
-
-    def _push(self, message: JSON) -> bool:
-        if self.stream is not None:
-            return self.stream.send(message)
-        if "id" not in message and message not in self.backlog:
-            self.backlog = [*self.backlog[1 - _BACKLOG :], message]
-        return False
-
-    def close(self) -> None:
-        self.session.close()
-        if self.stream:
-            self.stream.finish(None)
-
-
 class StreamableHttp:
     def __init__(self, server: Server, options: Mapping[str, str]) -> None:
         self._server = server
         self._options = options
         self._endpoint_for = lru_cache(256)(self._parse_endpoint)
         self._limit = server.options.max_request_bytes
-        self._sessions: dict[str, _HttpSession] = {}
+        self._sessions: dict[str, HttpSession] = {}
+        self._kept = KeptEvents()
 
     async def handle(self, request: Request, caller: Caller) -> None:
         method = request.scope["method"]
@@ -66,7 +44,7 @@ class StreamableHttp:
         elif method not in ("GET", "DELETE") or "mcp-session-id" not in request.headers:
             raise Refusal(405, "POST JSON-RPC messages here. GET and DELETE need an Mcp-Session-Id.", {"allow": "POST"})
         elif method == "GET":
-            await self._listen(request, self._find_session(request, caller))
+            await self._find_session(request, caller).listen(request)
         else:
             self._find_session(request, caller).close()
             del self._sessions[request.headers["mcp-session-id"]]
@@ -93,20 +71,22 @@ class StreamableHttp:
         if enveloped or not (opening or version is None or version in wire.HANDSHAKE_VERSIONS):
             await self._post_stateless(request, message, caller)
             return
-        extra = []
+        extra, lasting = [], None
         if opening and "id" in message:
             session_id = self._open_session(request, caller)
             session, extra = self._sessions[session_id].session, [(b"mcp-session-id", session_id.encode())]
         elif "mcp-session-id" in headers:
-            session = self._find_session(request, caller).session
+            session = (lasting := self._find_session(request, caller)).session
             session.endpoint = self._endpoint_of(request) if request.scope["query_string"] else session.endpoint
         else:
             session = self._single_use_session(request)
         if "id" in message and "method" in message:
             reply = ResponseStream(request, streams=_accepts_events(headers))
+            if lasting:
+                await lasting.answer(request, message, caller, reply)
+                return
             start(session, message, caller, reply)
-            # In this era, a client that disconnects has not cancelled.
-            if not await reply.deliver(_always_ok, extra):
+            if not await reply.deliver(always_ok, extra):
                 session.give_up_asking(reply)
         else:
             session.hear(message)
@@ -132,20 +112,6 @@ class StreamableHttp:
             if session.running:
                 session.close()
 
-    async def _listen(self, request: Request, session: _HttpSession) -> None:
-        if session.stream:
-            session.stream.finish(None)
-        session.stream = stream = ResponseStream(request, streams=True)
-        stream.open_now()
-        for message in session.backlog:
-            stream.send(message)
-        session.backlog = []
-        try:
-            await stream.deliver(_always_ok)
-        finally:
-            if session.stream is stream:
-                session.stream = None
-
     def _endpoint_of(self, request: Request) -> Endpoint:
         return self._endpoint_for(request.scope["query_string"])
 
@@ -158,15 +124,15 @@ class StreamableHttp:
     def _open_session(self, request: Request, caller: Caller) -> str:
         if len(self._sessions) >= MOST_SESSIONS:
             # Clients often leave without a word. The one that is evicted gets 404, and starts again.
-            idle = (key for key, each in self._sessions.items() if not each.stream and not each.session.running)
+            idle = (key for key, each in self._sessions.items() if each.is_idle)
             if (oldest := next(idle, None)) is None:
                 raise Refusal(503, f"KOTA has {MOST_SESSIONS} busy sessions. Try again.", {"retry-after": "1"})
             self._sessions.pop(oldest).close()
         session_id = secrets.token_hex(16)
-        self._sessions[session_id] = _HttpSession(self._server, self._endpoint_of(request), caller)
+        self._sessions[session_id] = HttpSession(self._server, self._endpoint_of(request), caller, self._kept)
         return session_id
 
-    def _find_session(self, request: Request, caller: Caller) -> _HttpSession:
+    def _find_session(self, request: Request, caller: Caller) -> HttpSession:
         session_id = request.headers["mcp-session-id"]
         session = self._sessions.get(session_id)
         if session is None or session.owner != caller.name:
@@ -209,10 +175,6 @@ def _accepts_events(headers: Mapping[str, str]) -> bool:
 
 def _stateless_status(response: JSON) -> int:
     return _STATELESS_STATUS.get(response["error"]["code"], 200) if "error" in response else 200
-
-
-def _always_ok(_: JSON) -> int:
-    return 200
 
 
 def _nowhere(_: JSON) -> bool:
