@@ -23,9 +23,10 @@ def run(session, *command, **options):
 
 @nox.session
 def lint(session):
-    """Check all code, tests too, with ruff."""
+    """Check all code, tests too, with ruff, and the layers with import-linter."""
     run(session, "ruff", "check", ".")
     run(session, "ruff", "format", "--check", ".")
+    run(session, "lint-imports", "--no-cache")
 
 
 @nox.session

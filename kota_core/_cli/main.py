@@ -21,7 +21,7 @@ from kota_core._model.hookspecs import COMMANDS
 from kota_core._plugins.switchboard import Switchboard
 from kota_core._server.streams import ClaimedStreams
 
-_CORE = [*serve.COMMANDS, *tools.COMMANDS, *bundles.COMMANDS]
+CORE_COMMANDS = [*serve.COMMANDS, *tools.COMMANDS, *bundles.COMMANDS]
 # These work on the context alone, so they can switch off a plugin whose import hangs.
 _WITHOUT_PLUGINS = (["bundles", "disable"], ["context"])
 
@@ -79,7 +79,7 @@ def _run(argv: list[str]) -> int:
 
 def _open_gateway(common: argparse.Namespace, words: list[str]) -> Gateway:
     # Which command diagnoses is known only once the plugins are loaded. None of the core's does.
-    may_diagnose = bool(words) and all(command.name != words[0] for command in _CORE)
+    may_diagnose = bool(words) and all(command.name != words[0] for command in CORE_COMMANDS)
     gateway = Gateway(config=common.config, tolerant=may_diagnose)
     level = common.log_level or gateway.environ.get("LOG_LEVEL")
     protect_logs(gateway, level or ("info" if words[:1] in (["serve"], ["stdio"]) else "warning"))
@@ -91,7 +91,7 @@ def _load_commands(gateway: Gateway, words: list[str]) -> list[Command]:
         gateway.service(Switchboard).load_protected()
     else:
         gateway.service(Switchboard).load()
-    commands = [*_CORE, *sorted(gateway.collect(COMMANDS), key=lambda command: command.name)]
+    commands = [*CORE_COMMANDS, *sorted(gateway.collect(COMMANDS), key=lambda command: command.name)]
     if gateway.config_errors and not any(command.diagnoses and command.name == words[0] for command in commands):
         raise ConfigError(gateway.config_errors[0])
     return commands

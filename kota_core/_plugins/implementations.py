@@ -65,7 +65,7 @@ class Implementations(pluggy.PluginManager):
             if meant := name if name in known else _near_miss(name, known):
                 rename = f", and name it {meant}" * (meant != name)
                 found.append(
-                    Mistake(f"has a function {name} that is no hook. Mark it with @kota_core.hookimpl{rename}.")
+                    Mistake(f"has no hook {meant}, only a function {name}. Mark that with @kota_core.hookimpl{rename}.")
                 )
         for name in self._marked:
             if name not in known and (meant := _near_miss(name, known)):

@@ -61,7 +61,7 @@ class SdkChannel:
 
     def __init__(self, server: MCPServer[Any], hear: Hear) -> None:
         # The SDK has no public way to either.
-        self._server, self._events = server._lowlevel_server, server._subscriptions
+        self._server, self._events = server._lowlevel_server, server._subscriptions  # noqa: SLF001
         self._hear = hear
         self._state: object = None
 

@@ -44,8 +44,7 @@ async def _introduction(server: Server, call: Call) -> JSON:
         for key, value in source.capabilities(stateless=call.stateless).items():
             capabilities[key] = {**capabilities.get(key, {}), **value}
     instructions = instructions_for(server.registry, server.filters, call.caller, await _listed(call, endpoint))
-    said = {"instructions": instructions} if instructions else {}
-    return {"serverInfo": server.info, "capabilities": capabilities, **said}
+    return {"serverInfo": server.info, "capabilities": capabilities, "instructions": instructions}
 
 
 async def _listed(call: Call, endpoint: Endpoint) -> Tools:

@@ -1,8 +1,8 @@
 """Writes the lists of plugins from the packages: uv run python tests/support/plugin_lists.py
 
-Those are docs/reference/plugins.md, and the extras and sources of the root pyproject.toml. A plugin gives its kind as
-the keyword `kota:kind:KIND`. Under `[tool.kota]`, `in-extras` names the extras that it joins besides `all`, and
-`own-extras-in-all` those of its own that `all` asks for.
+Those are docs/reference/plugins.md, and the extras, sources and packages in the root pyproject.toml. A plugin gives
+its kind as the keyword `kota:kind:KIND`. Under `[tool.kota]`, `in-extras` names the extras that it joins besides `all`,
+and `own-extras-in-all` those of its own that `all` asks for.
 """
 
 import re
@@ -64,6 +64,8 @@ def with_lists(text, packages):
     for extra, names in extras.items():
         lines = "".join(f'    "{name}",\n' for name in names)
         text = re.sub(rf"(?ms)^{extra} = \[.*?\]$", f"{extra} = [\n{lines}]", text, count=1)
+    modules = "".join(f'    "kota_{key}",\n' for key in ["core", *(each.key for each in packages)])
+    text = re.sub(r"(?ms)^root_packages = \[.*?\]$", f"root_packages = [\n{modules}]", text, count=1)
     sources = "".join(f"{each.name} = {{ workspace = true }}\n" for each in packages)
     return re.sub(r"(?m)^(\[tool\.uv\.sources\]\n)(.+\n)*", rf"\1{sources}", text)
 

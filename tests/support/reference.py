@@ -44,7 +44,7 @@ def own_plugins():
 
 
 def parser_of(gateway):
-    return build_parser([*cli._CORE, *gateway.collect("kota_commands")], gateway.warn)
+    return build_parser([*cli.CORE_COMMANDS, *gateway.collect("kota_commands")], gateway.warn)
 
 
 def table(headers, rows):
@@ -90,14 +90,18 @@ def commands(gateway):
             yield from table(["Argument", "Meaning"], rows)
 
 
+def actions_of(parser):
+    return parser._actions  # noqa: SLF001 (argparse has no public way to read a parser)
+
+
 def subcommands(parser):
-    return next((each.choices for each in parser._actions if isinstance(each, argparse._SubParsersAction)), {})
+    return next((each.choices for each in actions_of(parser) if each.nargs == argparse.PARSER), {})
 
 
 def argument_rows(parser, start):
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            helps = {each.dest: each.help for each in action._choices_actions}
+    for action in actions_of(parser):
+        if action.nargs == argparse.PARSER:
+            helps = {each.dest: each.help for each in action._choices_actions}  # noqa: SLF001
             for name, inner in action.choices.items():
                 yield [f"`{start}{name}`", helps.get(name) or inner.description or ""]
                 yield from argument_rows(inner, f"{start}{name} ")

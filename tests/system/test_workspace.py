@@ -1,7 +1,9 @@
 import ast
+import graphlib
 import re
 import tomllib
 
+import grimp
 import pytest
 from support import plugin_lists
 from support.servers import ROOT
@@ -41,6 +43,17 @@ def test_the_lists_of_plugins_agree_with_the_packages():
 def test_the_guards_and_no_others_are_of_that_kind(plugin):
     keywords = project(plugin)["project"]["keywords"]
     assert ("kota:guard" in keywords) == ("kota:kind:guard" in keywords)
+
+
+def test_no_module_is_in_a_circle_of_imports():
+    config = project(ROOT)["tool"]["importlinter"]
+    annotations = {tuple(each.split(" -> ")) for each in config["contracts"][0]["ignored_imports"]}
+    graph = grimp.build_graph(*config["root_packages"], cache_dir=None)
+    needs = {
+        module: {each for each in graph.find_modules_directly_imported_by(module) if (module, each) not in annotations}
+        for module in graph.modules
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) == graph.modules
 
 
 def test_the_core_imports_no_plugin():

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import Stemmer  # type: ignore[import-not-found]
 
-from kota_search._text import split_camel_case
+from kota_search._identifiers import split_camel_case
 
 # Kana, Han, Hangul and Thai: no spaces to split on, or endings that no stemmer here removes.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"

@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from kota_core import Tool
+from kota_search._identifiers import as_words
 
 # A definition comes from another program, so its size is not ours to trust.
 _MAX_FIELD_CHARACTERS = 4000
@@ -29,9 +30,9 @@ class ToolText(NamedTuple):
         title = definition.get("title") or (annotations.get("title") if isinstance(annotations, dict) else None)
         names, details = _parameters(definition.get("inputSchema"))
         fields = (
-            _as_words(tool.original_name or tool.name),
+            as_words(tool.original_name or tool.name),
             _joined([title, definition.get("description")]),
-            _as_words(" ".join(names)),
+            as_words(" ".join(names)),
             _joined(details),
             re.sub(r"[\W_]+", " ", tool.source),
             tool.source_description,
@@ -48,14 +49,6 @@ class ToolText(NamedTuple):
                 said.update(stems)
                 keywords.append(word)
         return f"{self.source} {self.name}: {self.description} {' '.join(keywords)}"
-
-
-def split_camel_case(text: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)
-
-
-def _as_words(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", split_camel_case(name)).strip()
 
 
 def _joined(texts: list[Any]) -> str:

@@ -73,6 +73,14 @@ def test_the_sample_of_the_plugin_guide_passes_its_own_test_and_the_check(kota, 
     assert "dice: tools: 1" in run_kota("check-plugin", tmp_path).stdout
 
 
+def test_the_plugin_guides_sdk_server_and_hook_work(kota):
+    hosted, declared = samples("plugins.md", "python")[2:]
+    host = module_of(f"import kota_core\n{declared}")
+    guest = module_of("from kota_core import hookimpl\n@hookimpl\ndef kota_greetings(): return ['hi']")
+    gateway = kota(plugins={"shop": module_of(hosted), "host": host, "guest": guest})
+    assert gateway.call("shop_price", items=2) == {"result": 4} and host.greetings(gateway.gateway) == ["hi"]
+
+
 def test_the_sample_check_shows_in_the_doctors_report(site):
     install_plugin(site, "sample", samples("how-to.md", "python")[0])
     findings = json.loads(run_kota("doctor", "--json", env={"PORT": "0"}, check=False).stdout)["findings"]
