@@ -1,4 +1,4 @@
-"""`kota import`, `kota install`, `kota add` and `kota remove`."""
+"""`kota setup`, `kota import`, `kota install`, `kota add` and `kota remove`."""
 
 from collections.abc import Callable, Iterable
 

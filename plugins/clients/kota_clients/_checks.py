@@ -4,22 +4,34 @@ import shutil
 from collections.abc import Iterator
 
 from kota_clients._clients import known_clients
-from kota_clients._documents import value_at
-from kota_clients._record import Records
+from kota_clients._configured import configured_servers
+from kota_clients._documents import read_document
+from kota_clients._entries import own_keys
+from kota_clients._record import INSTALLS, SETUPS, Records
 from kota_clients._survey import survey
 from kota_core import Gateway
+from kota_toolbox import Toolboxes
 
 
 def check_clients(gateway: Gateway) -> Iterator[object]:
     from kota_doctor import Finding  # only the doctor calls this, so it need not be a dependency
 
-    for path, record in Records(gateway).all().items():
-        client = known_clients()[record["client"]]
-        file, subject, again = survey(path, client, []), f"client {client.key}", f"Run `kota install {client.key}`."
-        commands = [value_at(file.document, *found.place, "command") for found in file.found if found.is_kota]
-        if missing := [command for command in commands if isinstance(command, str) and not shutil.which(command)]:
-            yield Finding("error", subject, f"{path} starts {missing[0]}, which does not exist.", again)
-        elif commands:
-            yield Finding("ok", subject, f"{path} starts KOTA.")
-        elif path == client.path:
-            yield Finding("warning", subject, f"{path} no longer names KOTA.", again)
+    config = gateway.service(Toolboxes).config_path
+    for ledger, command in ((SETUPS, "setup --client"), (INSTALLS, "install")):
+        for path, record in Records(gateway, ledger).all().items():
+            client = known_clients().get(record["client"])
+            if client is None:
+                continue
+            subject, again = f"client {client.key}", f"Run `kota {command} {client.key}`."
+            ours = [found for found in survey(path, client, [], verbatim=True).found if found.is_kota]
+            programs = [own_keys(found.entry).get("command") for found in ours]
+            known = {server.name for server in configured_servers(read_document(config))}
+            if missing := [each for each in programs if isinstance(each, str) and not shutil.which(each)]:
+                yield Finding("error", subject, f"{path} starts {missing[0]}, which does not exist.", again)
+            elif gone := [each.alone for each in ours if each.alone and each.alone not in known]:
+                fix = f"Add it again, or run `kota setup --client {client.key} --undo`."
+                yield Finding("error", subject, f"{path} starts {gone[0]}, which is not in {config}.", fix)
+            elif ours:
+                yield Finding("ok", subject, f"{path} starts KOTA.")
+            elif path == client.path:
+                yield Finding("warning", subject, f"{path} no longer names KOTA.", again)

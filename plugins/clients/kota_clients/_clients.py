@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
@@ -10,7 +11,7 @@ from attrs import frozen
 from kota_clients._documents import table
 from kota_core import JSON
 
-_GEMINI_TOP_KEYS = {"ui", "general", "security", "selectedAuthType", "excludeTools", "mcp"}
+_GEMINI_TOP_KEYS = {"ui", "general", "security", "selectedAuthType", "excludeTools", "mcp", "allowMCPServers"}
 _GEMINI_SERVER_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
 
 
@@ -20,10 +21,18 @@ class Client:
     title: str
     path: Path
     section: str = "mcpServers"
-    project_file: str | None = None
+    project_files: tuple[str, ...] = ()
     off: tuple[str, bool] | None = None
     """The key and value that switch an entry off. Without them it must be removed."""
     expands_variables: bool = True
+    """Whether it fills in `${NAME}`."""
+    in_terminal: bool = False
+    """Whether it is started from a shell, and so has the user's PATH and variables."""
+    call_seconds: int | None = None
+    """How long it waits for a call, where that is longer than KOTA would."""
+    defers_tools: bool = False
+    """Whether it keeps definitions from the model until a search of its own finds them."""
+    most_tools: int | None = None
 
 
 def known_clients() -> dict[str, Client]:
@@ -37,24 +46,76 @@ def known_clients() -> dict[str, Client]:
     claude_code = folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
     codex = folder("CODEX_HOME", home / ".codex") / "config.toml"
     gemini = folder("GEMINI_CLI_HOME", home) / ".gemini/settings.json"
+    opencode = folder("XDG_CONFIG_HOME", home / ".config") / "opencode"
+    opencode_files = [opencode / name for name in ("opencode.jsonc", "opencode.json", "config.json")]
+    off = ("enabled", False)
     clients = [
         Client("claude-desktop", "Claude Desktop", claude_desktop, expands_variables=False),
-        Client("claude-code", "Claude Code", claude_code, project_file=".mcp.json"),
-        Client("cursor", "Cursor", home / ".cursor/mcp.json", project_file=".cursor/mcp.json"),
-        Client("vscode", "VS Code", settings / "Code/User/mcp.json", "servers", ".vscode/mcp.json"),
-        Client("codex", "Codex", codex, "mcp_servers", ".codex/config.toml", ("enabled", False), False),
-        Client("gemini", "Gemini CLI", gemini, project_file=".gemini/settings.json"),
-        Client("windsurf", "Windsurf", home / ".codeium/windsurf/mcp_config.json", off=("disabled", True)),
-        Client("zed", "Zed", zed / "settings.json", "context_servers", ".zed/settings.json", ("enabled", False), False),
+        Client(
+            "claude-code",
+            "Claude Code",
+            claude_code,
+            project_files=(".mcp.json",),
+            in_terminal=True,
+            call_seconds=100_000,
+            defers_tools=True,
+        ),
+        Client("cursor", "Cursor", home / ".cursor/mcp.json", project_files=(".cursor/mcp.json",)),
+        Client("vscode", "VS Code", settings / "Code/User/mcp.json", "servers", (".vscode/mcp.json",)),
+        Client(
+            "codex",
+            "Codex",
+            codex,
+            "mcp_servers",
+            (".codex/config.toml",),
+            off,
+            expands_variables=False,
+            in_terminal=True,
+            defers_tools=True,
+        ),
+        Client(
+            "gemini", "Gemini CLI", gemini, project_files=(".gemini/settings.json",), in_terminal=True, call_seconds=600
+        ),
+        Client(
+            "opencode",
+            "opencode",
+            next(filter(os.path.exists, opencode_files), opencode_files[1]),
+            "mcp",
+            (".opencode/opencode.json", ".opencode/opencode.jsonc", "opencode.json", "opencode.jsonc"),
+            off,
+            expands_variables=False,
+            in_terminal=True,
+        ),
+        Client(
+            "windsurf", "Windsurf", home / ".codeium/windsurf/mcp_config.json", off=("disabled", True), most_tools=100
+        ),
+        Client("zed", "Zed", zed / "settings.json", "context_servers", (".zed/settings.json",), off, False),
     ]
     return {client.key: client for client in clients}
 
 
+def own_files(client: Client) -> list[Path]:
+    """The user's files that exist. opencode merges all of its three."""
+    names = ("config.json", "opencode.json", "opencode.jsonc") if client.key == "opencode" else (client.path.name,)
+    return [path for name in names if (path := client.path.with_name(name)).exists()]
+
+
+def files_in(projects: Iterable[Path], client: Client) -> list[Path]:
+    """The projects' files that exist."""
+    paths = dict.fromkeys(project / name for project in projects for name in client.project_files)
+    return [path for path in paths if os.path.isfile(path) and project_of(path, client)]
+
+
+def known_projects(document: JSON) -> list[Path]:
+    """The working folder, and the projects that a client lists in its own file."""
+    return list(dict.fromkeys([Path.cwd(), *map(Path, table(document, "projects"))]))
+
+
 def project_of(path: Path, client: Client) -> Path | None:
     """The project whose file this is, if it is a project's."""
-    parts = Path(client.project_file or "").parts
-    if parts and path != client.path and path.parts[-len(parts) :] == parts:
-        return path.parents[len(parts) - 1]
+    for parts in (Path(name).parts for name in client.project_files):
+        if path not in (client.path, *own_files(client)) and path.parts[-len(parts) :] == parts:
+            return path.parents[len(parts) - 1]
     return None
 
 
@@ -62,7 +123,7 @@ def client_of(path: Path, document: JSON) -> Client:
     """By the file's place, else by its keys."""
     clients = known_clients()
     for client in clients.values():
-        if path == client.path or project_of(path, client):
+        if path in own_files(client) or project_of(path, client):
             return client
     for key in ("codex", "zed", "vscode"):
         if clients[key].section in document:
@@ -70,6 +131,8 @@ def client_of(path: Path, document: JSON) -> Client:
     entries = [entry for entry in table(document, "mcpServers").values() if isinstance(entry, dict)]
     if table(document, "mcp", "servers"):
         return clients["vscode"]
+    if any(table(document, "mcp", name).keys() & {"type", "command", "url"} for name in table(document, "mcp")):
+        return clients["opencode"]
     if document.keys() & {"projects", "numStartups", "permissions"}:
         return clients["claude-code"]
     if document.keys() & _GEMINI_TOP_KEYS or any(entry.keys() & _GEMINI_SERVER_KEYS for entry in entries):

@@ -1,11 +1,12 @@
 """The command lines. Each command's code is imported when it runs."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
 from pathlib import Path
 
 from kota_core import Command, Gateway
 
-CLIENT_KEYS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "windsurf", "zed")
+CLIENT_KEYS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "opencode", "windsurf", "zed")
 
 
 def _add_project_flags(parser: ArgumentParser, verb: str) -> None:
@@ -13,6 +14,28 @@ def _add_project_flags(parser: ArgumentParser, verb: str) -> None:
         "--project", metavar="DIR", nargs="?", const=".", action="append", help=f"{verb} this project's servers too"
     )
     parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _configure_setup(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--client", choices=CLIENT_KEYS, metavar="CLIENT", action="append", help="only this client; may be repeated"
+    )
+    parser.add_argument("--bundles", metavar="KEY,…", type=_names, help="give the clients these bundles' tools too")
+    parser.add_argument("--add", metavar="NAME,…", type=_names, help="give the clients these servers of KOTA's, or all")
+    parser.add_argument("--yes", "-y", action="store_true", help="ask nothing; that chooses no bundles and no sign-ins")
+    parser.add_argument("--paste", action="store_true", help="sign in with a browser elsewhere, and paste back")
+    parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
+    parser.add_argument("--undo", action="store_true", help="put back what an earlier setup changed")
+
+
+async def _setup(gateway: Gateway, arguments: Namespace) -> int:
+    from kota_clients._setup.command import run
+
+    return await run(gateway, arguments)
 
 
 def _configure_import(parser: ArgumentParser) -> None:
@@ -32,17 +55,17 @@ def _import(gateway: Gateway, arguments: Namespace) -> int:
 def _configure_install(parser: ArgumentParser) -> None:
     parser.add_argument("client", metavar="CLIENT", choices=CLIENT_KEYS, help=", ".join(CLIENT_KEYS))
     parser.add_argument("--file", type=Path, help="the client's config, if it is not in the usual place")
-    parser.add_argument("--view", help="all (the default) or search")
+    parser.add_argument("--view", help="all or search; by default the one that suits the client")
     way = parser.add_mutually_exclusive_group()
     way.add_argument("--shared", action="store_true", help="share one gateway, started on demand, with other clients")
     way.add_argument("--connect", metavar="URL", help="use the gateway that runs at this URL")
     way.add_argument("--undo", action="store_true", help="put back what an earlier install changed")
     parser.add_argument("--no-warm", action="store_true", help="start no server to fill the cache")
-    _add_project_flags(parser, "switch off the copies of")
+    _add_project_flags(parser, "take in")
 
 
 async def _install(gateway: Gateway, arguments: Namespace) -> None:
-    from kota_clients._installing import run
+    from kota_clients._install.command import run
 
     await run(gateway, arguments)
 
@@ -85,9 +108,11 @@ def _remove(gateway: Gateway, arguments: Namespace) -> None:
     remove(gateway, arguments)
 
 
+_command = partial(Command, group="Set up")
 COMMANDS = [
-    Command("import", "Copy servers from clients' configs into the toolbox config.", _import, _configure_import),
-    Command("install", "Point a client at KOTA.", _install, _configure_install),
-    Command("add", "Add a server to the toolbox config.", _add, _configure_add),
-    Command("remove", "Remove a server from the toolbox config.", _remove, _configure_remove),
+    _command("setup", "Put KOTA under your clients, keeping every tool, rule and hook.", _setup, _configure_setup),
+    _command("import", "Copy servers from clients' configs into the toolbox config.", _import, _configure_import),
+    _command("install", "Replace a client's servers by a single entry for KOTA.", _install, _configure_install),
+    _command("add", "Add a server to the toolbox config.", _add, _configure_add),
+    _command("remove", "Remove a server from the toolbox config.", _remove, _configure_remove),
 ]

@@ -1,7 +1,8 @@
 """A client's config in JSON or TOML, and edits that leave the rest of it as it was."""
 
+import copy
 import tomllib
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,14 @@ def items(document: Any, *path: str) -> list[Any]:
     """The list at a path. A lone string counts as a list of one."""
     found = value_at(document, *path)
     return found if isinstance(found, list) else [found] if isinstance(found, str) else []
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return value if isinstance(value, int | float | None) else change(str(value))
 
 
 def read_document(path: Path) -> JSON:
@@ -60,10 +69,25 @@ def _apply(path: Path, document: MutableMapping[str, Any], edits: Edits) -> None
             if not isinstance(holder := holder[parent], MutableMapping):
                 raise ConfigError(f"{path}: {parent}: expected an object. Correct it, or remove it.")
         else:
-            if value is not None:
-                holder[key] = value
-            elif key in holder:
-                del holder[key]
+            _put(holder, key, value)
+
+
+def _put(holder: MutableMapping[str, Any], key: str, value: Any) -> None:
+    """Change no more than differs, so that the comments within an entry stay."""
+    present = holder.get(key)
+    if value is None:
+        holder.pop(key, None)
+    elif isinstance(value, dict) and isinstance(present, MutableMapping):
+        for inner in dict.fromkeys([*value, *present]):
+            if inner in value and value[inner] is None:
+                present[inner] = None
+            else:
+                _put(present, inner, value.get(inner))
+    elif isinstance(value, list) and isinstance(present, list) and present and value[: len(present)] == present:
+        for item in value[len(present) :]:
+            present.append(item)
+    elif present != value:
+        holder[key] = copy.deepcopy(value)
 
 
 def _edit_toml(path: Path, text: str, edits: Edits) -> str:

@@ -5,10 +5,10 @@ import shlex
 import shutil
 from argparse import Namespace
 
+from kota_clients._configured import configured_servers
 from kota_clients._documents import edit_document, read_document, table
-from kota_clients._entries import variables_in
-from kota_clients._merging import configured_servers
 from kota_clients._output import say
+from kota_clients._variables import variables_in
 from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
 from kota_toolbox import Toolboxes, names_kota
 

@@ -5,12 +5,17 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from attrs import frozen
+
 from kota_clients._clients import Client
-from kota_clients._documents import items, table
+from kota_clients._command_lines import expand_home, split_command_line
+from kota_clients._documents import items, map_strings, table
+from kota_clients._oauth_apps import translate_oauth
+from kota_clients._variables import Variables, as_literal, from_opencode
 from kota_core import JSON, ConfigError, NamePatterns
 from kota_toolbox import config_schema
 
@@ -20,31 +25,62 @@ _SHAPES |= {"headers": dict}
 _SHAPE_WORDS: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
 _HTTP_SPELLINGS = ("streamable-http", "streamablehttp", "streamable_http")
 _WITHOUT_MEANING = ("source", "settings", "gallery", "version")
-_REFERENCE = re.compile(r"(?<!\$)\$\{(?:(\w+):(?!-))?([^{}:]+)(:-[^{}]*)?\}")
-_BARE_REFERENCE = re.compile(r"(?<!\$)\$([A-Za-z_]\w*)")
-_EDITOR_VARIABLES = ("userHome", "pathSeparator", "/")
 # Where a file's client is unknown, a longer timeout is taken to be in milliseconds.
 _LONGEST_SECONDS = 3600
+_CLIENT_ONLY = ["headersHelper", "http_headers_helper", "authProviderType", "sandboxEnabled", "dev"]
+_CLIENT_ONLY += ["experimental_environment", "environment_id", "remote"]
 
 
-def translate(entry: Any, client: Client, project: Path | None, note: Callable[[str], None]) -> JSON:
+class UnreadableEntry(ConfigError):
+    """An entry that no client would understand either."""
+
+
+@frozen
+class Origin:
+    """Where an entry stands."""
+
+    client: Client
+    project: Path | None
+    settings: JSON
+    """The whole file."""
+    verbatim: bool
+    """Give the server just what its client did, even where something else was plainly meant."""
+
+
+def translate(entry: Any, origin: Origin, note: Callable[[str], None]) -> JSON:
     """The entry in KOTA's terms. A `ConfigError` says why it cannot be imported; `note` hears what is lost."""
     if not isinstance(entry, dict):
-        raise ConfigError("its entry is not an object")
+        raise UnreadableEntry("its entry is not an object")
+    client, project = origin.client, origin.project
+    if client.key == "opencode":
+        entry = map_strings(entry, from_opencode)
+    elif origin.verbatim and not client.expands_variables:
+        entry = map_strings(entry, as_literal)
     server = own_keys(entry)
     if not server.get("command") and not server.get("url"):
-        raise ConfigError("it has neither a command nor a URL")
+        is_meant = not entry.keys() - {"enabled", "source", "remote"} or "settings" in entry  # a switch; an extension
+        raise (ConfigError if is_meant else UnreadableEntry)("it has neither a command nor a URL")
     for key, shape in _SHAPES.items():
         if not isinstance(server.get(key, shape()), shape):
-            raise ConfigError(f"its {key} is not {_SHAPE_WORDS[shape]}")
+            raise UnreadableEntry(f"its {key} is not {_SHAPE_WORDS[shape]}")
+    split_command_line(server, note)
     _convert_timeout(server, client)
+    translate_oauth(server, client, origin.settings, note)
     if lost := [key for key in server if key not in _OWN_KEYS and key not in _WITHOUT_MEANING and server[key]]:
         note(f"{', '.join(lost)}: not carried over")
     server = {key: value for key, value in server.items() if key in _OWN_KEYS}
     for key, value in server.items():
-        server[key] = _map_strings(value, _Variables(server, key, client, project, note).translate)
-    _anchor(server, project)
-    return server
+        server[key] = map_strings(value, Variables(server, key, client, project, note).translate)
+    if not origin.verbatim:
+        expand_home(server, note)
+        _anchor(server, project)
+    server.setdefault("roots", "auto")
+    return server | ({"folders": [str(project)]} if project else {})
+
+
+def client_only_keys(entry: JSON) -> list[str]:
+    """The keys with which a client reaches or confines a server in a way that KOTA cannot take over."""
+    return [key for key in _CLIENT_ONLY if entry.get(key) not in (None, False, "local", "dynamic_discovery", "oauth")]
 
 
 def own_keys(entry: JSON) -> JSON:
@@ -53,10 +89,12 @@ def own_keys(entry: JSON) -> JSON:
     if isinstance(nested := server.get("command"), dict):
         server |= {key: value for key, value in nested.items() if value is not None}
         server["command"] = server.pop("path", "")
+    if isinstance(words := server.get("command"), list) and words:
+        server |= {"command": words[0], "args": [*words[1:], *items(server, "args")]}
     if "httpUrl" in server:
         server |= {"type": "http", "url": server.pop("httpUrl")}
     renamed = {"serverUrl": "url", "http_headers": "headers", "env_vars": "inheritEnv", "transport": "type"}
-    renamed |= {"startup_timeout_sec": "startTimeout"}
+    renamed |= {"startup_timeout_sec": "startTimeout", "environment": "env"}
     server = {renamed.get(key, key): value for key, value in server.items()}
     server |= {key: server[key].strip() for key in ("command", "url") if isinstance(server.get(key), str)}
     kind = unicodedata.normalize("NFKC", str(server.pop("type", ""))).lower().strip(" .")
@@ -99,14 +137,8 @@ def narrow(server: JSON, globs: list[str]) -> bool:
 def identity(server: JSON) -> str:
     """The same for two entries that reach the same server in the same way."""
     facts = {key: server.get(key) for key in ("command", "args", "env", "envFile", "cwd", "url", "headers")}
-    return re.sub(r":-(\$\w+)?\}", "}", json.dumps(facts, sort_keys=True, default=str))
-
-
-def variables_in(server: JSON, *, needed: bool = False) -> list[str]:
-    """The names that an entry refers to; with `needed`, only those without a default."""
-    references = _REFERENCE.findall(json.dumps(server, default=str))
-    names = [name for _, name, default in references if not (needed and default) and name not in _EDITOR_VARIABLES]
-    return list(dict.fromkeys(names))
+    text = json.dumps(facts, sort_keys=True, default=str).replace("~/", json.dumps(f"{Path.home()}/")[1:-1])
+    return re.sub(r":-(\$\w+)?\}", "}", text)
 
 
 def _is_flag(value: Any, wanted: bool) -> bool:
@@ -118,7 +150,7 @@ def _convert_timeout(server: JSON, client: Client) -> None:
         if isinstance(text := server.get(key), str) and re.fullmatch(r"\s*[0-9]{1,12}(\.[0-9]+)?\s*", text):
             server[key] = float(text) if "." in text else int(text)
     if type(timeout := server.get("timeout")) in (int, float):
-        if client.key in ("gemini", "claude-code") or server["timeout"] > _LONGEST_SECONDS:
+        if client.key in ("gemini", "claude-code", "opencode") or server["timeout"] > _LONGEST_SECONDS:
             server["timeout"] = _seconds(timeout)
         if server["timeout"] <= 0:
             del server["timeout"]
@@ -142,49 +174,3 @@ def _anchor(server: JSON, project: Path | None) -> None:
     words = [str(word) for word in (server.get("command", ""), *server.get("args", ())) if word]
     if "run" in words or any(not os.path.isabs(word) and os.path.exists(project / word) for word in words):
         server.setdefault("cwd", str(project))
-
-
-def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _map_strings(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_map_strings(item, change) for item in value]
-    return value if isinstance(value, int | float | None) else change(str(value))
-
-
-class _Variables:
-    """Rewrites the references in one key of an entry, so that KOTA gives the server what its client did."""
-
-    def __init__(self, server: JSON, key: str, client: Client, project: Path | None, note: Callable[[str], None]):
-        self._server, self._key, self._client, self._project, self._note = server, key, client, project, note
-
-    def translate(self, text: str) -> str:
-        if self._client.key == "gemini":
-            text = _BARE_REFERENCE.sub(self._brace, text)
-        return _REFERENCE.sub(self._replace, text)
-
-    def _brace(self, reference: re.Match[str]) -> str:
-        if self._key != "args":
-            return f"${{{reference[1]}:-}}"
-        # Gemini passes an unset one on as it is: it may be a shell's own, as in `rm -r $folder/*`.
-        return reference[0] if reference[1] in self._server.get("env", ()) else f"${{{reference[1]}:-{reference[0]}}}"
-
-    def _replace(self, reference: re.Match[str]) -> str:
-        scope, name, default = reference.groups("")
-        if scope == "input":
-            variable = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name).upper()
-            self._note(f"KOTA cannot prompt for {reference[0]}, so it reads {variable}")
-            return f"${{{variable}}}"
-        if scope == "env":
-            return f"${{{name}{default}}}"
-        if name in ("workspaceFolder", "workspaceRoot", "workspaceFolderBasename", "CLAUDE_PROJECT_DIR"):
-            if self._project is None:
-                raise ConfigError(f"it uses {reference[0]}, which differs from project to project")
-            return self._project.name if name.endswith("Basename") else str(self._project)
-        if scope and self._client.expands_variables:
-            raise ConfigError(f"it uses {reference[0]}, which only {self._client.title} can fill in")
-        # Programs such as a shell or mcp-remote expand their own arguments.
-        is_for_the_program = name in self._server.get("env", ()) or not (
-            self._client.expands_variables or name in os.environ
-        )
-        return f"${reference[0]}" if self._key == "args" and is_for_the_program and not scope else reference[0]

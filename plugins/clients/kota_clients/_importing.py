@@ -4,11 +4,11 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from kota_clients._clients import Client, known_clients
+from kota_clients._clients import Client, files_in, known_clients, own_files
 from kota_clients._merging import Merge
 from kota_clients._output import say, say_list
-from kota_clients._record import Records
-from kota_clients._survey import Survey, absolute, survey
+from kota_clients._record import INSTALLS, Records
+from kota_clients._survey import Survey, absolute, has_a_section, survey
 from kota_core import JSON, ConfigError, Gateway, KotaError, did_you_mean, print_json, print_table
 from kota_toolbox import Toolboxes
 
@@ -19,14 +19,25 @@ def run(gateway: Gateway, arguments: Namespace) -> int:
     merge, surveys, errors = Merge(gateway), [], []
     for path, client in _files(arguments, projects):
         try:
-            surveys.append(each := survey(path, client, projects))
+            each = survey(path, client, projects)
+            is_a_clients_own = any(path in own_files(known) for known in known_clients().values())
+            if arguments.file and not (is_a_clients_own or each.found or has_a_section(each)):
+                raise ConfigError(f"{path}: has no servers in any client's format. Is it the right file?")
+            surveys.append(each)
         except ConfigError as error:  # one client's broken file must not hold up the others
             errors.append(str(error))
         else:
             # An entry that `kota install` switched off says nothing of what the user wants.
-            flagged = {place[:-1] for place in Records(gateway).changed_places(path)}
+            flagged = {place[:-1] for place in Records(gateway, INSTALLS).changed_places(path)}
             off = [found for found in each.found if found.place in flagged and (found.server or {}).get("disabled")]
             merge.take(each, [found for found in each.found if found not in off])
+    if merge.added:
+        merge.notes += [
+            f"{file.client.title} has a single entry for KOTA, which now shows the new servers too, without its rules "
+            f"for them. Run `kota install {file.client.key}` again."
+            for file in surveys
+            if any(found.is_whole_gateway for found in file.found)
+        ]
     if not arguments.dry_run:
         merge.write()
     if arguments.json:
@@ -47,9 +58,7 @@ def _files(arguments: Namespace, projects: list[Path]) -> list[tuple[Path, Clien
         if (key := arguments.file) not in clients:
             raise KotaError(f"{path}: no such file. Name a config file, or a client.{did_you_mean(key, clients)}")
     chosen = [clients[key]] if key else list(clients.values())
-    files: dict[Path, Client | None] = {client.path: client for client in chosen}
-    files |= {project / each.project_file: each for project in projects for each in chosen if each.project_file}
-    return [(path, client) for path, client in files.items() if path.exists()]
+    return [(path, client) for client in chosen for path in own_files(client) + files_in(projects, client)]
 
 
 def _print_report(merge: Merge, surveys: list[Survey], config: Path, *, dry_run: bool) -> None:
@@ -64,8 +73,7 @@ def _print_report(merge: Merge, surveys: list[Survey], config: Path, *, dry_run:
     count = sum(row["outcome"] == "imported" for row in merge.rows)
     say("", f"{'Would import' if dry_run else 'Imported'} {count} server{'s' * (count != 1)} into {config}.")
     if not dry_run:
-        keys = dict.fromkeys(row["client"] for row in merge.rows if row["client"] != "file") or ["CLIENT"]
-        say(f"Next: {'; '.join(f'kota install {key}' for key in keys)}")
+        say("Next: `kota setup` for an entry for each server, or `kota install CLIENT` for a single one.")
 
 
 def _outcome(row: JSON) -> str:

@@ -1,15 +1,19 @@
 """What one config file of a client holds."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from attrs import Factory, define, frozen
 
 from kota_clients._clients import Client, client_of, project_of
-from kota_clients._documents import KeyPath, read_document, table, value_at
-from kota_clients._entries import own_keys, translate
-from kota_clients._rules import Rule, read_rules, switched_off
+from kota_clients._documents import KeyPath, items, read_document, table, value_at
+from kota_clients._entries import Origin, UnreadableEntry, own_keys, translate
+from kota_clients._permissions import read_rules
+from kota_clients._permissions.rule import Rule
+from kota_clients._switches import apply_switches
 from kota_core import JSON, ConfigError
 from kota_toolbox import names_kota
 
@@ -21,6 +25,9 @@ class Found:
     """A server in a client's file."""
 
     place: KeyPath
+    entry: JSON
+    """As the client has it."""
+    project: Path | None = None
     server: JSON | None = None
     """Its entry in KOTA's terms, unless it stays where it is."""
     reason: str = ""
@@ -31,6 +38,23 @@ class Found:
     @property
     def name(self) -> str:
         return self.place[-1]
+
+    @property
+    def alone(self) -> str | None:
+        """The server of KOTA's that it starts, if `kota setup` has turned it into `kota stdio --server NAME`."""
+        return self.option("--server")
+
+    @property
+    def is_whole_gateway(self) -> bool:
+        return self.is_kota and self.alone is None and self.option("--bundles") is None
+
+    def option(self, flag: str) -> str | None:
+        """The value of a flag, in an entry that starts KOTA."""
+        words = [str(word) for word in items(own_keys(self.entry), "args")] if self.is_kota else []
+        for word, following in zip(words, [*words[1:], ""], strict=False):
+            if word.partition("=")[0] == flag:
+                return word.partition("=")[2] or following
+        return None
 
 
 @frozen
@@ -46,40 +70,72 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def survey(path: Path, client: Client | None, projects: list[Path]) -> Survey:
-    """Read a file. Servers that it keeps for a project stay in place, unless that is one of `projects`."""
+def survey(path: Path, client: Client | None, projects: list[Path], *, verbatim: bool = False) -> Survey:
+    """Read a file. Servers that it keeps for a project stay in place, unless that is one of `projects`.
+
+    With `verbatim`, for `kota setup`, entries are taken just as the client runs them, and its rules are not read.
+    """
     document = read_document(path)
     client = client or client_of(path, document)
     files = {path: document}
-    # The user's own denials hold in every project. Claude Code's are in a folder that is always read.
-    if project_of(path, client) and client.key in ("cursor", "gemini", "zed"):
+    if project_of(path, client) and client.key in ("gemini", "zed"):  # the user's own switches hold in every project
         files[client.path] = read_document(client.path)
-    found = []
+    found, unreadable = [], []
     for place, project in _places(path, document, client):
-        found.append(each := Found(place))
-        entry = value_at(document, *place)
-        if isinstance(entry, dict) and names_kota(each.name, own_keys(entry)):
-            each.is_kota, each.reason = True, "it is KOTA itself"
-        elif place[0] == "projects" and project not in projects:
+        found.append(each := Found(place, table(document, *place), project))
+        if names_kota(each.name, own_keys(each.entry)):
+            each.is_kota = True
+            each.reason = f"it goes through KOTA already, as {each.alone}" if each.alone else "it is KOTA itself"
+        elif place[0] == "projects" and project not in projects and not verbatim:
             each.reason = f"it belongs to a project; add --project {project}"
         else:
             try:
-                each.server = translate(entry, client, project, each.notes.append)
+                origin = Origin(client, project, document, verbatim)
+                each.server = translate(value_at(document, *place), origin, each.notes.append)
             except ConfigError as error:
                 each.reason = str(error)
+                unreadable += [f"{'.'.join(place)}: {error}"] * isinstance(error, UnreadableEntry)
             else:
-                if any(switched_off(client, file, content, each.name, project) for file, content in files.items()):
-                    each.server["disabled"] = True
-    names = [each.name for each in found]
-    rules = [rule for file in files if found for rule in read_rules(client, file, files[file], names, projects)]
+                apply_switches(each.server, each.name, client, files, project)
+    if unreadable and len(unreadable) == len(found) and not project_of(path, client):
+        raise ConfigError(f"{path}: no server in it could be understood. {unreadable[0]}. Correct it, and try again.")
+    if not found and (stray := next(_stray_sections(document), None)):
+        raise ConfigError(f"{path}: {stray}: KOTA does not read servers there. Put them under {client.section}.")
+    names = [*(each.name for each in found), "kota"]
+    rules = read_rules(client, path, document, names, projects) if found and not verbatim else []
     return Survey(client, path, document, found, rules)
 
 
+def has_a_section(file: Survey) -> bool:
+    """Whether the file has a place for servers, even an empty one."""
+    return any(value_at(file.document, *section) is not None for section in _sections(file.client))
+
+
+def _sections(client: Client) -> list[KeyPath]:
+    return [("mcp",)] if client.key == "opencode" else list(_SECTIONS)
+
+
 def _places(path: Path, document: JSON, client: Client) -> Iterator[tuple[KeyPath, Path | None]]:
-    for section in _SECTIONS:
+    for section in _sections(client):
         if not isinstance(value_at(document, *section), dict | None):
             raise ConfigError(f"{path}: {'.'.join(section)}: expected an object, with an entry for each server's name.")
         yield from (((*section, name), project_of(path, client)) for name in table(document, *section))
     for project in table(document, "projects"):
         section = ("projects", project, "mcpServers")
         yield from (((*section, name), Path(project)) for name in table(document, *section))
+
+
+def _stray_sections(document: JSON) -> Iterator[str]:
+    """The top-level keys that seem to hold servers, such as a misspelt `mcpservers`."""
+
+    def holds_a_server(value: Any, depth: int) -> bool:
+        if isinstance(value, dict) and value.keys() & {"command", "url", "httpUrl", "serverUrl"}:
+            return True
+        inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return depth > 0 and any(holds_a_server(each, depth - 1) for each in inner)
+
+    return (
+        key
+        for key in document
+        if re.search("mcp|context.?server|^servers?$", key, re.I) and holds_a_server(document[key], 2)
+    )

@@ -26,7 +26,7 @@ async def check_servers(gateway: Gateway, *, connect: bool) -> list[Finding]:
     toolboxes = gateway.service(Toolboxes)
     servers = toolboxes.read_config()
     if not servers:
-        return [Finding("note", "servers", "None is configured.", "Run `kota import` or `kota add`.")]
+        return [Finding("note", "servers", "None is configured.", "Run `kota setup` or `kota add`.")]
     turns, waiting = asyncio.Semaphore(_AT_A_TIME), [server.name for server in servers]
 
     async def check(server: ServerConfig) -> list[Finding]:

@@ -2,62 +2,17 @@ import json
 import os
 import pty
 import subprocess
-import sys
-import tomllib
 
 import pytest
-import tomlkit
+from support.client_files import CLIENTS, give, imported, in_terms_of, kota, launch, load, save, words_of
 from support.processes import KOTA, StdioClient, run_kota
 from support.servers import scripted, write_config
-
-from kota_core import JsonFile
-
-SETTINGS = "Library/Application Support" if sys.platform == "darwin" else ".config"
-CLIENTS = {
-    "claude-desktop": (f"{SETTINGS}/Claude/claude_desktop_config.json", "mcpServers"),
-    "claude-code": (".claude.json", "mcpServers"),
-    "cursor": (".cursor/mcp.json", "mcpServers"),
-    "vscode": (f"{SETTINGS}/Code/User/mcp.json", "servers"),
-    "codex": (".codex/config.toml", "mcp_servers"),
-    "gemini": (".gemini/settings.json", "mcpServers"),
-    "windsurf": (".codeium/windsurf/mcp_config.json", "mcpServers"),
-    "zed": (".config/zed/settings.json", "context_servers"),
-}
-
-
-def save(path, document, encoding="utf-8", newline="\n"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    toml = path.suffix == ".toml"
-    text = f"# mine\n{tomlkit.dumps(document)}" if toml else f"// mine\n{json.dumps(document, indent=4)}\n"
-    path.write_text(text, encoding, newline=newline)
-    return path
-
-
-def load(path):
-    return tomllib.loads(path.read_text("utf-8-sig")) if path.suffix == ".toml" else JsonFile(path).read()
-
-
-def give(user, client, servers, **more):
-    name, section = CLIENTS[client]
-    return save(user / name, {**more, section: servers})
-
-
-def kota(*arguments, **options):
-    return json.loads(run_kota("--json", *arguments, **options).stdout)
-
-
-def imported(home):
-    return load(home / "workbench-config.json")["mcpServers"]
-
-
-def launch(entry):
-    return StdioClient(command=[entry["command"], *entry["args"]], env={"KOTA_HOME": "", **entry["env"]})
 
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_import_install_call_and_undo(user, client):
     name, section = CLIENTS[client]
-    path = save(user / name, {"font": 12, section: {"demo": scripted()}}, "utf-8-sig", "\r\n")
+    path = save(user / name, {"font": 12, section: {"demo": in_terms_of(client, scripted())}}, "utf-8-sig", "\r\n")
     original = path.read_bytes()
     assert [row["outcome"] for row in kota("import")["servers"]] == ["imported"]
     report = kota("install", client)
@@ -65,7 +20,7 @@ def test_import_install_call_and_undo(user, client):
 
     document = load(path)
     entry, copy = document[section]["kota"], document[section].get("demo", {"disabled": True})
-    assert os.path.isabs(entry["command"]) and document["font"] == 12
+    assert os.path.isabs(words_of(entry)[0]) and document["font"] == 12
     assert copy.get("disabled") or copy["enabled"] is False
     data = path.read_bytes()
     assert data.startswith(original[:11]) and data.count(b"\n") == data.count(b"\r\n")
@@ -141,8 +96,8 @@ def test_a_projects_servers_stay_unless_asked_for(user, kota_home):
     assert {row["outcome"] for row in kota("import")["servers"]} == {"skipped"}
     run_kota("import", "--project", shop)
     assert imported(kota_home) == {
-        "local": {"command": "python", "args": ["server.py"], "cwd": str(shop)},
-        "files": {"command": "f", "args": [f"{shop}/src"]},
+        "local": {"command": "python", "args": ["server.py"], "cwd": str(shop), "folders": [str(shop)]},
+        "files": {"command": "f", "args": [f"{shop}/src"], "folders": [str(shop)]},
     }
     run_kota("install", "claude-code", "--no-warm")
     assert load(path)["projects"][str(shop)] == own

@@ -56,7 +56,7 @@ def test_the_tutorial_works_from_top_to_bottom(tmp_path, monkeypatch):
             assert text in output
         else:
             # Only the commands that touch clients get another home: npm and uv keep their settings in the real one.
-            own_home = f'kota() {{ case $1 in import|install) HOME={shlex.quote(str(user))} command kota "$@";; '
+            own_home = f'kota() {{ case $1 in setup|import|install) HOME={shlex.quote(str(user))} command kota "$@";; '
             script = f'{own_home}*) command kota "$@";; esac; }}\n{text}'
             env = {**os.environ, "PORT": "0"}
             done = subprocess.run(["sh", "-ec", script], cwd=user, env=env, input="", capture_output=True, text=True)

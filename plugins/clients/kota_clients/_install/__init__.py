@@ -1,0 +1,1 @@
+"""`kota install`: one entry for all of KOTA, in place of a client's servers."""

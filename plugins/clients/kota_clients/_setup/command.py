@@ -1,0 +1,196 @@
+"""The command itself: its questions, its steps, and its undo."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from kota_clients._clients import known_clients, own_files
+from kota_clients._documents import KeyPath, items, read_document, table, value_at
+from kota_clients._output import ask, confirm, count, say
+from kota_clients._record import INSTALLS, OWN, SETUPS, Records
+from kota_clients._setup.checking import check
+from kota_clients._setup.plan import CONVERTED, LEFT, Plan, Step
+from kota_clients._setup.report import describe, print_bundles, print_report, print_steps
+from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
+from kota_toolbox import Toolboxes
+
+_HISTORY: dict[KeyPath, object] = {("audit", "record"): "all", ("audit", "arguments"): True}
+
+
+async def run(gateway: Gateway, arguments: Namespace) -> int:
+    if arguments.undo:
+        _undo(gateway, arguments)
+        return 0
+    everyone, on_offer = known_clients(), _bundles_on_offer(gateway)
+    clients = [everyone[key] for key in dict.fromkeys(arguments.client or ())]
+    clients = clients or [client for client in everyone.values() if own_files(client)]
+    if not clients:
+        raise KotaError(f"No client's config was found. Name a client with --client: {', '.join(everyone)}.")
+    _refuse_unknown(arguments.bundles or (), on_offer, "bundle with tools")
+    plan, records = Plan(gateway, clients), Records(gateway, SETUPS)
+    _refuse_unknown(arguments.add or (), ["all", *(each.name for each in plan.on_offer())], "server for every client")
+    asks = not (arguments.yes or arguments.dry_run)
+    if asks and any(step.entry for step in plan.steps):
+        if not arguments.json:
+            print_steps([describe(step) for step in plan.steps], planned=True)
+        if not confirm("Go ahead?"):
+            raise KotaError("Nothing was changed. To go ahead without questions, add --yes.")
+    bundles = arguments.bundles or (_ask_for_bundles(on_offer, arguments) if asks else [])
+    plan.edits(bundles)  # a name that is taken is refused before anything is written
+    if not arguments.dry_run:
+        await _import_and_check(gateway, plan, arguments)
+    added = _add_lacking(plan, arguments, asks=asks)
+    if not arguments.dry_run:
+        await check(gateway, added, arguments)
+    backups: list[Path] = []
+    changed = []
+    for path, (file, edits) in plan.edits(bundles).items():
+        try:
+            if not arguments.dry_run:
+                _refuse_if_edited(path, file.document, edits)
+                backups += filter(None, [records.edit(path, file.client.key, edits)])
+            changed.append(file.client.key)
+        except KotaError as error:
+            plan.errors.append(str(error))
+            for step in (step for step in plan.steps if step.entry and step.file is file):
+                step.leave("its file could not be changed")
+    is_in_use = bool(changed) or any(step.outcome != LEFT for step in plan.steps)
+    report = {
+        "config": str(gateway.service(Toolboxes).config_path),
+        "dry_run": arguments.dry_run,
+        "servers": [describe(step) for step in plan.steps],
+        "changed": list(dict.fromkeys(changed)),
+        "lacking": {file.client.key: [each.name for each in plan.lacking(file)] for file in plan.main_files},
+        "bundles": [cost | {"key": key, "chosen": key in bundles} for key, cost in on_offer.items()],
+        "history": _turn_on_history(gateway, dry_run=arguments.dry_run) if is_in_use else None,
+        "backups": list(map(str, backups)),
+        "notes": _notes(gateway, plan, bundles),
+        "errors": plan.errors,
+    }
+    report = json.loads(gateway.secrets.redact(json.dumps(report)))
+    print_json(report) if arguments.json else print_report(report)
+    for message in report["errors"]:
+        print(f"kota: {message}", file=sys.stderr)
+    return int(bool(plan.errors))
+
+
+async def _import_and_check(gateway: Gateway, plan: Plan, arguments: Namespace) -> None:
+    records, config, merge = Records(gateway, SETUPS), gateway.service(Toolboxes).config_path, plan.merge
+    if merge.edits:
+        records.edit(config, OWN, merge.edits)
+    waiting = await check(gateway, plan.steps, arguments)
+    working = {step.server.name for step in plan.steps if step.server and step.outcome != LEFT}
+    if failed := [each for each in merge.servers if each.name in merge.added - working - waiting]:
+        records.edit(config, OWN, {each.place: None for each in failed})
+        merge.added -= {each.name for each in failed}
+
+
+def _refuse_unknown(names: Iterable[str], known: Iterable[str], kind: str) -> None:
+    for name in (name for name in names if name not in known):
+        hint = did_you_mean(name, known) or f" There are: {', '.join(known) or 'none'}."
+        raise KotaError(f"{name} is not a {kind}.{hint}")
+
+
+def _refuse_if_edited(path: Path, before: JSON, places: Iterable[KeyPath]) -> None:
+    now = read_document(path)
+    if any(value_at(now, *place) != value_at(before, *place) for place in places):
+        raise KotaError(f"{path}: its servers were edited meanwhile, so it was not changed. Run `kota setup` again.")
+
+
+def _bundles_on_offer(gateway: Gateway) -> dict[str, JSON]:
+    """The enabled bundles that have tools for everyday use, with what those cost."""
+    offers = {}
+    for bundle in gateway.bundles.describe()["bundles"]:
+        tools = [tool for tool in gateway.catalog.values() if tool.source == bundle["key"] and tool.listed]
+        if tools and not any(tool.essential or tool.admin for tool in tools):
+            tokens = sum(tool.tokens for tool in tools)
+            offers[bundle["key"]] = {"description": bundle["description"], "tools": len(tools), "tokens": tokens}
+    return offers
+
+
+def _ask_for_bundles(on_offer: dict[str, JSON], arguments: Namespace) -> list[str]:
+    if not on_offer or arguments.json:
+        return []
+    print_bundles(on_offer)
+    while True:
+        keys = ask("Which bundles should the clients get? Give their keys, or press Enter for none:")
+        try:
+            _refuse_unknown(chosen := keys.replace(",", " ").lower().split(), on_offer, "bundle with tools")
+        except KotaError as error:
+            say(str(error))
+        else:
+            return chosen
+
+
+def _add_lacking(plan: Plan, arguments: Namespace, *, asks: bool) -> list[Step]:
+    added = []
+    for file in plan.main_files:
+        lacking = plan.lacking(file)
+        if arguments.add is not None:
+            lacking = [each for each in lacking if each.name in arguments.add or "all" in arguments.add]
+        elif not (asks and lacking and confirm(f"Give {file.client.title} {', '.join(s.name for s in lacking)} too?")):
+            continue
+        added += [plan.add(file, each) for each in lacking]
+    return added
+
+
+def _turn_on_history(gateway: Gateway, *, dry_run: bool) -> str:
+    """Returns what to tell the user. A setting that they have made stays."""
+    path = gateway.home / "kota.toml"
+    if not any(each["key"] == "audit" and each["enabled"] for each in gateway.bundles.describe()["bundles"]):
+        return "No history is kept, because the audit plugin is not installed."
+    given = table(read_document(path), "audit")
+    if given.get("record", "all") != "all":
+        return f'Your calls are not recorded, because [audit] in {path} has record = "{given["record"]}".'
+    if (edits := {place: value for place, value in _HISTORY.items() if place[-1] not in given}) and not dry_run:
+        Records(gateway, SETUPS).edit(path, OWN, edits)
+    with_arguments = ", with its arguments and their secrets masked" * bool(given.get("arguments", True))
+    return (
+        f"History {'would be' if dry_run and edits else 'is'} on: each call is recorded{with_arguments}. "
+        f'`kota audit` shows it, and record = "none" under [audit] in {path} stops it.'
+    )
+
+
+def _notes(gateway: Gateway, plan: Plan, bundles: list[str]) -> list[str]:
+    notes, blocklist = [], gateway.home / "filter-config.json"
+    blocked = [str(name) for name in items(read_document(blocklist), "blocklist")]
+    for server in (step.server for step in plan.steps if step.server and step.outcome == CONVERTED):
+        if names := [name for name in blocked if server.prefix and name.startswith(server.prefix)]:
+            notes.append(f"{blocklist} blocks {', '.join(names)} for every client.")
+    for file in plan.main_files:
+        if any(found.is_whole_gateway for found in file.found):
+            has_all = ", which has every enabled bundle already" * bool(bundles)
+            left_out = f" It leaves out the {count(len(plan.merge.added), 'new server')}." * bool(plan.merge.added)
+            notes.append(f"{file.client.title} keeps its single entry for KOTA{has_all}.{left_out}")
+    return list(dict.fromkeys(notes))
+
+
+def _undo(gateway: Gateway, arguments: Namespace) -> None:
+    records = Records(gateway, SETUPS)
+    owners = {path: record["client"] for path, record in records.all().items()}
+    files = [path for path, owner in owners.items() if owner != OWN and owner in (arguments.client or [owner])]
+    is_last = all(owner == OWN or path in files for path, owner in owners.items())
+    own = [path for path, owner in owners.items() if owner == OWN and is_last]
+    if not files and not own:
+        raise KotaError(f"There is nothing to undo: {gateway.home} has no record of such a setup.")
+    for path in files:
+        records.refuse_if_built_on(path)
+    # Once the user has added to the toolbox config, or a single entry depends on it, it is theirs.
+    config = gateway.service(Toolboxes).config_path
+    kept = [path for path in own if path.suffix != ".toml"]
+    kept = [
+        path for path in kept if path != config or Records(gateway, INSTALLS).all() or not records.is_untouched(path)
+    ]
+    files += [path for path in own if path not in kept]
+    undone = [{"file": str(path), "exact": None if arguments.dry_run else records.undo(path)} for path in files]
+    for path in kept if not arguments.dry_run else ():
+        records.forget(path)
+    if arguments.json:
+        print_json({"dry_run": arguments.dry_run, "undone": undone, "kept": list(map(str, kept))})
+        return
+    for each in undone:
+        later = " Edits made since the setup are kept." * (each["exact"] is False)
+        say(f"{'Would restore' if arguments.dry_run else 'Restored'} {each['file']}.{later}")
+    say(*(f"{path} keeps its servers, because it has been edited or is still in use." for path in kept))

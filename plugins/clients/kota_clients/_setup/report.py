@@ -1,0 +1,67 @@
+"""Telling the user what changed."""
+
+from kota_clients._clients import known_clients
+from kota_clients._output import count, say, say_list
+from kota_clients._setup.plan import ADDED, ALREADY, LEFT, Step
+from kota_core import JSON, print_table
+
+
+def describe(step: Step) -> JSON:
+    row: JSON = {"server": step.place[-1], "client": step.file.client.key, "file": str(step.file.path)}
+    row |= {"project": str(step.folder)} if step.folder else {}
+    if step.outcome == LEFT or step.server is None:
+        return row | {"outcome": LEFT, "reason": step.reason}
+    return row | {"outcome": step.outcome, "name": step.server.name, "tools": step.tools}
+
+
+def print_steps(rows: list[JSON], *, planned: bool) -> None:
+    clients = known_clients()
+    table = [(clients[row["client"]].title, row["server"], _outcome(row, planned=planned)) for row in rows]
+    print_table(["CLIENT", "SERVER", "OUTCOME"], table)
+
+
+def print_bundles(offers: dict[str, JSON]) -> None:
+    say("", "KOTA has tools of its own, in bundles. A client that lists them pays these tokens in each conversation.")
+    rows = [(key, offer["tools"], offer["tokens"], offer["description"]) for key, offer in offers.items()]
+    print_table(["BUNDLE", "TOOLS", "TOKENS", "FOR"], rows)
+
+
+def print_report(report: JSON) -> None:
+    clients, dry_run = known_clients(), report["dry_run"]
+    if report["servers"]:
+        print_steps(report["servers"], planned=dry_run)
+    elif not report["errors"]:
+        say("The clients have no servers yet. Add one with `kota add`, and run `kota setup` again.")
+    if chosen := [each for each in report["bundles"] if each["chosen"]]:
+        tools, tokens = (sum(each[key] for each in chosen) for key in ("tools", "tokens"))
+        cost = f"{count(tools, 'tool')}, about {tokens:,} tokens"
+        keys = ", ".join(each["key"] for each in chosen)
+        say(
+            "",
+            f"The entry kota {'would have' if dry_run else 'has'} {keys}: {cost}.",
+        )
+    elif report["bundles"]:
+        offers = ", ".join(f"{each['key']} ({each['tokens']:,})" for each in report["bundles"])
+        say("", f"Bundles that --bundles KEY,KEY would add, with their cost in tokens: {offers}.")
+    lacking = [f"{clients[key].title}: {', '.join(names)}" for key, names in report["lacking"].items() if names]
+    say_list("Servers that --add NAME,NAME or --add all would give a client:", lacking)
+    say_list("To look at:", report["notes"])
+    say_list("Backups:", report["backups"])
+    if report["history"]:
+        say("", report["history"])
+    if dry_run:
+        say("", "Nothing was changed, and no server was started or checked.")
+    elif report["changed"]:
+        titles = ", ".join(clients[key].title for key in report["changed"])
+        say("", f"The servers are now in {report['config']}.", f"Restart {titles}. To go back: kota setup --undo")
+    elif not report["errors"]:
+        say("", "No client's file was changed.")
+
+
+def _outcome(row: JSON, *, planned: bool) -> str:
+    if row["outcome"] == LEFT:
+        return f"left in place: {row['reason']}"
+    words = {ALREADY: "already through KOTA", ADDED: "to be added" if planned else "added"}
+    text = words.get(row["outcome"], "to go through KOTA" if planned else "now through KOTA")
+    text += f", where it is {row['name']}" if row["name"] != row["server"] else ""
+    return text + (f", {count(row['tools'], 'tool')}" if row["tools"] is not None else "")
