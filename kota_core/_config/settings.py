@@ -1,10 +1,11 @@
 """Settings from `kota.toml`, `.env` and the environment."""
 
+import contextlib
 import io
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import attrs
 
@@ -118,8 +119,12 @@ class Settings:
         values = {key: value for key, value in table.items() if key in fields}
         variables = {key: f"KOTA_{prefix}{key}".replace(".", "_").upper() for key in fields}
         overridden = {key for key, variable in variables.items() if variable in self._environ}
-        if not values and not overridden and all(field.default is not attrs.NOTHING for field in fields.values()):
-            return cls()  # spares start-up the import of the validator
+        if not overridden and all(_needs_no_reading(value, fields[key].type) for key, value in values.items()):
+            # This spares each process the validator's import, in time and memory. A refusal is worded below.
+            with contextlib.suppress(Exception):
+                plain = cls(**{fields[key].alias or key: value for key, value in values.items()})
+                self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
+                return plain
         from kota_core._schema.arguments import Mismatch, Reader
 
         schema = schema_of(cls)
@@ -137,6 +142,13 @@ class Settings:
             place = variables[key] if key in overridden else f"{self._path}: {prefix}{path}".rstrip(".")
             fix = f" Set it there, or as {variables[key]}." if key in fields and key not in values else ""
             raise ConfigError(f"{place}: {problem}{fix}") from None
+
+
+def _needs_no_reading(value: object, hint: Any) -> bool:
+    """Whether it is a flag or one of a field's fixed words, with no further constraint on it."""
+    kind, *extras = get_args(hint) if get_origin(hint) is Annotated else [hint]
+    is_word = isinstance(value, str) and get_origin(kind) is Literal and value in get_args(kind)
+    return (is_word or (kind is bool and isinstance(value, bool))) and all(isinstance(each, str) for each in extras)
 
 
 def _from_variable(text: str, schema: JSON) -> Any:

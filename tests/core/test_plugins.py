@@ -156,7 +156,9 @@ def test_exit_codes(arguments, code):
     assert done.returncode == code and "Traceback" not in done.stderr
 
 
-def test_launch_imports_nothing_heavy():
+@pytest.mark.parametrize("settings", ["", '[audit]\nrecord = "all"\narguments = true\n'], ids=["bare", "set up"])
+def test_launch_imports_nothing_heavy(kota_home, settings):
+    (kota_home / "kota.toml").write_text(settings)
     listing = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
     done = run_kota("stdio", env={"PYTHONPROFILEIMPORTTIME": "1"}, stdin=listing)
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
