@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import subprocess
 
 import pytest
 from support.processes import HANDSHAKE, STATELESS, Serving, StdioClient, eventually, is_running, run_kota
@@ -108,6 +109,16 @@ def test_a_server_with_folders_is_offered_only_there(kota_home, tmp_path):
         assert inside.value("notes__echo") == {} and "notes" in inside.hello["instructions"]
         assert "other__echo" in outside.tools() and not any("notes__" in name for name in outside.tools())
         assert "Unknown" in outside.error("notes__echo") and "notes" not in outside.hello["instructions"]
+
+
+def test_a_projects_git_worktrees_count_as_its_folder(kota_home, tmp_path):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", tmp_path]
+    subprocess.run([*git, "init", "--quiet", "shop"], check=True)
+    subprocess.run([*git, "-C", "shop", "commit", "--quiet", "--allow-empty", "--message", "first"], check=True)
+    subprocess.run([*git, "-C", "shop", "worktree", "add", "--quiet", "../mend"], check=True)
+    write_config(kota_home, {"notes": scripted({"folders": [str(tmp_path / "shop")]})})
+    with client_in(tmp_path / "mend") as inside, client_in(tmp_path / "other") as outside:
+        assert "notes__echo" in inside.tools() and "notes__echo" not in outside.tools()
 
 
 def test_an_endpoint_can_have_only_some_bundles_or_lack_some_servers(kota_home):

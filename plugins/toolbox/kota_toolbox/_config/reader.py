@@ -12,6 +12,7 @@ from kota_toolbox._config.dialects import in_own_terms, names_kota
 from kota_toolbox._config.schema import SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
 from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
 from kota_toolbox._config.variables import expand, with_client_variables
+from kota_toolbox._config.worktrees import with_worktrees
 
 _CLIENT_SECTIONS = ("mcpServers", "servers", "context_servers")
 
@@ -104,7 +105,8 @@ class ConfigReader:
         elif "roots" in options and not self._knows_clients and options.pop("roots") == "client":
             raise ConfigError(f'{path}.roots: "client" needs `kota stdio`. List the folders, or write "auto".')
         if "folders" in options:
-            options["folders"] = [os.path.realpath(self._beside(folder)) for folder in options["folders"]]
+            folders = [each for folder in options["folders"] for each in with_worktrees(self._beside(folder))]
+            options["folders"] = list(map(os.path.realpath, folders))
         for key in ("env", "headers", "oauth"):
             if isinstance(options.get(key), dict):
                 self._gateway.secrets.add_named({name: str(value) for name, value in options[key].items()})
