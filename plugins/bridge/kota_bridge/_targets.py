@@ -114,18 +114,25 @@ class Shared:
         return Address(state["url"], state["token"])
 
     async def _start(self, on_lost: Callable[[], None]) -> Address:
-        process, log_start = self._spawn()
-        threading.Thread(target=process.wait, daemon=True).start()
+        # Only the gateway keeps this pipe open, so its end is seen although it is nobody's child here.
+        watched, held = os.pipe()
+        with open(held, "wb", buffering=0):
+            process, log_start = self._spawn(held)
+        life = threading.Thread(target=_outlast, args=(process, watched), daemon=True)
+        life.start()
         while not (address := await self._join(on_lost)):
-            if process.returncode is not None:
+            if not life.is_alive():
                 said = self._log.read_bytes()[log_start:].decode(errors="replace").strip()[-600:]
                 raise LinkError(f"did not start: {said}", delivered=False)
             await asyncio.sleep(_POLL_SECONDS)
         return address
 
-    def _spawn(self) -> tuple["subprocess.Popen[bytes]", int]:
+    def _spawn(self, held: int) -> tuple["subprocess.Popen[bytes]", int]:
         (script,) = metadata.entry_points(group="console_scripts", name="kota")
-        command = [sys.executable, "-P", "-c", f"from {script.module} import {script.attr} as main; main()"]
+        program = f"from {script.module} import {script.attr} as main; main()"
+        # As it exits, opencode ends every descendant of its servers.
+        leave_parent = f"import os; os.fork() and os._exit(0); os.set_inheritable({held}, False); "
+        command = [sys.executable, "-P", "-c", program if sys.platform == "win32" else leave_parent + program]
         command += ["serve", "--host", "127.0.0.1", "--port", "0"]
         command += ["--config", str(self._config)] * (self._config != self._gateway.home / "workbench-config.json")
         env = {**os.environ, "MCP_AUTH_TOKEN": secrets.token_urlsafe(32), self._state_variable: str(self._state)}
@@ -145,8 +152,15 @@ class Shared:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                pass_fds=() if sys.platform == "win32" else (held,),
                 creationflags=flags,
             ), start
+
+
+def _outlast(process: "subprocess.Popen[bytes]", pipe: int) -> None:
+    process.wait()
+    with open(pipe, "rb") as file:
+        file.read()
 
 
 async def _is_listening(url: str) -> bool:

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -84,6 +85,13 @@ def test_three_clients_share_one_gateway_that_ends_after_the_last(kota_home):
         assert clients[2].value("up__facts")["pids"] == [server]
     eventually(lambda: not is_running(state["pid"]) and not is_running(server))
     assert not path.exists()
+
+
+def test_the_shared_gateway_is_no_descendant_of_the_client_that_started_it(kota_home):
+    with StdioClient("--shared") as client:
+        assert client.tools()
+        listing = ["ps", "-o", "ppid=", "-p", str(shared_state(kota_home)[1]["pid"])]
+        assert int(subprocess.check_output(listing)) != client.process.pid
 
 
 def test_the_shared_gateway_needs_a_token_that_only_its_owner_can_read(kota_home):
