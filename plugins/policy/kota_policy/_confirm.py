@@ -16,7 +16,9 @@ async def confirmed(call: Call, proceed: Handler) -> JSON:
     except ProtocolError:
         raise ToolError(f"{name} needs the user's confirmation, and this client cannot ask. It was not run.") from None
     if answer is None:
-        raise ToolError(f"The user declined to run {name}. Do not try again unless they ask.")
+        # A client that runs unattended declines by itself, and its answer looks just like the user's.
+        who = "by the user, or by a client that had nobody to ask"
+        raise ToolError(f"{name} was not run: it was declined {who}. Do not try again unless the user asks.")
     return await proceed(call)
 
 
