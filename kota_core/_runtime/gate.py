@@ -9,6 +9,7 @@ from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
 from kota_core._model.entries import Entry
 from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
 from kota_core._runtime.filter_set import FilterSet, deny
+from kota_core._runtime.instructions import instructions_for
 from kota_core._runtime.registry import Registry
 from kota_core.wire import INVALID_PARAMS
 
@@ -63,6 +64,10 @@ class ToolGateController:
         """The estimated tokens of these definitions; by default, of the active tools."""
         counted = _listed(self._filters.permitted_tools(OWNER)) if tools is None else tools
         return sum([tool.tokens for tool in counted.values()])
+
+    def instructions(self, listed: Tools, caller: Caller = OWNER) -> str:
+        """The server instructions that this caller is sent beside these tools."""
+        return instructions_for(self._registry, self._filters, caller, listed)
 
     def permits(self, entry: Entry, caller: Caller = OWNER) -> bool:
         """Whether the caller's endpoint offers this entry, and neither its scope nor a denying filter forbids it."""

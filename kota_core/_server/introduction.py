@@ -6,7 +6,6 @@ from kota_core._base.json import JSON
 from kota_core._model.call import Call
 from kota_core._model.callers import Endpoint
 from kota_core._model.filters import FilterContext, Tools
-from kota_core._runtime.instructions import instructions_for
 from kota_core._server.exchange import Exchange
 from kota_core._server.server import Server
 
@@ -43,7 +42,7 @@ async def _introduction(server: Server, call: Call) -> JSON:
     for source in server.registry.sources:
         for key, value in source.capabilities(stateless=call.stateless).items():
             capabilities[key] = {**capabilities.get(key, {}), **value}
-    instructions = instructions_for(server.registry, server.filters, call.caller, await _listed(call, endpoint))
+    instructions = call.gateway.gate.instructions(await _listed(call, endpoint), call.caller)
     return {"serverInfo": server.info, "capabilities": capabilities, "instructions": instructions}
 
 

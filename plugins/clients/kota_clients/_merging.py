@@ -4,12 +4,14 @@ import copy
 import glob
 import itertools
 import re
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 from attrs import Factory, define
 
 from kota_clients._configured import Configured, configured_servers
-from kota_clients._documents import KeyPath, edit_document, items, table
+from kota_clients._documents import Edits, KeyPath, edit_document, items, table
 from kota_clients._entries import identity, narrow, own_keys
 from kota_clients._permissions.rule import Rule
 from kota_clients._record import INSTALLS, SETUPS, Records
@@ -100,19 +102,15 @@ class Merge:
             self._set(twin, "timeout", max(timeout, own))
         return twin
 
-    def write(self) -> None:
+    def write(self, edit: Callable[[Path, Edits], object] = edit_document) -> None:
         # The blocklist goes first: a running gateway must never see a server without its denials.
-        def block(document: JSON) -> None:
-            present = document.get("blocklist") or []
+        if self.blocked:
+            present = JsonFile(path := self.gateway.home / "filter-config.json").read().get("blocklist") or []
             if not isinstance(present, list):
                 raise ConfigError(f"{path}: blocklist: expected a list of names. Correct it, and try again.")
-            document["blocklist"] = present + [name for name in self.blocked if name not in present]
-
-        path = self.gateway.home / "filter-config.json"
-        if self.blocked:
-            JsonFile(path).update(block)
+            edit(path, {("blocklist",): present + [name for name in self.blocked if name not in present]})
         if self.edits:
-            edit_document(self._config.path, self.edits)
+            edit(self._config.path, self.edits)
 
     def _refuse_own_config(self, file: Survey) -> None:
         if file.path.resolve() == self._config.path.resolve():

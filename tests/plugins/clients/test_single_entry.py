@@ -6,6 +6,8 @@ from support.client_files import give, in_terms_of, kota, launch, load, save
 from support.processes import run_kota
 from support.servers import scripted, write_config
 
+from kota_core import estimate_tokens
+
 TWO = {"one": scripted(), "two": scripted(label="two")}
 
 
@@ -84,7 +86,12 @@ def test_each_client_gets_the_view_and_the_cost_that_suit_it(user, kota_home):
     assert claude["view"] == "all" and claude["notes"] == []
     assert claude["views"][0]["tokens_up_front"] < claude["views"][0]["tokens"] / 2
     assert kota("install", "claude-code", "--view", "search")["entry"]["alwaysLoad"] is True
-    assert [kota("install", client)["view"] for client in ("windsurf", "codex")] == ["search", "search"]
+    windsurf, codex = (kota("install", client) for client in ("windsurf", "codex"))
+    assert (windsurf["view"], codex["view"]) == ("search", "search")
+    with launch(codex["entry"]) as client:
+        instructions = estimate_tokens(client.hello["instructions"])
+    once, repeated = windsurf["views"][1], codex["views"][1]
+    assert repeated["tokens"] == once["tokens"] + instructions * (once["tools"] - 1)
 
 
 @pytest.mark.parametrize("is_edited", [False, True])
@@ -108,3 +115,22 @@ def test_geminis_rules_about_its_own_tools_hold_no_server_back(user):
     assert install("gemini")["switched_off"] == ["one", "two"]
     allowed = load(path)["tools"]["allowed"]
     assert len(allowed) == 12 and "mcp_kota_one__echo" in allowed
+
+
+def test_undo_takes_back_what_install_blocked_and_filtered(user, kota_home):
+    give(user, "gemini", {"one": scripted({"excludeTools": ["facts"]})}, tools={"exclude": ["mcp_one_die"]})
+    run_kota("setup", "--yes")
+    original = (config := kota_home / "workbench-config.json").read_bytes()
+    with launch(kota("install", "gemini")["entry"]) as client:
+        assert {"one__echo", "one__facts", "one__die"} & set(client.tools()) == {"one__echo"}
+    run_kota("install", "zed", "--no-warm")
+    run_kota("install", "gemini", "--undo")
+    assert load(kota_home / "filter-config.json") == {"blocklist": ["one__die"]}
+    run_kota("install", "zed", "--undo")
+    assert config.read_bytes() == original and not (kota_home / "filter-config.json").exists()
+
+
+def test_the_entry_waits_as_long_as_the_slowest_server_that_moved(user):
+    give(user, "codex", {"one": scripted({"tool_timeout_sec": 900}), "two": TWO["two"] | {"tool_timeout_sec": 5}})
+    assert install("codex")["entry"]["tool_timeout_sec"] == 900
+    assert not kota("install", "codex")["changed"]

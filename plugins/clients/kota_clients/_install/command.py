@@ -10,7 +10,7 @@ from kota_clients._clients import Client, known_clients, project_of
 from kota_clients._install.costs import APPROVAL_WARNING, Offer, learn_offer, print_costs, search_offer
 from kota_clients._install.plan import Copies, Plan
 from kota_clients._output import confirm, say, say_list
-from kota_clients._record import INSTALLS, Records
+from kota_clients._record import INSTALLS, OWN, Records
 from kota_clients._survey import absolute
 from kota_core import JSON, Gateway, KotaError, print_json
 
@@ -25,8 +25,9 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
         raise KotaError("That needs the bridge plugin. Run `kota plugins add bridge`, or `kota bundles enable bridge`.")
     limits = Copies(gateway, client, path, arguments)  # a bad file is refused before any server starts
     limits.take_limits()
+    records = Records(gateway, INSTALLS)
     if not arguments.dry_run:
-        limits.merge.write()
+        limits.merge.write(lambda file, edits: records.edit(file, OWN, edits))
     connect = not (arguments.dry_run or arguments.no_warm or arguments.connect)
     offer = await learn_offer(gateway, arguments.view, connect=connect)
 
@@ -40,7 +41,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
         print_costs(offer.servers, costs, client)
     view, advice = _choose_view(client, offer, costs, arguments, lambda view: plan_for(view)[1].switched_off)
     copies, plan = plan_for(view)
-    records, backups = Records(gateway, INSTALLS), []
+    backups = []
     if path in records.all() and "since" not in records.all()[path]:
         advice.append("An older KOTA left your hooks and ask rules behind. Undo, and install again, to have them hold.")
     # The rules go first: a running client must never see a tool without them.
@@ -128,6 +129,10 @@ def _undo(gateway: Gateway, client: Client, path: Path, arguments: Namespace) ->
         raise KotaError(f"There is nothing to undo: {gateway.home} has no record of an install in {client.title}.")
     for file in files:
         records.refuse_if_built_on(file)
+    # What was blocked or filtered for a single entry is needed until the last one has gone.
+    rest = {file: record["client"] for file, record in records.all().items() if file not in files}
+    if set(rest.values()) == {OWN}:
+        files += rest
     undone = [{"file": str(file), "exact": None if arguments.dry_run else records.undo(file)} for file in files]
     if arguments.json:
         print_json({"client": client.key, "dry_run": arguments.dry_run, "undone": undone})

@@ -7,7 +7,7 @@ from attrs import Factory, define
 
 from kota_clients._clients import Client
 from kota_clients._output import count, say
-from kota_core import JSON, FilterContext, Gateway, ProtocolError, Tool, estimate_tokens, print_table
+from kota_core import JSON, Caller, Endpoint, FilterContext, Gateway, ProtocolError, Tool, estimate_tokens, print_table
 from kota_toolbox import Toolboxes
 
 # Around here clients begin to drop tools or to warn of them.
@@ -28,6 +28,8 @@ class Offer:
     views: dict[str, list[Tool]] = Factory(dict)
     names: dict[str, dict[str, str]] = Factory(dict)
     """For each server whose tools are known: the name that clients see, by the tool's own name."""
+    instructions: dict[str, str] = Factory(dict)
+    """By view."""
     has_closed_toolboxes: bool = False
 
     def indirect_route(self, view: str) -> str | None:
@@ -38,11 +40,13 @@ class Offer:
         rows = []
         for view, listed in self.views.items() if self.servers else ():
             tools = [tool for tool in listed if tool.source not in without]
-            tokens = up_front = sum(tool.tokens for tool in tools)
+            definitions, instructions = sum(tool.tokens for tool in tools), estimate_tokens(self.instructions[view])
+            tokens = up_front = definitions + instructions
             if client.key == "claude-code" and view == "all":
-                up_front = estimate_tokens([f"mcp__kota__{tool.name}" for tool in tools])
-            elif client.key == "codex":
-                up_front = 0
+                up_front = estimate_tokens([f"mcp__kota__{tool.name}" for tool in tools]) + instructions
+            elif client.key == "codex":  # it adds the instructions to each tool, and shows their first line ahead
+                tokens = definitions + instructions * len(tools)
+                up_front = estimate_tokens(self.instructions[view].partition("\n")[0])
             rows.append({"view": view, "tools": len(tools), "tokens": tokens, "tokens_up_front": up_front})
         return rows
 
@@ -67,6 +71,7 @@ async def learn_offer(gateway: Gateway, view: str | None, *, connect: bool) -> O
             except ProtocolError:  # its plugin is not installed
                 continue
             offer.views[name] = list(selection.tools.values())
+            offer.instructions[name] = gateway.gate.instructions(selection.tools, Caller(endpoint=Endpoint(view=name)))
     return offer
 
 

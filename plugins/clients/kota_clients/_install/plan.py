@@ -21,6 +21,8 @@ from kota_toolbox import Toolboxes
 
 # Codex gives a server 10 seconds, which is as long as KOTA's first list may wait.
 _CODEX_START_SECONDS = 30
+# The key of an entry that limits a call, and the client's default in that key's unit.
+_CALL_LIMITS = {"codex": ("tool_timeout_sec", 300), "gemini": ("timeout", 600_000), "opencode": ("timeout", 60_000)}
 
 
 class Copies:
@@ -113,6 +115,7 @@ class Plan:
         self.edits: dict[Path, dict[KeyPath, object]] = {own.path: admit(own, [self._place[-1]])}
         self.carried: list[str] = []
         self.switched_off: list[str] = []
+        self._moved: list[JSON] = []
         self._refuse_to_bypass(own)
         additions = self._move(is_remote=bool(arguments.connect))
         earlier = table(own.document, *self._place)
@@ -160,6 +163,7 @@ class Plan:
                 {(*found.place, off[0]): off[1]} if off else {found.place: None}
             )
             self.switched_off.append(found.name)
+            self._moved.append(found.entry)
             additions += needed
         return additions
 
@@ -174,6 +178,7 @@ class Plan:
         kept = {key: copy.deepcopy(value) for key, value in earlier.items() if key not in ("enabled", "disabled")}
         if client.key == "codex":
             kept.setdefault("startup_timeout_sec", _CODEX_START_SECONDS)
+        kept |= _patience(client, kept, self._moved)
         if client.key == "claude-code" and view != "all":
             kept["alwaysLoad"] = True  # or its own search would hide kota_search
         elif client.key == "claude-code" and "--view" in items(earlier, "args"):
@@ -199,6 +204,15 @@ class Plan:
             if (joined := _joined(present, value)) != present:
                 edits[place] = joined
         self.carried.append(f"{addition.rule.text} in {addition.file}")
+
+
+def _patience(client: Client, entry: JSON, moved: list[JSON]) -> JSON:
+    """The client must wait for KOTA as long as it waited for the slowest of the servers that are now behind it."""
+    if client.key not in _CALL_LIMITS:
+        return {}
+    key, default = _CALL_LIMITS[client.key]
+    own, *theirs = (each[key] if isinstance(each.get(key), int | float) else 0 for each in (entry, *moved))
+    return {key: max(default, *theirs)} if any(limit > own for limit in theirs) else {}
 
 
 def _joined(present: object, value: object) -> object:
