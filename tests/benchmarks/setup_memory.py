@@ -1,4 +1,4 @@
-"""The memory of 12 real servers of which one is called: started by the client, and after `kota setup`.
+"""The memory of 12 real servers of which one is called: started by the client, and through KOTA. Linux only.
 
 uv run --all-packages --group dev python tests/benchmarks/setup_memory.py
 """
@@ -15,10 +15,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.running import table
-from support.processes import StdioClient, run_kota
-from support.servers import node_server
+from support.processes import KOTA, StdioClient
+from support.servers import ROOT, need, node_folder, node_server
 
-SETTLING_SECONDS = 3
+# Longer than KOTA keeps a server that it started only to list its tools.
+SETTLING_SECONDS = 7
 
 
 def descendants():
@@ -48,28 +49,57 @@ def session(config):
             for name, entry in entries.items()
         }
         assert all(client.tools() for client in clients.values())
-        assert not clients["everything-0"].call("echo", message="hi").get("isError")
+        entry, tool = ("kota", "everything-0__echo") if "kota" in clients else ("everything-0", "echo")
+        assert not clients[entry].call(tool, message="hi").get("isError")
         time.sleep(SETTLING_SECONDS)
         pids = descendants()
         return len(pids), megabytes(pids, "Pss"), megabytes(pids, "Rss")
 
 
-def main(home):
+def through_npx(kind, *arguments):
+    words = ["--offline", "--prefix", node_folder(), f"mcp-server-{kind}", *arguments]
+    return {"command": need("npx"), "args": list(map(str, words))}
+
+
+def install_gateway(folder):
+    uv = need("uv")
+    subprocess.run([uv, "venv", "--quiet", "--no-project", "--python", sys.executable, folder], check=True)
+    install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--no-editable", "--python", folder, ".[gateway]"]
+    subprocess.run(install, check=True, cwd=ROOT)
+    return folder / "bin/kota"
+
+
+def measure(home, make_entry, gateway):
     kinds = {"everything": [], "filesystem": [home], "memory": []}
-    servers = {f"{kind}-{n}": node_server(kind, *words) for kind, words in kinds.items() for n in range(4)}
-    os.environ.update(HOME=str(home), KOTA_HOME=str(home / ".kota"))
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.chdir(home)
-    (config := home / ".cursor/mcp.json").parent.mkdir()
+    servers = {f"{kind}-{n}": make_entry(kind, *words) for kind, words in kinds.items() for n in range(4)}
+    (config := home / ".cursor/mcp.json").parent.mkdir(parents=True)
     config.write_text(json.dumps({"mcpServers": servers}))
-    rows = [("Without KOTA", *session(config))]
-    report = json.loads(run_kota("setup", "--yes", "--json", "--client", "cursor").stdout)
-    assert {row["outcome"] for row in report["servers"]} == {"converted"}, report
-    session(config)  # fills the cache for this kind of client
-    rows.append(("After `kota setup`", *session(config)))
-    print(table(["12 servers, one called", "Processes", "PSS, MB", "RSS, MB"], rows))
+    os.environ.update(HOME=str(home), KOTA_HOME=str(home / ".kota"))
+    os.chdir(home)
+
+    def kota(program, *words):
+        return json.loads(subprocess.run([program, "--json", *words], capture_output=True, check=True).stdout)
+
+    yield "Without KOTA", *session(config)
+    for label, program in (("`kota setup`", gateway), ("`kota setup`, with every plugin installed", KOTA)):
+        assert {row["outcome"] for row in kota(program, "setup", "--yes")["servers"]} == {"converted"}
+        session(config)  # fills the cache for this kind of client
+        yield label, *session(config)
+        kota(program, "setup", "--undo")
+    kota(gateway, "import")
+    assert len(kota(gateway, "install", "cursor")["switched_off"]) == len(servers)
+    yield "`kota install`", *session(config)
+
+
+def main(folder):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    node_folder()  # npm needs the real home
+    gateway = install_gateway(folder / "venv")
+    ways = {"node": node_server, "npx": through_npx}
+    rows = [(way, *row) for way, make_entry in ways.items() for row in measure(folder / way, make_entry, gateway)]
+    print(table(["Servers started by", "Set-up", "Processes", "PSS, MB", "RSS, MB"], rows))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        main(Path(folder))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        main(Path(scratch))

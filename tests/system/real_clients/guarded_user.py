@@ -50,6 +50,11 @@ def text_of(result):
     return re.sub(r"Wall time [\d.]+ seconds", "", json.dumps(result, ensure_ascii=False))
 
 
+def variables_in(result):
+    """What the tool `get-env` printed."""
+    return dict(re.findall(r'"([A-Z_]+)": "([^"]*)"', text_of(result).replace("\\", "")))
+
+
 def _hook(station):
     command = f"echo '{HOOK_SAYS}' >&2; exit 2"
     return [{"matcher": station.name("graph", "create_entities"), "hooks": [{"type": "command", "command": command}]}]

@@ -1,9 +1,12 @@
 """After `kota setup` the model sees the same tools, and the same calls are allowed, asked about and stopped."""
 
 import pytest
-from system.real_clients.guarded_user import HOOK_SAYS, attempts, effects, text_of
+from system.real_clients.guarded_user import HOOK_SAYS, attempts, effects, text_of, variables_in
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(400)]
+
+INSTRUCTIONS = "Server Instructions"  # the heading of those of mcp-server-everything
+SET_BY_THE_USER = ("SHOP_KEY", "HOME", "PATH")
 
 
 def test_nothing_changes_for_the_model(station):
@@ -16,15 +19,16 @@ def test_nothing_changes_for_the_model(station):
     original = station.config.read_bytes()
     report = station.kota("setup", "--yes")
     assert [row["outcome"] for row in report["servers"]] == ["converted"] * 3
-    after = station.converse(calls)
-    assert effects(station) == {"allowed"}
-    assert after.definitions == before.definitions
-    assert list(map(text_of, after.results[:5])) == list(map(text_of, before.results[:5]))
-    for mark in ("from the shell", "made-up-shop-token", "as written", "SHOP_KEY"):
-        assert (mark in text_of(after.results[5])) == (mark in text_of(before.results[5])), mark
-    assert "SHOP_KEY" in text_of(after.results[5])
-    instruction = "Server Instructions"  # the heading of those of mcp-server-everything
-    assert (instruction in text_of(after.requests[-1])) == (instruction in text_of(before.requests[-1]))
+    for _ in ("the servers start to be listed", "they are listed from the cache, and start at the first call"):
+        after = station.converse(calls)
+        assert effects(station) == {"allowed"}
+        assert after.definitions == before.definitions
+        assert list(map(text_of, after.results[:5])) == list(map(text_of, before.results[:5]))
+        assert (INSTRUCTIONS in text_of(after.requests[-1])) == (INSTRUCTIONS in text_of(before.requests[-1]))
+        had, has = variables_in(before.results[5]), variables_in(after.results[5])
+        # Gemini CLI passes KOTA a secret only if the entry names it, and KOTA passes on what it is given.
+        assert had.keys() <= has.keys() <= had.keys() | {"KOTA_ANCESTORS", "KOTA_PROCESS_TREE", "SHOP_TOKEN"}
+        assert [has[name] for name in SET_BY_THE_USER] == [had[name] for name in SET_BY_THE_USER]
 
     history = text_of(station.kota("audit"))
     assert "files__create_directory" in history and "files__write_file" not in history
@@ -32,3 +36,23 @@ def test_nothing_changes_for_the_model(station):
     # Claude Code writes to its file whenever it runs.
     assert station.config.read_bytes() == original if undone[str(station.config)] else station.client == "claude-code"
     assert "--server" not in station.config.read_text()
+
+
+@pytest.mark.parametrize("station", ["claude-code"], indirect=True)
+def test_a_projects_private_servers_are_found_by_the_clients_search_there_and_nowhere_else(station):
+    servers = station.load(station.config)["mcpServers"]
+    station.save(station.config, {"mcpServers": {}, "projects": {str(station.project): {"mcpServers": servers}}})
+    station.move_to_a_worktree()
+    calls = [("ToolSearch", {"query": "allowed directories"}), attempts(station.name)[0]]
+    before = station.converse(calls, ENABLE_TOOL_SEARCH="true")
+    assert calls[1][0] in text_of(before.results[0]) and str(station.project) in text_of(before.results[1])
+
+    assert {row["outcome"] for row in station.kota("setup", "--yes")["servers"]} == {"converted"}
+    after = station.converse(calls, ENABLE_TOOL_SEARCH="true")
+    assert (after.definitions, after.results) == (before.definitions, before.results)
+
+    station.kota("install", "claude-code")
+    (elsewhere := station.home / "elsewhere").mkdir()
+    station.project = elsewhere
+    names = station.converse([]).definitions
+    assert names and not [name for name in names if "files__" in name]

@@ -1,7 +1,9 @@
 """After `kota install`, what the client stopped, asked about or allowed, it still does, by every route."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 from system.real_clients.guarded_user import ENTITIES, HOOK_SAYS, WRITES, attempts, effects, text_of
@@ -59,3 +61,20 @@ def test_no_guarded_tool_can_be_reached_through_the_search_view(station):
     assert station.name("kota", "kota_search") in after.definitions
     named = set(re.findall(r"\b(?:workbench|toolkit)_[a-z_]+", text_of(after.requests[0])))
     assert named == set(), "the instructions name tools that the view does not list"
+
+
+def test_a_shared_gateway_gives_each_client_its_own_folder(station):
+    without_opencodes_hook(station)
+    station.kota("import")
+    assert "files" in station.kota("install", station.client, "--shared")["switched_off"]
+    call = (station.name("kota", "files__list_allowed_directories"), {})
+    try:
+        for folder in (station.project, station.home / "second"):
+            folder.mkdir(exist_ok=True)
+            station.project = folder
+            (result,) = station.converse([call]).results
+            assert set(re.findall(rf"{re.escape(str(station.home))}[\w/]*", text_of(result))) == {str(folder)}
+        assert len(station.kota("status")["gateways"]) == 1
+    finally:
+        for gateway in station.kota("status")["gateways"]:
+            os.kill(gateway["pid"], signal.SIGTERM)

@@ -128,6 +128,12 @@ class Workstation:
             servers[server] |= {"default_tools_approval_mode": "approve"} if self.client == "codex" else {"trust": True}
             self.save(self.config, {section: servers})
 
+    def move_to_a_worktree(self):
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for words in (["commit", "--allow-empty", "--message", "first"], ["worktree", "add", "../worktree"]):
+            self._run([*git, *words], {}).check_returncode()
+        self.project = self.home / "worktree"
+
     def _run(self, command, variables):
         env = {**self.variables, "PWD": str(self.project), **variables}
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 150}
@@ -150,7 +156,11 @@ class Workstation:
                     "wire_api": "responses",
                 }
                 flags = [f"--config=model_providers.scripted.{key}={value}" for key, value in provider.items()]
-                flags += ["--config=model_provider=scripted", "--dangerously-bypass-hook-trust"]
+                flags += [
+                    "--config=model_provider=scripted",
+                    "--dangerously-bypass-hook-trust",
+                    "--skip-git-repo-check",
+                ]
                 flags += ["--config=mcp_optional_startup_grace_ms=0"]  # wait for every server, however busy the machine
                 return ["codex", "exec", *flags, "Begin."], {"MODEL_KEY": _MADE_UP_KEY}
             case "gemini":
