@@ -5,6 +5,7 @@ from kota_core._base.errors import ConfigError, KotaError, ProtocolError, Startu
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
+from kota_core._base.trust import http_client_options
 from kota_core._base.version import VERSION
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile
@@ -74,6 +75,7 @@ __all__ = [
     "encode_json",
     "estimate_tokens",
     "hookimpl",
+    "http_client_options",
     "json_schema",
     "print_json",
     "print_table",

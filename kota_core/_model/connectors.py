@@ -12,12 +12,14 @@ from kota_core._base.json import JSON
 class LinkError(KotaError):
     """A message could not be carried. The text follows the server's name, as in "exited with code 1"."""
 
-    def __init__(self, message: str, *, delivered: bool = True, expired: bool = False) -> None:
+    def __init__(self, message: str, *, delivered: bool = True, expired: bool = False, refused: bool = False) -> None:
         super().__init__(message)
         self.delivered = delivered
         """False only when the server certainly did not act on the request."""
         self.expired = expired
         """The server has forgotten the session, and a new link will cure that."""
+        self.refused = refused
+        """The server answered, outside JSON-RPC, that it could not make sense of the message."""
 
 
 @frozen(kw_only=True)

@@ -92,7 +92,9 @@ class Exchange(Channel):
             if self.progress_token is None or self.reply is None:
                 return
             params = {**params, "progressToken": self.progress_token}
-        elif method == "notifications/message" and not self._wants_log(params.get("level")):
+        elif (method == "notifications/message" and not self._wants_log(params.get("level"))) or (
+            method == "notifications/elicitation/complete" and self.stateless
+        ):
             return
         message = protocol.notification(method, params)
         if self.reply is not None:
@@ -110,6 +112,8 @@ class Exchange(Channel):
             data: JSON = {"requiredCapabilities": {needed: {}}}
             code = wire.MISSING_CAPABILITY if self.stateless else METHOD_NOT_FOUND
             raise ProtocolError(code, f"The client does not support {needed}.", data)
+        if method == "elicitation/create":
+            params = protocol.elicitation_for(params, self.capabilities["elicitation"], stateless=self.stateless)
         if not self.stateless:
             return await self.session.ask(method, params, self.reply)
         if not needed or self.method not in protocol.RESUMABLE or self.task.done():

@@ -1,5 +1,6 @@
 """The rules of MCP that only the server side needs."""
 
+import secrets
 from typing import Any
 
 from kota_core._base.errors import ProtocolError
@@ -8,6 +9,7 @@ from kota_core.wire import (
     CAPABILITIES_KEY,
     INVALID_PARAMS,
     LOG_LEVEL_KEY,
+    MISSING_CAPABILITY,
     STATELESS_VERSIONS,
     UNSUPPORTED_VERSION,
     VERSION_KEY,
@@ -49,6 +51,22 @@ def check_version(version: str) -> None:
     if version not in STATELESS_VERSIONS:
         data = {"supported": list(STATELESS_VERSIONS), "requested": version}
         raise ProtocolError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+
+
+def elicitation_for(params: JSON, capability: Any, *, stateless: bool) -> JSON:
+    """The params as a client of this era takes them. Refuses a mode that it has not declared."""
+    mode = "url" if params.get("mode") == "url" else "form"
+    declared = [each for each in ("form", "url") if isinstance(capability, dict) and each in capability]
+    if mode not in (declared or ["form"]):
+        page = f" Ask the user to open {params.get('url')}" if mode == "url" else ""
+        data: JSON = {"requiredCapabilities": {"elicitation": {mode: {}}}}
+        code = MISSING_CAPABILITY if stateless else INVALID_PARAMS
+        raise ProtocolError(code, f"The client does not support elicitation by {mode}.{page}", data)
+    if mode == "form":
+        return params
+    if stateless:
+        return {key: value for key, value in params.items() if key != "elicitationId"}
+    return {"elicitationId": secrets.token_hex(16), **params}
 
 
 def error_response(request_id: Any, error: ProtocolError) -> JSON:

@@ -60,6 +60,7 @@ def ask(params, method):
         "method": method,
         "params": FORM if method == "elicitation/create" else {"messages": [], "maxTokens": 1},
     }
+    question["params"] = (params.get("arguments") or {}).get("question", question["params"])
     if STATELESS:
         if params.get("requestState") == "asked":
             return said(params["inputResponses"]["mine"])
@@ -84,6 +85,9 @@ def call_tool(params):
             return given["result"]
         case "refuse":
             raise Refused(given["error"])
+        case "wait" if "visit" in WAYS:
+            visits = [{**WAYS.pop("visit"), "elicitationId": "7"}]
+            raise Refused({"code": -32042, "message": "A visit is needed.", "data": {"elicitations": visits}})
         case "die":
             print("opening the database\nfatal: " + given.get("words", "it is locked"), file=sys.stderr, flush=True)
             os._exit(3)
@@ -92,7 +96,8 @@ def call_tool(params):
             return {"content": [{"type": "text", "text": "y" * given.get("size", 1)}]}
         case "facts":
             pids = [os.getpid(), *(helper.pid for helper in helpers)]
-            return said({"label": LABEL, "pids": pids, "env": dict(os.environ), "cwd": os.getcwd(), "seen": seen})
+            started = {"env": dict(os.environ), "cwd": os.getcwd(), "argv": sys.argv}
+            return said({"label": LABEL, "pids": pids, **started, "seen": seen})
         case "ask":
             return ask(params, given.get("method", "elicitation/create"))
         case "tell":
@@ -157,6 +162,15 @@ def serve(request):
         write(id=request["id"], error=refusal.args[0])
 
 
+def complain(request_id, words):
+    if WAYS["strict"] == "refuses":
+        write(id=request_id, error={"code": -32603, "message": "Internal error"})
+        return
+    print(words, file=sys.stderr, flush=True)
+    if WAYS["strict"] == "exits":
+        os._exit(1)
+
+
 def take(message):
     method, params = message.get("method"), message.get("params", {})
     if not WAYS.get("forgetful"):
@@ -165,7 +179,14 @@ def take(message):
         answers[message["id"]].put(message)
     elif method == "server/discover" and WAYS.get("on_probe") == "exit":
         os._exit(1)
-    elif WAYS.get("mute") or "id" not in message or (method == "server/discover" and WAYS.get("on_probe") == "ignore"):
+    elif method == "initialize" and "strict" in WAYS and params["capabilities"].get("elicitation"):
+        complain(message["id"], 'Unrecognized field "form", not marked as ignorable')
+    elif (
+        method == WAYS.get("ignores")
+        or WAYS.get("mute")
+        or "id" not in message
+        or (method == "server/discover" and WAYS.get("on_probe") == "ignore")
+    ):
         pass
     elif method == "subscriptions/listen":
         listens[message["id"]] = params["notifications"]

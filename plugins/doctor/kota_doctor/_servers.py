@@ -32,15 +32,15 @@ async def check_servers(gateway: Gateway, *, connect: bool) -> list[Finding]:
     async def check(server: ServerConfig) -> list[Finding]:
         subject = f"server {server.name}"
         if server.error:
-            finding = from_message("error", subject, server.error, "Correct its entry.")
+            found = [from_message("error", subject, server.error, "Correct its entry.")]
         elif connect:
             async with turns:
-                finding = await _connect(toolboxes, server)
+                found = await _connect(toolboxes, server)
         else:
-            finding = _find_command(gateway, server) or Finding("ok", subject, "has a valid entry; it was not started.")
+            found = [_find_command(gateway, server) or Finding("ok", subject, "has a valid entry; it was not started.")]
         waiting.remove(server.name)
         _show_progress(waiting)
-        return [finding, *_check_reach(gateway, server)]
+        return [*found, *_check_reach(gateway, server)]
 
     _show_progress(waiting)
     return [finding for found in await asyncio.gather(*map(check, servers)) for finding in found]
@@ -64,13 +64,14 @@ def _show_progress(waiting: list[str]) -> None:
         print(f"\r{line:<40}\r", end="", file=sys.stderr, flush=True)
 
 
-async def _connect(toolboxes: Toolboxes, server: ServerConfig) -> Finding:
+async def _connect(toolboxes: Toolboxes, server: ServerConfig) -> list[Finding]:
     (status,) = await toolboxes.refresh([server.name])
     subject = f"server {server.name}"
     if status["state"] == "running":
-        return Finding("ok", subject, f"has {status['tools']} tools, at about {status['tokens'] or 0:,} tokens.")
+        size = Finding("ok", subject, f"has {status['tools']} tools, at about {status['tokens'] or 0:,} tokens.")
+        return [size, *(from_message("warning", subject, each, "") for each in status["warnings"])]
     fix = "Check its url, and that it is up." if "url" in server.options else f"Read `kota logs {server.name}`."
-    return from_message("error", subject, status["last_error"] or "did not start.", fix)
+    return [from_message("error", subject, status["last_error"] or "did not start.", fix)]
 
 
 def _find_command(gateway: Gateway, server: ServerConfig) -> Finding | None:

@@ -5,8 +5,8 @@ import asyncio
 from kota_auth import Login
 from kota_core import Bundle, Connector, Gateway, Link, LinkEvents, ServerSpec, hookimpl
 from kota_http._events import Event
-from kota_http._login import ServerLogin
 from kota_http._remote import Remote
+from kota_http._sign_in.login import ServerLogin
 from kota_http._streamable import StreamableLink
 from kota_toolbox import Toolboxes
 

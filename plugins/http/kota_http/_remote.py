@@ -8,16 +8,29 @@ from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from kota_core import JSON, ConfigError, Gateway, LinkError, LinkEvents, ServerSpec, decode_json
+from kota_core import (
+    JSON,
+    ConfigError,
+    Gateway,
+    KotaError,
+    LinkError,
+    LinkEvents,
+    ServerSpec,
+    decode_json,
+    http_client_options,
+)
+from kota_http._certificates import TRUST_ADVICE, is_untrusted
 from kota_http._events import Event, EventParser
-from kota_http._login import is_signed_in
+from kota_http._sign_in.account import Account
 
 if TYPE_CHECKING:
     from httpx2 import Response
 
 _CONNECT_SECONDS = 15
 _MOST_TASKS = 2048
-_MOST_REDIRECTS = 3
+_MOST_DETOURS = 5
+_LACKS_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope', re.I)
+_SCOPES = re.compile(r'\bscope\s*=\s*"?([^",]{1,300})', re.I)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 # A stream of events that nobody asked for may take a tenth of the loop's time.
 _SLICE_SECONDS = 0.002
@@ -36,7 +49,7 @@ class Remote:
         self._gateway = gateway
         self._server = server
         self._tasks: set[asyncio.Task[None]] = set()
-        self._auth = None
+        self._bearer = None
         headers = _checked_headers(server.options.get("headers", {}))
         try:
             parts = urlsplit(self.url)
@@ -45,17 +58,21 @@ class Remote:
             raise ConfigError("url: is not a valid URL. Check its host and port.") from None
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ConfigError("url: expected one that begins with http:// or https://.")
-        self._has_own_token = "authorization" in headers
-        if not self._has_own_token and server.options.get("oauth") is not False and is_signed_in(gateway, self.url):
-            from kota_http._oauth import user_auth
+        try:
+            trust = http_client_options(gateway.environ if parts.scheme == "https" else {})
+        except ConfigError as error:
+            raise LinkError(f"cannot be reached. {error}", delivered=False) from None
+        self._account = Account(gateway, server.name, server.options)
+        if self._account.has_tokens():
+            from kota_http._sign_in.bearer import Bearer
 
-            self._auth = user_auth(gateway, server.options)
+            self._bearer = Bearer(self._account)
         self._client = httpx2.AsyncClient(
             headers=headers,
-            auth=self._auth,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=2),
             trust_env=parts.hostname not in ("localhost", "127.0.0.1", "::1"),  # a proxy has another loopback
+            **trust,
         )
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -83,29 +100,38 @@ class Remote:
         """A response whose body is still to be read. Every failure, also while reading, is a `LinkError`."""
         import httpx2
 
+        token, renewals = await self._bearer.token() if self._bearer else None, 0
+        if self._bearer and token is None:  # or one who has signed in would go on as nobody
+            raise self._needs_sign_in()
         try:
-            for _ in range(_MOST_REDIRECTS):
-                async with self._client.stream(method, url, headers=headers, content=body) as response:
+            for _ in range(_MOST_DETOURS):
+                signed = {**headers, "authorization": f"Bearer {token}"} if token else headers
+                async with self._client.stream(method, url, headers=signed, content=body) as response:
                     target = response.next_request
                     if response.status_code in (307, 308) and target and self.is_own_origin(str(target.url)):
                         url = str(target.url)
                         continue
-                    if response.status_code == 401:
-                        raise self._needs_sign_in()
-                    yield response
-                    return
+                    challenge = response.headers.get("www-authenticate", "")
+                    if response.status_code != 401 and not (
+                        response.status_code == 403 and _LACKS_SCOPE.search(challenge)
+                    ):
+                        yield response
+                        return
+                rejected, renewals = token, renewals + 1
+                token = await self._bearer.token(rejected, response) if self._bearer and renewals <= 2 else None
+                if token in (None, rejected):
+                    raise await self._unauthorized(challenge)
             raise LinkError("redirects without end. Check its url.", delivered=False)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-            raise LinkError(f"cannot be reached at {self._host}: {error or 'timed out'}.", delivered=False) from None
+            fix = f" {TRUST_ADVICE}" if is_untrusted(error) else ""
+            raise LinkError(
+                f"cannot be reached at {self._host}: {error or 'timed out'}.{fix}", delivered=False
+            ) from None
         except httpx2.HTTPError as error:
             raise LinkError(f"dropped the connection ({type(error).__name__}). The call may have run.") from None
         except LinkError:
             raise
         except Exception as error:
-            if self._auth is not None:
-                from kota_http._oauth import explain
-
-                raise explain(error) or self._needs_sign_in() from None
             raise LinkError(f"could not be asked: {type(error).__name__}.") from None
 
     def is_own_origin(self, url: str) -> bool:
@@ -149,7 +175,9 @@ class Remote:
             return LinkError(f"redirects elsewhere (HTTP {status}). Put the new address in its url.", delivered=False)
         wait = f" Try again after {after}." if (after := response.headers.get("retry-after", "")[:40]) else ""
         said = f": {text[:300].rpartition(' ')[0] if len(text) > 300 else text}" if text and text[0] != "<" else "."
-        return LinkError(f"answered HTTP {status}{said}{wait}", delivered=not 400 <= status < 500)
+        return LinkError(
+            f"answered HTTP {status}{said}{wait}", delivered=not 400 <= status < 500, refused=status in (400, 422, 500)
+        )
 
     async def _chunks(self, response: "Response") -> AsyncIterator[bytes]:
         async for chunk in response.aiter_bytes():
@@ -164,11 +192,30 @@ class Remote:
         limit = self._server.max_message_bytes
         return LinkError(f"sent a message larger than {limit:,} bytes. Ask for less, or raise its maxMessageBytes.")
 
+    async def _unauthorized(self, challenge: str) -> LinkError:
+        account = self._account
+        if challenge:
+            with contextlib.suppress(KotaError):  # the refusal matters more than that it could not be noted
+                await asyncio.to_thread(account.note_challenge, challenge)
+        if not _LACKS_SCOPE.search(challenge) or not (self._bearer or account.has_own_token):
+            return self._needs_sign_in()
+        if account.has_own_token:
+            fix = "Give it an Authorization header with a token that has it."
+        elif account.is_unattended:
+            fix = "Have its issuer grant that to the app, and list it in oauth.scopes."
+        else:
+            fix = f"Run `kota auth {account.name}` to ask for it as well."
+        lacking = f"the scope {named[1]}" if (named := _SCOPES.search(challenge)) else "a further scope"
+        return LinkError(f"needs {lacking} for this (HTTP 403), and ran nothing. {fix}", delivered=False)
+
     def _needs_sign_in(self) -> LinkError:
-        if self._has_own_token:
-            return LinkError("refused the Authorization header in its config (HTTP 401). Renew it.", delivered=False)
-        # As `expired`, so that the next link reads the credentials anew.
-        problem = f"needs a sign-in (HTTP 401). Run `kota auth {self._server.name}`, or give it headers."
+        if self._account.has_own_token:
+            problem = "refused the Authorization header in its config (HTTP 401). Renew it."
+        elif self._account.is_unattended:
+            problem = "refused the token of its app (HTTP 401). Check oauth.scopes and oauth.resource."
+        else:
+            problem = f"needs a sign-in (HTTP 401). Run `kota auth {self._server.name}`, or give it headers."
+        # A new link reads the credentials anew. And some servers say 401 of a session that they have forgotten.
         return LinkError(problem, delivered=False, expired=True)
 
 

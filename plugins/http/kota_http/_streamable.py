@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from kota_core import JSON, LinkError, encode_json, wire
 from kota_http._events import EventParser
 from kota_http._remote import Remote, parse_messages
+from kota_http._sessions import check_session, ended
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -80,7 +81,7 @@ class StreamableLink:
                 if message.get("method") == "initialize" and "mcp-session-id" in answer.headers:
                     self._session["mcp-session-id"] = answer.headers["mcp-session-id"]
                 if not (answer.is_success and _is_stream(answer)):
-                    self._take_body(answer, await remote.read(answer), request_id)
+                    await self._take_body(answer, await remote.read(answer), request_id)
                     return
                 await self._take_events(answer, parser, request_id)
         except LinkError:
@@ -89,20 +90,27 @@ class StreamableLink:
         if request_id in self._requests:
             await self._resume(parser, request_id)
 
-    def _take_body(self, answer: "Response", body: bytes, request_id: Any) -> None:
-        if self._has_expired(answer, body):
-            raise LinkError("has ended its session.", delivered=False, expired=True)
-        for message in parse_messages(body):
-            if "error" in message and not answer.is_success:
+    async def _take_body(self, answer: "Response", body: bytes, request_id: Any) -> None:
+        messages = parse_messages(body)
+        if request_id is not None:
+            await self._check_session(answer, messages, request_id)
+        for message in messages:
+            if "error" in message and (not answer.is_success or message.get("id") is None):
                 message["id"] = request_id  # a refusal may come before the server has read the id
             self._receive(message, request_id)
         if request_id in self._requests:
             raise self._remote.refusal(answer, body)
 
-    def _has_expired(self, answer: "Response", body: bytes) -> bool:
-        # The specification says 404. Servers made from the TypeScript SDK's example say 400, and why.
-        said = answer.status_code == 400 and b"session" in body[:500].lower()
-        return "mcp-session-id" in self._session and (answer.status_code == 404 or said)
+    async def _check_session(self, answer: "Response", messages: list[JSON], request_id: Any) -> None:
+        if "mcp-session-id" in answer.request.headers:
+            await check_session(self._remote, _POST_HEADERS | self._session, answer.status_code, messages, request_id)
+
+    async def _has_expired(self, answer: "Response") -> bool:
+        try:
+            await self._check_session(answer, parse_messages(await self._remote.read(answer)), None)
+        except LinkError as error:
+            return error.expired
+        return False
 
     async def _take_events(self, answer: "Response", parser: EventParser, request_id: Any) -> None:
         async with contextlib.aclosing(self._remote.read_events(answer, parser)) as events:
@@ -145,7 +153,7 @@ class StreamableLink:
                     if answer.is_success and _is_stream(answer):
                         has_worked, pause = True, max(parser.retry_seconds / 2, 0.25)
                         await self._take_events(answer, parser, None)
-                    elif has_worked and self._has_expired(answer, await self._remote.read(answer)):
+                    elif has_worked and await self._has_expired(answer):
                         break
                     elif answer.status_code < 500 and answer.status_code not in (409, 429):
                         return  # it offers no such stream
@@ -155,7 +163,7 @@ class StreamableLink:
         while self._requests:  # each finds out for itself, and knows whether it was acted on
             await asyncio.sleep(0.1)
         self._session = {}
-        self._events.closed(LinkError("has ended its session.", delivered=False, expired=True))
+        self._events.closed(ended())
 
     def _receive(self, message: JSON, request_id: Any) -> None:
         is_response = "method" not in message and type(message.get("id")) is int

@@ -51,7 +51,7 @@ def kota_register(bundle: Bundle) -> None:
     path = _WELL_KNOWN + resource.path.rstrip("/")
     for route in dict.fromkeys([path, _WELL_KNOWN]):
         bundle.add_route(route, lambda _: HttpResponse.json(metadata), public=True)
-    keys = IssuerKeys(settings.issuer, settings.jwks_url)
+    keys = IssuerKeys(settings.issuer, settings.jwks_url, bundle.gateway.environ)
     audience, metadata_url = settings.audience or settings.resource, f"{resource.scheme}://{resource.netloc}{path}"
     asked = settings.default_scopes or usual_scopes(settings.scopes)
     bundle.add_authenticator(JwtAuthenticator(keys, audience, settings.scopes, metadata_url, asked))

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 import jwt
 
-from kota_core import KotaError
+from kota_core import KotaError, http_client_options
 
 _KEEP_SECONDS = 300
 # An unknown key id prompts a fetch, since keys rotate; but anyone can send one, so not more often than this.
@@ -21,9 +22,10 @@ def is_safe(url: str) -> bool:
 
 
 class IssuerKeys:
-    def __init__(self, issuer: str, jwks_url: str | None) -> None:
+    def __init__(self, issuer: str, jwks_url: str | None, environ: Mapping[str, str]) -> None:
         self.issuer = issuer
         self._jwks_url = jwks_url
+        self._environ = environ
         self._keys: list[jwt.PyJWK] = []
         self._fetched_at = self._tried_at = -float(_KEEP_SECONDS)
         self._fetching = asyncio.Lock()
@@ -46,8 +48,9 @@ class IssuerKeys:
         return [key for key in keys if key_id in (None, key.key_id)]
 
     async def _fetch(self) -> list[jwt.PyJWK]:
+        trust = await asyncio.to_thread(http_client_options, self._environ)
         try:
-            async with httpx2.AsyncClient(timeout=5) as client:
+            async with httpx2.AsyncClient(timeout=5, **trust) as client:
                 response = await client.get(self._jwks_url or await self._discover(client))
                 keys = jwt.PyJWKSet.from_dict(response.raise_for_status().json()).keys
         except (httpx2.HTTPError, jwt.PyJWTError, ValueError) as error:

@@ -39,6 +39,8 @@ class _Settings:
 @kota_core.hookimpl
 def kota_register(bundle: kota_core.Bundle) -> None:
     settings = bundle.settings(_Settings)
-    outbound = Outbound(settings.timeout, settings.retries, settings.backoff, settings.longest_wait)
+    outbound = Outbound(
+        settings.timeout, settings.retries, settings.backoff, settings.longest_wait, bundle.gateway.environ
+    )
     bundle.provide(Outbound, outbound)
     bundle.add_lifespan(outbound.pool.lifespan)

@@ -1,6 +1,7 @@
 """One service's API, as a bundle calls it."""
 
 import functools
+import os
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
@@ -20,8 +21,10 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 class Outbound:
     """The service that makes `Api`s. They share one pool, which opens at the first request."""
 
-    def __init__(self, timeout: float, retries: int, backoff: float, longest_wait: float) -> None:
-        self.pool = Pool(timeout, retries, backoff, longest_wait)
+    def __init__(
+        self, timeout: float, retries: int, backoff: float, longest_wait: float, environ: Mapping[str, str] = os.environ
+    ) -> None:
+        self.pool = Pool(timeout, retries, backoff, longest_wait, environ)
         """For this package's own parts. What it holds may change in any release."""
 
     def api(

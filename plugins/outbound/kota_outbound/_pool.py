@@ -6,11 +6,11 @@ import contextvars
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from kota_core import decode_json
+from kota_core import decode_json, http_client_options
 
 from ._messages import Reply, Request
 
@@ -35,12 +35,15 @@ class NoReply(Exception):
 class Pool:
     """The connections, and the rules for trying again that every API follows."""
 
-    def __init__(self, timeout: float, retries: int, backoff: float, longest_wait: float) -> None:
+    def __init__(
+        self, timeout: float, retries: int, backoff: float, longest_wait: float, environ: Mapping[str, str]
+    ) -> None:
         self.retries = retries
         self.backoff = backoff
         self.longest_wait = longest_wait
         self.closed = threading.Event()
         self._timeout = timeout
+        self._environ = environ
         self._opening = threading.Lock()
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "kota-outbound")
         self._client: httpx2.Client | None = None
@@ -107,6 +110,7 @@ class Pool:
                 timeout=self._timeout,
                 headers={"User-Agent": "kota", "Accept": "application/json"},
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+                **http_client_options(self._environ),
             )
             return self._client
 

@@ -80,6 +80,9 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
         _print_servers(
             [{**each, "state": "listed" if each["state"] == "running" else each["state"]} for each in servers]
         )
+        for server in servers:
+            for warning in server["warnings"]:
+                print(_CONTROL.sub("", f"The server {server['name']} {warning}"))
     return int(any(server["state"] != "running" for server in servers))
 
 

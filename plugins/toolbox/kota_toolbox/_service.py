@@ -21,7 +21,7 @@ from kota_core import (
     ToolError,
 )
 from kota_toolbox._config.reader import ConfigReader
-from kota_toolbox._config.servers import Config, ServerConfig, pick
+from kota_toolbox._config.servers import Config, ServerConfig, pick, tool_filter
 from kota_toolbox._routing.alone import Alone
 from kota_toolbox._routing.meta_tools import MetaTools
 from kota_toolbox._routing.source import ToolboxSource
@@ -29,6 +29,7 @@ from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._status import StatusFile
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.server import Server
+from kota_toolbox._upstream.unions import has_union
 
 # Names the configs of the gateways above this one. It stops a loop that goes through a wrapper script.
 _ANCESTORS = "KOTA_ANCESTORS"
@@ -39,6 +40,17 @@ _OWNER = Caller()
 @frozen
 class ToolboxSettings:
     name_limit: Annotated[int, "The longest tool name to expose.", {"minimum": 24, "maximum": 128}] = 52
+
+
+def _warnings(server: Server) -> list[str]:
+    config, admits = server.config, tool_filter(server.config)
+    names = [tool["name"] for tool in server.offer.items("tools") if has_union(tool) and admits(tool["name"])]
+    if not names or config.options.get("flattenSchemas"):
+        return []
+    return [
+        f"has a union at the top of the input schema of {', '.join(names)}, for which model providers may refuse every "
+        'request. Give its entry "flattenSchemas": true, or exclude the tool in toolFilters.'
+    ]
 
 
 class Toolboxes:
@@ -67,20 +79,20 @@ class Toolboxes:
         return [row for row in rows if caller.permits is None or row["tools"]]
 
     async def refresh(self, names: Iterable[str] = ()) -> list[JSON]:
-        """Connect to these servers or toolboxes, or to all, and renew the cache. Returns their status."""
+        """Connect to these servers or toolboxes, or to all, and renew the cache. Gives their status and `warnings`."""
         turns = asyncio.Semaphore(_REFRESHES_AT_A_TIME)
 
         async def renew(server: Server) -> JSON:
             async with turns:
                 was_running, before = bool(server.peers), [server.offer.items(key) for key in LISTS]
-                server.offer.eras.clear()
+                server.offer.forget_what_worked()
                 with contextlib.suppress(ToolError):
                     peer = await server.peer(False)
                     if was_running:
                         await server.offer.learn(peer)
                 if server.offer.cache and before != [server.offer.items(key) for key in LISTS]:
                     server.offer.cache.forget_variants()
-                row = self._row(server, _OWNER)
+                row = self._row(server, _OWNER) | {"warnings": _warnings(server)}
                 if not was_running and not server.calls:
                     server.rest("it was started only to list its tools.")
                 return row

@@ -78,7 +78,7 @@ def test_an_older_server_that_takes_the_probe_badly_is_reached_and_remembered(
 
 
 def test_noise_floods_bad_tools_and_large_results_are_survived(kota_home):
-    bad = ["text", {"name": "a", "inputSchema": []}, {"name": "b", "description": 3}, {"name": "bare"}]
+    bad = ["text", {"name": "a", "inputSchema": ["x"]}, {"name": "b", "description": 3}, {"name": "bare"}]
     bad += [{"name": "c", "icons": ["c.png"]}, {"name": "d", "annotations": {"readOnlyHint": "maybe"}}]
     json_logs = '{"id": 2, "msg": "x"}\n{"level": 30, "method": "GET"}\n'
     noisy = scripted({"maxMessageBytes": 30 << 20}, noise=json_logs + "log: {half}\n\n[1]\n> ", more_tools=bad)

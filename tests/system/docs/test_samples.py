@@ -117,7 +117,9 @@ def test_the_service_units_start_a_gateway():
         assert fetch(f"{server.url}/status")[0] == 200
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "gating.md", "how-to.md", "search.md", "toolboxes.md"])
+@pytest.mark.parametrize(
+    "page", ["configuration.md", "gating.md", "how-to.md", "search.md", "sign-in.md", "toolboxes.md"]
+)
 def test_each_config_sample_is_valid(page, tmp_path):
     found = blocks(page, "json|toml")
     assert found

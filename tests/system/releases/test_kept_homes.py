@@ -11,7 +11,11 @@ from plugins.storage.sample_data import STORES, read_back
 from support.databases import engine as engine
 from support.processes import Serving, StdioClient, fetch, run_kota
 from support.releases import COMMITS
+from support.servers import write_config
 from system.releases.surroundings import USER, VARIABLES, remote_side, replica_variables
+from system.releases.write_home import sign_in
+
+from kota_core import JsonFile
 
 GUARDS = ("audit", "pinning", "policy", "replicas", "security", "tokens")
 
@@ -122,6 +126,32 @@ def test_nobody_has_to_sign_in_again(home):
         assert client.call("team__docs__whoami")["content"][0]["text"] == "signed in"
         assert client.value("spotify_get_current") == {"playing": True}
         assert client.value("rize_current_user") == {"name": "Me"}
+
+
+def add_entries_for_the_signed_in_url(home, *names):
+    config = JsonFile(home / "workbench-config.json")
+    servers = config.read()["toolboxes"]["team"]["mcpServers"]
+    write_config(home, toolboxes={"team": {"mcpServers": servers | dict.fromkeys(names, servers["docs"])}})
+
+
+def test_a_later_entry_does_not_get_a_kept_sign_in(home):
+    assert shown("auth", "status", "docs")["logins"][0]["status"] == "signed in"
+    add_entries_for_the_signed_in_url(home, "other")
+    with remote_side(), StdioClient() as client:
+        assert "kota auth team/other" in client.error("team__other__whoami")
+        assert client.call("team__docs__whoami")["content"][0]["text"] == "signed in"
+
+
+def test_entries_that_shared_a_kept_sign_in_keep_it_aloud_until_each_has_its_own(home):
+    add_entries_for_the_signed_in_url(home, "second", "third")
+    with remote_side(), StdioClient() as client:
+        assert not client.call("team__third__whoami").get("isError") and "act as one account" in client.stderr
+        assert shown("auth", "status", "docs")["logins"][0]["status"].endswith("as team/second, team/third")
+        sign_in("second")
+        run_kota("auth", "logout", "third")
+        assert "kota auth team/third" in client.error("team__third__whoami")
+        assert not any(client.call(f"team__{name}__whoami").get("isError") for name in ("docs", "second"))
+    assert shown("auth", "status", "docs")["logins"][0]["status"] == "signed in"
 
 
 def test_an_install_is_undone_to_the_byte(kept, home, expected, tmp_path):

@@ -19,10 +19,16 @@ def in_own_terms(entry: JSON, environ: Mapping[str, str], path: str) -> JSON:
     if isinstance(nested := entry.get("command"), dict):  # Zed
         entry |= {key: value for key, value in nested.items() if value is not None}
         entry["command"] = entry.pop("path", None)
+    if isinstance(entry.get("arguments"), list) and "args" not in entry:
+        entry["args"] = entry.pop("arguments")
+    if isinstance(words := entry.get("command"), list) and words and isinstance(entry.get("args", []), list):
+        entry |= {"command": words[0], "args": [*words[1:], *entry.get("args", [])]}
     if "httpUrl" in entry:  # Gemini CLI
         entry |= {"type": "http", "url": entry.pop("httpUrl")}
     if "serverUrl" in entry:  # Windsurf
         entry["url"] = entry.pop("serverUrl")
+    if isinstance(entry.get("auth"), dict) and "oauth" not in entry:  # Cursor
+        entry["oauth"] = entry.pop("auth")
     if isinstance(kind := entry.pop("type", None) or entry.pop("transport", None), str):
         entry["type"] = _TYPES.get(kind.lower(), kind.lower())
     elif kind is not None:

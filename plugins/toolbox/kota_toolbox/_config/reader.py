@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
+from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.dialects import in_own_terms, names_kota
-from kota_toolbox._config.schema import SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
+from kota_toolbox._config.oauth import check_complete, in_own_spelling
+from kota_toolbox._config.schema import OAUTH_KEYS, SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
 from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
 from kota_toolbox._config.variables import expand, with_client_variables
 from kota_toolbox._config.worktrees import with_worktrees
@@ -94,12 +96,18 @@ class ConfigReader:
         for key in {"env", "headers"} & options.keys():
             given = {name: value for name, value in options[key].items() if value is not None}
             options[key] = {name: text if isinstance(text, str) else json.dumps(text) for name, text in given.items()}
+        if isinstance(options.get("oauth"), dict):
+            options["oauth"] = in_own_spelling(options["oauth"])
+            self._check(options["oauth"], OAUTH_KEYS, f"{path}.oauth.")
+            check_complete(options["oauth"], f"{path}.oauth")
         if "args" in options:
             options["args"] = [str(argument) for argument in options["args"]]
         if "cwd" in options:
             options["cwd"] = str(self._beside(options["cwd"]))
         if "envFile" in options:
             options["env"] = self._env_file(options.pop("envFile"), path) | options.get("env", {})
+        if "command" in options:
+            options |= as_meant(options, options.get("env", {}).get("PATH", self._gateway.environ.get("PATH")))
         if isinstance(options.get("roots"), list):
             options["roots"] = [self._root(root, path) for root in options["roots"]]
         elif "roots" in options and not self._knows_clients and options.pop("roots") == "client":

@@ -13,6 +13,23 @@ def _key(schema: JSON | str, description: str) -> JSON:
     return {**({"type": schema} if isinstance(schema, str) else schema), "description": description}
 
 
+OAUTH_KEYS: dict[str, JSON] = {
+    "account": _key("string", "A name for its sign-in. Entries with the same url and account share one."),
+    "clientId": _key("string", "The id of an app that you registered with the issuer."),
+    "clientSecret": _key("string", "That app's secret."),
+    "privateKey": _key("string", "That app's key in PEM form, in place of a secret."),
+    "signingAlgorithm": _key({"enum": ["RS256", "PS256", "ES256", "ES384", "EdDSA"]}, "Of privateKey; default RS256."),
+    "clientMetadataUrl": _key("string", "Where you host a Client ID Metadata Document."),
+    "grant": _key({"enum": ["authorization_code", "client_credentials"]}, "The latter needs no user."),
+    "issuer": _key("string", "The authorization server; by default the one that the server names."),
+    "scopes": _key({**_TEXTS, "type": ["array", "string"]}, "What to ask for; by default what the server names."),
+    "redirectUri": _key("string", "The address that the app was registered with."),
+    "resource": _key({"type": ["string", "boolean"]}, "What to ask a token for; false sends no resource."),
+    "audience": _key("string", "For an issuer that wants this in place of a resource."),
+    "assumePkce": _key("boolean", "Go on though the issuer does not say that it supports PKCE."),
+    "skipIssuerCheck": _key("boolean", "Go on though the issuer's metadata has another name for it."),
+    "allowHttp": _key("boolean", "Send tokens and secrets to another host without TLS."),
+}
 SERVER_KEYS: dict[str, JSON] = {
     "type": _key("string", "The connector: stdio, http or sse. By default it follows from command or url."),
     "command": _key("string", "The program to run."),
@@ -23,11 +40,12 @@ SERVER_KEYS: dict[str, JSON] = {
     "cwd": _key("string", "Its working directory."),
     "url": _key("string", "Where a remote server is."),
     "headers": _key(_VALUES, "Headers for each request."),
-    "oauth": _key({"type": ["object", "boolean"]}, "clientId, clientSecret, issuer, scopes and redirectUri."),
+    "oauth": _key({"type": ["object", "boolean"], "properties": OAUTH_KEYS}, "How to sign in; false for never."),
     "description": _key("string", "What it is for."),
     "disabled": _key("boolean", "Leave it out."),
     "prefix": _key("string", "What stands before its tools' own names."),
     "toolFilters": _key(_TEXTS, "Globs of the tools to admit; !glob excludes."),
+    "flattenSchemas": _key("boolean", "Merge a union at the top of a tool's input schema into one object."),
     "timeout": _key(_SECONDS, "Seconds that a call may go without an answer or progress."),
     "startTimeout": _key(_SECONDS, "Seconds that it may take to start."),
     "idleTimeout": _key(_SECONDS, "Stop it after this many seconds without a call."),

@@ -13,7 +13,7 @@ from kota_core import KotaError, NamePatterns, did_you_mean
 
 # A change of one of these needs no restart, and leaves the cached catalog true.
 _LIVE_KEYS = {"description", "prefix", "toolFilters", "timeout", "startTimeout", "idleTimeout", "trustAnnotations"}
-_LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders"}
+_LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders", "flattenSchemas"}
 
 
 @frozen(kw_only=True)

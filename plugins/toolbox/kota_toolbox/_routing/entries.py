@@ -14,6 +14,7 @@ from kota_toolbox._routing.tasks import Tasks
 from kota_toolbox._routing.uris import Uris, with_app_uris
 from kota_toolbox._upstream.relay import relay
 from kota_toolbox._upstream.server import Server
+from kota_toolbox._upstream.unions import flattened
 
 _FRESH_SECONDS = 60
 
@@ -44,6 +45,7 @@ class Entries:
         tools = []
         for tool in server.offer.items("tools"):
             if admits(own := tool["name"]):
+                tool = flattened(tool) if config.options.get("flattenSchemas") else tool
                 name = exposed_name(config.prefix, own, self._name_limit)
                 needs_task = tool.get("execution", {}).get("taskSupport") == "required"
                 tools.append(

@@ -1,13 +1,15 @@
 """Opening a link to a server: by which connector, and in which era."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from attrs import frozen
 
-from kota_core import JSON, ConfigError, Connector, LinkError, ServerSpec
-from kota_toolbox._upstream.greeting import greet
+from kota_core import JSON, ConfigError, Connector, LinkError, ServerSpec, wire
+from kota_toolbox._upstream.greeting import HandshakeRefused, greet, wants_credentials
 from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.revisions import next_revision
 
 MESSAGE_BYTES = 64 << 20
 
@@ -29,38 +31,65 @@ class Attempt:
     """The same, as a connector that starts a program gets them."""
     eras: list[bool]
     """Those to try, in order; True is the stateless one."""
+    habits: dict[str, str]
+    """What has worked before: the connector's `type`, and the `revision` of a plainer handshake. It is updated."""
     timeout: float
     new_peer: Callable[[], Peer]
-    discard: Callable[[Peer, LinkError], None]
+    discard: Callable[[Peer, LinkError], asyncio.Task[None]]
 
-    async def connect(self, connectors: list[Connector]) -> tuple[Peer, bool]:
-        """A greeted link, and whether it is a process of its own."""
+    async def connect(self, connectors: list[Connector]) -> Peer:
+        """A greeted link."""
         by_type = {kind: each for each in connectors for kind in each.types}
         wanted, errors = connector_types(self.options), []
-        for connector in (by_type[kind] for kind in wanted if kind in by_type):
+        for kind in sorted(filter(by_type.__contains__, wanted), key=lambda kind: kind != self.habits.get("type")):
             try:
-                return await self._connect_with(connector), connector.local
+                peer = await self._offer_less_until_taken(by_type[kind])
             except LinkError as error:
                 errors.append(error)
+            else:
+                self.habits["type"] = kind
+                return peer
         known = ", ".join(by_type) or "none"
         missing = f"type: no enabled connector serves {wanted[0]} (there are: {known}). Install its plugin."
-        raise errors[0] if errors else ConfigError(missing)
+        telling = (each for each in errors if wants_credentials(each) or isinstance(each, HandshakeRefused))
+        raise next(telling, errors[0]) if errors else ConfigError(missing)
 
-    async def _connect_with(self, connector: Connector) -> Peer:
+    async def _offer_less_until_taken(self, connector: Connector) -> Peer:
+        revision, eras, is_confirmed = self.habits.get("revision"), self.eras, False
+        revision = revision if revision in wire.HANDSHAKE_VERSIONS else None
+        refusals: dict[str | None, LinkError] = {}
+        while True:
+            try:
+                peer = await self._connect_with(connector, eras, revision)
+            except HandshakeRefused as error:
+                if not connector.local and not is_confirmed:  # a bad moment must not cost it capabilities for good
+                    is_confirmed = True
+                    continue
+                refusals[revision], eras = error, [False]
+                if (revision := next_revision(refusals, error.supported)) is None:
+                    raise next(iter(refusals.values())) from None
+            else:
+                self.habits.update({"revision": revision} if revision else {})
+                return peer
+
+    async def _connect_with(self, connector: Connector, eras: list[bool], revision: str | None) -> Peer:
         try:
-            return await self._open(connector, self.eras)
-        except LinkError:
-            if self.eras != [True, False] or not connector.local:
+            return await self._open(connector, eras, revision)
+        except LinkError as error:
+            if eras != [True, False] or not connector.local or isinstance(error, HandshakeRefused):
                 raise
-            return await self._open(connector, [False])  # some older servers exit on the probe
+            return await self._open(connector, [False], revision)  # some older servers exit on the probe
 
-    async def _open(self, connector: Connector, eras: list[bool]) -> Peer:
+    async def _open(self, connector: Connector, eras: list[bool], revision: str | None) -> Peer:
         options = self.program_options if connector.local else dict(self.options)
         limit, peer = options.get("maxMessageBytes", MESSAGE_BYTES), self.new_peer()
+        peer.is_local = connector.local
         peer.link = await connector.connect(ServerSpec(name=self.name, options=options, max_message_bytes=limit), peer)
         try:
-            await greet(peer, eras, timeout=self.timeout + 1)
-        except BaseException:
-            self.discard(peer, LinkError("failed to start."))
+            await greet(peer, eras, timeout=self.timeout + 1, revision=revision)
+        except BaseException as error:
+            closing = self.discard(peer, LinkError("failed to start."))
+            if connector.local and isinstance(error, HandshakeRefused):
+                await asyncio.wait([closing])  # the next process may want its lock or port
             raise
         return peer

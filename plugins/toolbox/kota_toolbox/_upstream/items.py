@@ -23,6 +23,8 @@ _SHAPE: JSON = {
     "size": int | float,
     "_meta": dict,
 }
+_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_LISTS_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _MUST_HAVE = {"icons": "src", "arguments": "name"}
 
 
@@ -36,8 +38,31 @@ def well_formed(item: Any, naming: str, *, is_tool: bool) -> JSON | None:
         return None
     if not is_tool:
         return item if "name" in item else {**item, "name": item[naming]}
+    for key in ("inputSchema", "outputSchema"):
+        _mend_empty_objects(item.get(key))
     schema = item.get("inputSchema", {})
     return item if "type" in schema else {**item, "inputSchema": {"type": "object", **schema}}
+
+
+def _empty(shape: Any, value: Any) -> Any:
+    """PHP writes an empty object as `[]`, and Lua an empty list as `{}`."""
+    return {} if shape is dict or isinstance(shape, dict) else [] if isinstance(shape, list) else value
+
+
+def _mend_empty_objects(root: Any) -> None:
+    """The same inside a schema, wherever only an object can stand."""
+    waiting = [root]
+    while waiting:
+        if not isinstance(schema := waiting.pop(), dict):
+            continue
+        for key in (*_MAPS_OF_SCHEMAS, "items", "additionalProperties"):
+            if schema.get(key) == []:
+                schema[key] = {}
+        for named in (schema[key] for key in _MAPS_OF_SCHEMAS if isinstance(schema.get(key), dict)):
+            named |= {name: {} for name, each in named.items() if each == []}
+            waiting += named.values()
+        waiting += (each for key in _LISTS_OF_SCHEMAS if isinstance(schema.get(key), list) for each in schema[key])
+        waiting += (schema[key] for key in ("items", "additionalProperties") if key in schema)
 
 
 def _fits(value: Any, shape: Any) -> bool:
@@ -46,6 +71,8 @@ def _fits(value: Any, shape: Any) -> bool:
             return False
         for key in [key for key in value if key in shape and value[key] is None]:
             del value[key]
+        for key in [key for key in value if key in shape and value[key] in ([], {})]:
+            value[key] = _empty(shape[key], value[key])
         return all(_fits(item, shape[key]) for key, item in value.items() if key in shape)
     if isinstance(shape, list):
         return isinstance(value, list) and all(_fits(item, shape[0]) for item in value)

@@ -1,9 +1,12 @@
 """What a server offers: fetched page by page, and rid of what would break clients."""
 
+import asyncio
+import importlib
 from collections.abc import Callable
 
-from kota_core import JSON, LinkError, ProtocolError
+from kota_core import JSON, LinkError, ProtocolError, encode_json
 from kota_core.wire import METHOD_NOT_FOUND
+from kota_toolbox._upstream.greeting import wants_credentials
 from kota_toolbox._upstream.items import well_formed
 from kota_toolbox._upstream.peer import Peer
 
@@ -31,25 +34,48 @@ async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None
         try:
             page = await peer.request(method, peer.own_params(params), timeout if declared else 2)
         except (ProtocolError, LinkError) as error:
-            if not peer.failure and (not declared or getattr(error, "code", None) == METHOD_NOT_FOUND):
+            has_none = not declared or getattr(error, "code", None) == METHOD_NOT_FOUND
+            if not peer.failure and (has_none or params.get("cursor") == "") and not wants_credentials(error):
                 break
             raise
+        known = len(items)
         for item in page[key] if isinstance(page.get(key), list) else ():
             if usable := well_formed(item, naming, is_tool=key == "tools"):
                 items.setdefault(usable[naming], usable)
             else:
                 name = item.get(naming) if isinstance(item, dict) else None
                 warn(f"lists a malformed item in {key}, {str(name)[:80]!r}, which is left out.")
-        if not isinstance(cursor := page.get("nextCursor"), str) or not cursor:
+        # An empty cursor is a cursor; but some servers end with one, and answer it with the first page or an error.
+        if not isinstance(cursor := page.get("nextCursor"), str) or (
+            params.get("cursor") == "" and known == len(items) > 0
+        ):
+            break
+        if cursor == "" and cursor in cursors:
             break
         if cursor in cursors or len(items) > MOST_ITEMS or len(cursors) > _MOST_PAGES:
             warn(f"has a list of {key} that does not end. The first {len(items)} are used.")
             break
         cursors.add(cursor)
         params = {"cursor": cursor}
+    if key == "tools" and peer.stateless and not peer.is_local:
+        return await _without_bad_headers(list(items.values()), warn)
     return list(items.values())
+
+
+async def _without_bad_headers(tools: list[JSON], warn: Callable[[str], None]) -> list[JSON]:
+    """Over HTTP, a tool that wants an argument repeated in a header that cannot be made must be left out."""
+    if b'"x-mcp-header"' not in encode_json(tools):
+        return tools
+    sdk, kept = await asyncio.to_thread(importlib.import_module, "mcp.shared.inbound"), []
+    for tool in tools:
+        if (reason := sdk.find_invalid_x_mcp_header(tool["inputSchema"])) is None:
+            kept.append(tool)
+        else:
+            warn(f"lists the tool {tool['name'][:80]!r}, which is left out: {reason[:300]}.")
+    return kept
 
 
 def capabilities_of(hello: JSON) -> JSON:
     given = hello.get("capabilities")
-    return {key: value for key, value in given.items() if isinstance(value, dict)} if isinstance(given, dict) else {}
+    declared = given.items() if isinstance(given, dict) else ()
+    return {key: value or {} for key, value in declared if isinstance(value, dict) or value == []}

@@ -32,11 +32,16 @@ class Offer:
         self.listing: JSON | None = cache.read() if cache else None
         """The lists, capabilities and instructions; None until the server is known."""
         self.eras: dict[str, bool] = dict(self.listing["eras"]) if self.listing else {}
+        self.habits: dict[str, str] = dict(self.listing.get("habits", {})) if self.listing else {}
         self._stale: dict[str, tuple[Peer, str | None]] = {}
         self._refreshing: asyncio.Task[None] | None = None
         self._round: asyncio.Future[None] | None = None
         self._round_began = 0.0
         self._asked_at = dict.fromkeys(LISTS, 0.0)
+
+    def forget_what_worked(self) -> None:
+        self.eras.clear()
+        self.habits.clear()
 
     def items(self, key: str) -> list[JSON]:
         return self.listing[key] if self.listing else []
@@ -63,6 +68,7 @@ class Offer:
                 "instructions": instructions if isinstance(instructions, str) else "",
                 "serverInfo": _server_info(peer.hello),
                 "eras": dict(self.eras),
+                "habits": dict(self.habits),
             }
         )
         for key, task in others.items():

@@ -49,7 +49,9 @@ class Peer:
         self.offered = offered
         """The capabilities that the server is told of."""
         self._log = log
-        self.stateless = False
+        self.overhear: Callable[[str], None] | None = None
+        """Gets what goes to the log as well."""
+        self.is_local = self.stateless = False
         self.hello: JSON = {}
         self.failure: LinkError | None = None
         self.requests: dict[int, _Request] = {}
@@ -126,6 +128,8 @@ class Peer:
 
     def log(self, text: str) -> None:
         self._log(text)
+        if self.overhear:
+            self.overhear(text)
 
     def _settle(self, response: JSON) -> None:
         number = response.get("id")
@@ -138,6 +142,8 @@ class Peer:
             self._abandoned.pop(number, None)
         elif type(result := response.get("result")) is dict:
             request.response.set_result(result)
+        elif result == []:  # PHP's empty object
+            request.response.set_result({})
         elif "error" in response:
             request.response.set_exception(ProtocolError.from_wire(response["error"]))
         else:

@@ -1,20 +1,26 @@
 """Taking a client's request to a server, whichever era each of them speaks."""
 
 import asyncio
+import contextlib
 import time
 
-from kota_core import JSON, Call, LinkError, ProtocolError, ReplicaRelay, ToolError
-from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND
-from kota_toolbox._upstream import eras
+from kota_core import JSON, Call, KotaError, LinkError, ProtocolError, ReplicaRelay, ToolError
+from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION
+from kota_toolbox._upstream import eras, urls_first
 from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.revisions import versions_named_in
 from kota_toolbox._upstream.server import Server
 
 CALL_SECONDS = 120
 _MOST_ROUNDS = 32
+_MOST_VISITS = 3
+_CANCEL_SECONDS = 10
 
 
 async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = False) -> JSON:
     """The server's result for `params`, which carry its own names. Its errors pass; its failures are `ToolError`s."""
+    if params.get("arguments", ()) is None:  # strict servers refuse a null
+        params = {**params, "arguments": {}}
     server.calls += 1
     try:
         if server.config.options.get("serial"):
@@ -74,7 +80,7 @@ def _offered(server: Server, peer: Peer, call: Call) -> JSON:
 
 
 async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
-    may_retry = True
+    may_retry, visits = True, 0
     while True:
         if server.follows_roots:
             await _bring_roots(server, call)
@@ -90,19 +96,64 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
         else:
             first = eras.for_handshake_server(params) if call.stateless else params
         as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client)
+        # Only a request that the server certainly did not act on is ever sent again.
         try:
-            result = await peer.request(call.method, {**first, "task": {}} if as_task else first, timeout, call)
+            result = await (
+                _begin_task(server, peer, call, first, timeout)
+                if as_task
+                else peer.request(call.method, first, timeout, call)
+            )
         except LinkError as error:
-            # Only a request that the server certainly did not act on is ever sent again.
+            if error.expired:
+                server.retire(peer)
             if error.delivered or not error.expired or not may_retry:
                 raise
-            server.retire(peer)
             may_retry = False
+            continue
+        except ProtocolError as error:
+            if error.code == urls_first.URL_REQUIRED and not urls_first.passes_to(call):
+                await urls_first.have_visited(call, error, may_ask=(visits := visits + 1) <= _MOST_VISITS)
+            elif error.code == UNSUPPORTED_VERSION and versions_named_in(error) and may_retry:
+                server.retire(peer)  # another release of it has taken its place
+                server.offer.forget_what_worked()
+                may_retry = False
+            else:
+                raise
             continue
         server.failures = 0
         if as_task and isinstance(result.get("task"), dict):
-            return await peer.request("tasks/result", {"taskId": result["task"].get("taskId")}, timeout, call)
+            return await _await_task(server, peer, call, result, timeout)
         return await _complete(server, peer, call, first, result, timeout) if peer.stateless else result
+
+
+async def _begin_task(server: Server, peer: Peer, call: Call, params: JSON, timeout: float) -> JSON:
+    """The request goes on if the call is cancelled, since only its answer has the id to cancel the task by."""
+
+    async def cancel_when_begun() -> None:
+        with contextlib.suppress(KotaError):
+            await _cancel_task(peer, await beginning)
+
+    beginning = asyncio.ensure_future(peer.request(call.method, {**params, "task": {}}, timeout, call))
+    try:
+        return await asyncio.shield(beginning)
+    except asyncio.CancelledError:
+        server.spawn(cancel_when_begun())
+        raise
+
+
+async def _await_task(server: Server, peer: Peer, call: Call, begun: JSON, timeout: float) -> JSON:
+    """This client never learns of the task, so nobody else could cancel it."""
+    try:
+        return await peer.request("tasks/result", {"taskId": begun["task"].get("taskId")}, timeout, call)
+    except (asyncio.CancelledError, LinkError):
+        server.spawn(_cancel_task(peer, begun))
+        raise
+
+
+async def _cancel_task(peer: Peer, begun: JSON) -> None:
+    if isinstance(task := begun.get("task"), dict):
+        with contextlib.suppress(KotaError):
+            await peer.request("tasks/cancel", {"taskId": task.get("taskId")}, _CANCEL_SECONDS)
 
 
 def _client_can_retry(server: Server, call: Call) -> bool:

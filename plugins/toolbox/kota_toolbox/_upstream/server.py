@@ -223,10 +223,11 @@ class Server:
             await asyncio.wait(self._closing)
         self.gone.set()
 
-    def _close(self, peer: Peer, error: LinkError) -> None:
+    def _close(self, peer: Peer, error: LinkError) -> asyncio.Task[None]:
         task = asyncio.create_task(peer.close(error))
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
+        return task
 
     def _record_failure(self, problem: object) -> None:
         self.failures += 1
@@ -244,7 +245,7 @@ class Server:
         return [not stateless, stateless] if refused else [stateless, not stateless]
 
     async def _start(self, stateless: bool) -> None:
-        peer = None
+        peer, eras = None, dict(self.offer.eras)
         try:
             await asyncio.sleep(self._retry_at - time.monotonic())
             # The old process may hold a lock or a port.
@@ -265,6 +266,7 @@ class Server:
                 self.spawn(self._rest_when_idle(peer))
                 peer = None
         except Exception as error:
+            self.offer.eras = eras  # the probe may have failed only for want of a sign-in
             self._record_failure(self._explain(error))
             raise ToolError(self.last_error) from None
         finally:
@@ -291,13 +293,15 @@ class Server:
             options=options,
             program_options={**self.persona.launch_options(options), "env": variables},
             eras=order,
+            habits=self.offer.habits,
             timeout=self.start_timeout,
             new_peer=lambda: Peer(self, self.log.write, self.persona, self.persona.offered(options)),
             discard=self._close,
         )
         if not self.peers:
             self.roots.reset()
-        peer, self._local = await attempt.connect(self.host.gateway.collect("kota_connectors"))
+        peer = await attempt.connect(self.host.gateway.collect("kota_connectors"))
+        self._local = peer.is_local
         self.offer.eras |= {_ERA_NAMES[order[0]]: False, _ERA_NAMES[peer.stateless]: True}
         return peer
 

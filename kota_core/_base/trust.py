@@ -1,0 +1,36 @@
+"""Whom an HTTP client of the gateway's trusts, and what it reaches without a proxy."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from kota_core._base.errors import ConfigError
+
+# A proxy has another loopback.
+_NEVER_PROXIED = ("all://localhost", "all://127.0.0.1", "all://[::1]")
+
+
+def http_client_options(environ: Mapping[str, str]) -> dict[str, Any]:
+    """Arguments for an `httpx2` client, from `gateway.environ`. It reads files, and raises `ConfigError`.
+
+    `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's authorities, and `NODE_EXTRA_CA_CERTS` adds to them.
+    """
+    import ssl
+
+    import httpx2
+
+    names = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+    file, folder, extra = (os.path.expanduser(environ.get(name, "")) for name in names)
+    context = ssl.create_default_context(capath=folder) if folder else None
+    reading = f"SSL_CERT_FILE: {file}"
+    try:
+        if file and context:
+            context.load_verify_locations(file)
+        context = context or (ssl.create_default_context(cafile=file) if file else None)
+        context = context or httpx2.create_ssl_context(trust_env=False)
+        reading = f"NODE_EXTRA_CA_CERTS: {extra}"
+        if os.path.exists(extra):  # Node, whose variable this is, also goes on without the file
+            context.load_verify_locations(extra)
+    except OSError:
+        raise ConfigError(f"{reading} is not a readable file of PEM certificates. Correct or unset it.") from None
+    return {"verify": context, "mounts": dict.fromkeys(_NEVER_PROXIED)}
