@@ -13,7 +13,8 @@ nox.options.sessions = ["lint", "types", "tests"]
 
 PLUGINS = sorted(path.parent for path in Path("plugins").glob("*/pyproject.toml"))
 SOURCES = ["kota_core", *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
-CONFORMANCE = "@modelcontextprotocol/conformance@0.2.0-alpha.12"
+# The suite needs a newer Node than Debian has.
+CONFORMANCE = ["@modelcontextprotocol/conformance@0.2.0-alpha.12", "node@22"]
 
 
 def run(session, *command, **options):
@@ -102,9 +103,9 @@ def endurance(session):
 
 @nox.session
 def conformance(session):
-    """Run the official conformance suite on the SDK's example server, directly and through KOTA. Needs Node 22."""
+    """Run the official conformance suite, with KOTA as the server and as the client."""
     folder = Path(".test_cache/conformance").absolute()
-    session.run("npm", "install", "--silent", "--prefix", str(folder), CONFORMANCE)
+    session.run("npm", "install", "--silent", "--prefix", str(folder), *CONFORMANCE)
     version = run(session, "python", "-c", "import importlib.metadata as m; print(m.version('mcp'))", silent=True)
     version = version.split()[-1]
     # The example server is in the SDK's source distribution, and not in its wheel.
@@ -113,4 +114,4 @@ def conformance(session):
     with tarfile.open(folder / f"mcp-{version}.tar.gz") as archive:
         member = f"mcp-{version}/examples/servers/everything-server/mcp_everything_server/server.py"
         (folder / "server.py").write_bytes(archive.extractfile(member).read())
-    run(session, "python", "tests/system/conformance.py", str(folder))
+    run(session, "python", "tests/system/conformance/suite.py", str(folder))
