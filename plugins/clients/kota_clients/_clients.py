@@ -71,6 +71,7 @@ def known_clients() -> dict[str, Client]:
             off,
             expands_variables=False,
             in_terminal=True,
+            call_seconds=300,
             defers_tools=True,
         ),
         Client(

@@ -1,6 +1,7 @@
 """A client's config in JSON or TOML, and edits that leave the rest of it as it was."""
 
 import copy
+import os
 import tomllib
 from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
@@ -51,14 +52,19 @@ def edit_document(path: Path, edits: Edits) -> None:
     if _is_toml(path):
         TextFile(path).update_text(lambda text: _edit_toml(path, text, edits))
     else:
-        JsonFile(path).update(lambda document: _apply(path, document, edits))
+        JsonFile(path).update(lambda document: apply_edits(path, document, edits))
+
+
+def is_read_only(path: Path) -> bool:
+    """As a file is that a tool such as Nix manages."""
+    return path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))
 
 
 def _is_toml(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
-def _apply(path: Path, document: MutableMapping[str, Any], edits: Edits) -> None:
+def apply_edits(path: Path, document: MutableMapping[str, Any], edits: Edits) -> None:
     for (*parents, key), value in edits.items():
         holder = document
         for parent in parents:
@@ -96,8 +102,8 @@ def _edit_toml(path: Path, text: str, edits: Edits) -> str:
 
     try:
         wanted, document = tomllib.loads(text), tomlkit.parse(text)
-        _apply(path, wanted, edits)
-        _apply(path, document, edits)
+        apply_edits(path, wanted, edits)
+        apply_edits(path, document, edits)
         edited = tomlkit.dumps(document)
         if _without_empty_tables(tomllib.loads(edited)) == _without_empty_tables(wanted):
             return edited.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else edited

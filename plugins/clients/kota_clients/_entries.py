@@ -141,6 +141,11 @@ def identity(server: JSON) -> str:
     return re.sub(r":-(\$\w+)?\}", "}", text)
 
 
+def program_or_address(entry: JSON) -> str:
+    """The same for two entries that have the same tools, though perhaps not the same variables or account."""
+    return identity({key: value for key, value in own_keys(entry).items() if key in ("command", "args", "url")})
+
+
 def _is_flag(value: Any, wanted: bool) -> bool:
     return str(value).lower() in (str(wanted).lower(), str(int(wanted)))
 

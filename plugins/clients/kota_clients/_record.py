@@ -91,9 +91,12 @@ class Records:
         elif is_exact:
             TextFile(path).update_text(lambda _: original or "")
         else:
-            edit_document(path, _reversal(record["changes"], read_document(path)))
+            edit_document(path, self.reversal(path))
         self.forget(path)
         return is_exact
+
+    def reversal(self, path: Path) -> Edits:
+        return _reversal(self.all().get(path, {}).get("changes", []), read_document(path))
 
     def forget(self, path: Path) -> None:
         self._store(path, None)

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import Factory, define, frozen
 
 from kota_clients._clients import Client, client_of, project_of
-from kota_clients._documents import KeyPath, items, read_document, table, value_at
+from kota_clients._documents import Edits, KeyPath, apply_edits, items, read_document, table, value_at
 from kota_clients._entries import Origin, UnreadableEntry, own_keys, translate
 from kota_clients._permissions import read_rules
 from kota_clients._permissions.rule import Rule
@@ -70,12 +70,15 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def survey(path: Path, client: Client | None, projects: list[Path], *, verbatim: bool = False) -> Survey:
+def survey(
+    path: Path, client: Client | None, projects: list[Path], *, verbatim: bool = False, as_if: Edits | None = None
+) -> Survey:
     """Read a file. Servers that it keeps for a project stay in place, unless that is one of `projects`.
 
     With `verbatim`, for `kota setup`, entries are taken just as the client runs them, and its rules are not read.
+    `as_if` reads it as it would be after these edits.
     """
-    document = read_document(path)
+    apply_edits(path, document := read_document(path), as_if or {})
     client = client or client_of(path, document)
     files = {path: document}
     if project_of(path, client) and client.key in ("gemini", "zed"):  # the user's own switches hold in every project

@@ -1,5 +1,7 @@
 import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.client_files import CLIENTS, give, imported, in_terms_of, kota, launch, load, save, words_of
@@ -165,3 +167,43 @@ def test_a_server_that_needs_a_sign_in_stays_until_one_is_made_on_the_spot(user)
         run_kota("setup", stdin="y\n\ny\n", env={"BROWSER": f"{sys.executable} {browser} %s"})
         with launch(load(path)["mcpServers"]["docs"]) as client:
             assert client.value("add", a=1, b=2) == 3
+
+
+def test_a_server_that_lists_to_anyone_but_takes_a_sign_in_is_not_left_without_one(user):
+    class Metadata(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path == "/.well-known/oauth-protected-resource/mcp" else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps({"authorization_servers": [url]}).encode())
+
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+            self.send_response(200 if "id" in message else 202)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": hello}).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Metadata) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        keyed = {"url": f"{url}/mcp", "headers": {"X-Key": "made-up"}}
+        give(user, "cursor", {"optional": {"url": f"{url}/mcp"}, "open": {"url": f"{url}/open"}, "keyed": keyed})
+        found = outcomes(setup())
+        server.shutdown()
+    assert "kota auth optional" in found.pop("optional") and set(found.values()) == {"converted"}
+
+
+def test_a_read_only_file_is_seen_before_anything_is_imported(user, kota_home):
+    give(user, "cursor", {"one": scripted()}).chmod(0o444)
+    assert all("read-only" in outcomes(report)["one"] for report in (setup("--dry-run"), setup()))
+    assert "read-only" in run_kota("install", "cursor", "--dry-run", check=False).stderr
+    assert not (kota_home / "workbench-config.json").exists()
+
+
+def test_a_server_like_the_clients_own_is_added_only_by_name(user):
+    cursor = give(user, "cursor", {"demo": scripted()})
+    give(user, "zed", {"other": scripted({"env": {"A": "b"}})})
+    assert setup("--add", "all")["lacking"] == {"cursor": [], "zed": []} and len(load(cursor)["mcpServers"]) == 1
+    setup("--add", "other")
+    assert list(load(cursor)["mcpServers"]) == ["demo", "other"]

@@ -134,3 +134,13 @@ def test_the_entry_waits_as_long_as_the_slowest_server_that_moved(user):
     give(user, "codex", {"one": scripted({"tool_timeout_sec": 900}), "two": TWO["two"] | {"tool_timeout_sec": 5}})
     assert install("codex")["entry"]["tool_timeout_sec"] == 900
     assert not kota("install", "codex")["changed"]
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex"])
+def test_another_clients_copy_of_a_guarded_server_is_no_way_around_its_rules(user, client):
+    give(user, client, TWO | {"one": scripted({"tools": {"die": {"approval_mode": "prompt"}}})})
+    give(user, "cursor", {f"{name}b": entry | {"env": {"A": "b"}} for name, entry in TWO.items()})
+    save(user / ".claude/settings.json", {"permissions": {"ask": ["mcp__one__die"]}})
+    report = install(client)
+    assert report["switched_off"] == ["one", "two"] and report["entry"]["args"] == ["stdio", "--without", "oneb"]
+    assert not kota("install", client)["changed"]

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from kota_clients._clients import Client
 from kota_clients._configured import Configured
-from kota_clients._documents import KeyPath
+from kota_clients._documents import KeyPath, is_read_only
 from kota_clients._merging import can_block
 from kota_clients._permissions.rule import Rule, spellings
 
@@ -94,7 +94,7 @@ class Move:
             raise CannotCarry(f"{where} may depend on its tools' present names")
         if self.route:
             raise CannotCarry(f"{where} would not hold for a call through {self.route}")
-        if rule.rewrite is None:
+        if rule.rewrite is None or is_read_only(rule.file):
             raise CannotCarry(f"{where} cannot be written again for the new names")
         if self.tools is None:
             raise CannotCarry(f"{where} needs the names of its tools, which `kota refresh {self.twin.name}` learns")

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from kota_clients._clients import Client, files_in, known_projects, own_files, project_of
 from kota_clients._configured import Configured
-from kota_clients._documents import KeyPath, items, read_document, table, value_at
+from kota_clients._documents import KeyPath, is_read_only, items, read_document, table, value_at
 from kota_clients._entries import client_only_keys, own_keys
 from kota_clients._install.carrying import Addition, CannotCarry, Move, may_match
 from kota_clients._install.costs import Offer
+from kota_clients._install.look_alikes import look_alikes
 from kota_clients._launch import Launch, admit, free_place, launch_entry, needed_variables, users_path
 from kota_clients._merging import Merge
 from kota_clients._record import INSTALLS, Records
@@ -40,6 +41,8 @@ class Copies:
         self._errors = {server.name: server.error for server in configured}
         projects = [absolute(folder) for folder in arguments.project or ()]
         self.own = survey(path, client, projects)
+        if is_read_only(path):
+            raise KotaError(f"{path}: is read-only, so nothing was changed. Make it writable (chmod u+w).")
         everywhere = [*projects, *known_projects(self.own.document)]
         beside = own_files(client) + files_in(everywhere, client) if path in (client.path, *own_files(client)) else []
         for file in [self.own, *(survey(each, client, everywhere) for each in beside if each != path)]:
@@ -47,6 +50,11 @@ class Copies:
         for found in survey(path, client, everywhere).found if path.exists() else ():
             if found.place[0] == "projects" and found.project not in projects:
                 self._hold(self.merge.twin_of(found, self.own))
+        at_first = survey(path, client, projects, as_if=self._records.reversal(path))
+        for name, guarded in look_alikes(self.merge, at_first).items():
+            if name in self._errors.keys() - self.held:
+                self._hold(self.merge.named(name))
+                self.notes.append(f"{name} has the tools of {guarded} but not its rules, so the entry leaves it out.")
 
     def take_limits(self) -> None:
         """Have KOTA filter and block what the client does."""

@@ -127,7 +127,7 @@ def _ask_for_bundles(on_offer: dict[str, JSON], arguments: Namespace) -> list[st
 def _add_lacking(plan: Plan, arguments: Namespace, *, asks: bool) -> list[Step]:
     added = []
     for file in plan.main_files:
-        lacking = plan.lacking(file)
+        lacking = plan.lacking(file, arguments.add or ())
         if arguments.add is not None:
             lacking = [each for each in lacking if each.name in arguments.add or "all" in arguments.add]
         elif not (asks and lacking and confirm(f"Give {file.client.title} {', '.join(s.name for s in lacking)} too?")):

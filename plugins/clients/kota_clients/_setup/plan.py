@@ -2,14 +2,15 @@
 
 import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from attrs import define
 
 from kota_clients._clients import Client, files_in, known_projects, own_files, project_of
 from kota_clients._configured import Configured
-from kota_clients._documents import KeyPath, items, table
-from kota_clients._entries import client_only_keys, identity, own_keys
+from kota_clients._documents import KeyPath, is_read_only, items, table
+from kota_clients._entries import client_only_keys, own_keys, program_or_address
 from kota_clients._launch import Launch, admit, free_place, kota_program, launch_entry, users_path, with_words
 from kota_clients._merging import Merge
 from kota_clients._survey import Found, Survey, survey
@@ -69,16 +70,17 @@ class Plan:
         usable = [each for each in self.merge.servers if not each.entry.get("disabled") and "folders" not in each.entry]
         return [each for each in usable if each.place[0] != "toolboxes"]
 
-    def lacking(self, file: Survey) -> list[Configured]:
-        """The servers of KOTA's that a client has no entry for."""
+    def lacking(self, file: Survey, wanted: Collection[str] = ()) -> list[Configured]:
+        """The servers of KOTA's that a client has no entry for. One like its own counts only if it is `wanted`."""
         steps = [step for step in self.steps if step.file.client == file.client]
         if any(found.is_whole_gateway for found in file.found):
             return []
         names = {"kota", *(step.place[-1] for step in steps)}
-        present = {identity(own_keys(step.server.entry)) for step in steps if step.server}
-        present |= {identity(found.server) for step in steps for found in step.file.found if found.server}
-        usable = [each for each in self.on_offer() if each.name not in self._failed()]
-        return [each for each in usable if each.name not in names and identity(own_keys(each.entry)) not in present]
+        names |= {step.server.name for step in steps if step.server}
+        present = {program_or_address(step.server.entry) for step in steps if step.server}
+        present |= {program_or_address(found.server) for step in steps for found in step.file.found if found.server}
+        usable = [each for each in self.on_offer() if each.name not in names | self._failed()]
+        return [each for each in usable if each.name in wanted or program_or_address(each.entry) not in present]
 
     def add(self, file: Survey, server: Configured) -> Step:
         launch = Launch(["--server", server.name], [server.entry], {} if file.client.in_terminal else users_path())
@@ -148,6 +150,8 @@ class Plan:
             return f"{file.path} is a project's file, which others may share"
         if found.server is None:
             return found.reason
+        if is_read_only(file.path):
+            return f"{file.path} is read-only; make it writable, and run `kota setup` again"
         if found.place[0] != client.section and (found.place[0], client.key) != ("projects", "claude-code"):
             return f"{client.title} does not read {found.place[0]}"
         if found.server.get("disabled"):

@@ -16,7 +16,7 @@ def describe(step: Step) -> JSON:
 
 def print_steps(rows: list[JSON], *, planned: bool) -> None:
     clients = known_clients()
-    table = [(clients[row["client"]].title, row["server"], _outcome(row, planned=planned)) for row in rows]
+    table = [(clients[row["client"]].title, _entry(row), _outcome(row, planned=planned)) for row in rows]
     print_table(["CLIENT", "SERVER", "OUTCOME"], table)
 
 
@@ -36,10 +36,7 @@ def print_report(report: JSON) -> None:
         tools, tokens = (sum(each[key] for each in chosen) for key in ("tools", "tokens"))
         cost = f"{count(tools, 'tool')}, about {tokens:,} tokens"
         keys = ", ".join(each["key"] for each in chosen)
-        say(
-            "",
-            f"The entry kota {'would have' if dry_run else 'has'} {keys}: {cost}.",
-        )
+        say("", f"The entry kota {'would have' if dry_run else 'has'} {keys}: {cost}.")
     elif report["bundles"]:
         offers = ", ".join(f"{each['key']} ({each['tokens']:,})" for each in report["bundles"])
         say("", f"Bundles that --bundles KEY,KEY would add, with their cost in tokens: {offers}.")
@@ -56,6 +53,10 @@ def print_report(report: JSON) -> None:
         say("", f"The servers are now in {report['config']}.", f"Restart {titles}. To go back: kota setup --undo")
     elif not report["errors"]:
         say("", "No client's file was changed.")
+
+
+def _entry(row: JSON) -> str:
+    return f"{row['server']} in {row['project']}" if "project" in row else str(row["server"])
 
 
 def _outcome(row: JSON, *, planned: bool) -> str:
