@@ -6,6 +6,7 @@ from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
 from kota_core._base.trust import http_client_options
+from kota_core._base.terminal import printable
 from kota_core._base.version import VERSION
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile
@@ -79,5 +80,6 @@ __all__ = [
     "json_schema",
     "print_json",
     "print_table",
+    "printable",
     "wire",
 ]

@@ -8,6 +8,9 @@ import msgspec.json
 JSON: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 128
+MOST_VALUES = 500_000
+_SLICE_BYTES = 1 << 16
+_ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -18,7 +21,9 @@ def encode_json(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:  # half a surrogate pair, which JavaScript makes when it cuts a string
-        return json.dumps(value, separators=(",", ":")).encode()
+        # The standard encoder escapes it, but writes NaN, which is not JSON. msgspec writes null.
+        without_nan = json.loads(json.dumps(value), parse_constant=lambda _: None)
+        return json.dumps(without_nan, separators=(",", ":")).encode()
 
 
 def decode_json(data: bytes | bytearray) -> Any:
@@ -30,6 +35,25 @@ def decode_json(data: bytes | bytearray) -> Any:
             return json.loads(data.decode("utf-8-sig", "replace"))
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def has_more_values(data: bytes, most: int) -> bool:
+    """Whether JSON has more than about `most` values. It takes a small part of the time and memory of parsing it."""
+    count, in_string, escape = 0, False, b""
+    for start in range(0, len(data), _SLICE_BYTES) if len(data) > most else ():
+        part = escape + data[start : start + _SLICE_BYTES]
+        if b"\\" in part:
+            part = part.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if part.endswith(b"\\") else b""
+        if in_string and b'"' not in part:
+            continue
+        # Each value but the first follows a comma or an opening bracket that is outside every string.
+        pieces = part.translate(None, _ALL_BUT_STRUCTURE).split(b'"')
+        count += sum(map(len, pieces[in_string::2]))
+        in_string ^= len(pieces) % 2 == 0
+        if count > most:
+            return True
+    return False
 
 
 def nests_too_deeply(data: bytes | bytearray, value: Any) -> bool:

@@ -2,11 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from urllib.parse import unquote
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|AUTHORIZATION|COOKIE|KEY$|_PAT$|DSN$", re.I)
 _NOT_A_SECRET_NAME = re.compile(r"(_URL|_FILE|_PATH|_DIR|_TOKENS)$", re.I)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,256}@")
+# Hosted servers put a key in the path, and some programs take one with no flag before it.
+_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{12})[\w=+-]{24,}", re.A)
+_NAMED_VALUE = re.compile(r"([\w-]{1,64})(?:=|: ?)(.+)", re.S)
 # Masking anything shorter would garble ordinary words and numbers.
 _SHORTEST_SECRET = 6
 
@@ -31,6 +35,24 @@ class Secrets:
             if _SECRET_NAME.search(name) and not _NOT_A_SECRET_NAME.search(name):
                 self.add(value)
                 self.add(value.removeprefix("Bearer ").removeprefix("Basic "))
+
+    def add_arguments(self, words: Iterable[str]) -> None:
+        """Mask the secrets in a command line or a URL: `--token X`, `API_KEY=X`, `?key=X`, and long opaque words."""
+        flag = ""
+        for word in words:
+            if flag and not word.startswith("-"):
+                self.add_named({flag.replace("-", "_"): word})
+            flag = word if word.startswith("-") and "=" not in word else ""
+            self._add_found_in(word[:4096])
+
+    def _add_found_in(self, word: str) -> None:
+        for part in re.split(r"[/?&#@]", word) if "://" in word else [word]:
+            while named := _NAMED_VALUE.fullmatch(part):  # as in `--env=API_KEY=X`
+                name, part = named[1].replace("-", "_"), named[2]
+                for form in (part, unquote(part)):
+                    self.add_named({name: form})
+            if _OPAQUE.fullmatch(part):
+                self.add(part)
 
     def redact(self, text: str) -> str:
         """`text` with each known secret, and each password in a URL, as `***`."""

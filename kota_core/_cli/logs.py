@@ -1,9 +1,10 @@
-"""Logging to stderr, with secrets masked."""
+"""Logging to stderr, with secrets masked and no terminal controls."""
 
 import logging
 import traceback
 from typing import Any
 
+from kota_core._base.terminal import printable
 from kota_core._gateway import Gateway
 
 LEVELS = ("debug", "info", "warning", "error")
@@ -32,7 +33,7 @@ def protect_logs(gateway: Gateway, level: str) -> None:
             text = str(record.msg)
         if record.exc_info and record.exc_info[1]:
             text += "\n" + "".join(traceback.format_exception(record.exc_info[1])).rstrip()
-        record.msg, record.args, record.exc_info = gateway.secrets.redact(text), None, None
+        record.msg, record.args, record.exc_info = gateway.secrets.redact(printable(text)), None, None
         return record
 
     logging.setLogRecordFactory(make_masked_record)

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from kota_core._base.errors import ConfigError, KotaError
+from kota_core._base.terminal import printable
 from kota_core._cli import bundles, serve, tools
 from kota_core._cli.logs import configure_logging, protect_logs
 from kota_core._cli.parser import build_parser, chosen_command, common_flags
@@ -73,7 +74,8 @@ def _run(argv: list[str]) -> int:
         outcome = command.run(gateway, arguments)
         return (_run_async(outcome) if inspect.isawaitable(outcome) else outcome) or 0
     except KotaError as error:
-        print(f"kota: {gateway.secrets.redact(str(error)) if gateway else error}", file=sys.stderr)
+        message = printable(str(error))
+        print(f"kota: {gateway.secrets.redact(message) if gateway else message}", file=sys.stderr)
         return 1
 
 

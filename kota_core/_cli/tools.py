@@ -8,6 +8,7 @@ from collections import Counter
 
 from kota_core._base.errors import ProtocolError
 from kota_core._base.json import JSON
+from kota_core._base.terminal import printable
 from kota_core._cli.serve import add_view_flags, working_folder
 from kota_core._gateway import Gateway
 from kota_core._model.call import Call, Channel
@@ -136,7 +137,8 @@ async def _call(gateway: Gateway, arguments: Namespace) -> int:
         print_json(result["structuredContent"])
     else:
         for block in result.get("content") or ():
-            print(_as_text(block), file=sys.stderr if failed else sys.stdout)
+            text = _as_text(block)  # a pipe gets a result exactly
+            print(printable(text) if failed or sys.stdout.isatty() else text, file=sys.stderr if failed else sys.stdout)
     return int(failed)
 
 

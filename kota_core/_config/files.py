@@ -37,25 +37,28 @@ def _encoding_of(data: bytes) -> tuple[bytes, str]:
 class TextFile:
     """A file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Failures are `ConfigError`s."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, errors: str = "strict") -> None:
+        """`errors` is as for `bytes.decode`."""
         self.path = path
+        self._errors = errors
 
     def read_text(self) -> str | None:
         """The text, or None when there is no such file."""
         data = self._read_bytes()
         return None if data is None else self._decode(data)
 
-    def update_text(self, change: Callable[[str], str]) -> None:
+    def update_text(self, change: Callable[[str], str], *, reserve: int = 0) -> None:
         """Replace the text by `change(text)`: atomically, locked against other processes, through a symlink.
 
         The file keeps its encoding and mode. A new one is readable by its owner only.
+        If `change` cannot be undone, `reserve` that many bytes: on a full disk it is then not called at all.
         """
-        with self._locked() as target:
+        with self._locked() as target, _replacement(target, reserve) as replace:
             data = self._read_bytes() or b""
             text = self._decode(data)
             if (changed := change(text)) != text:
                 mark, encoding = _encoding_of(data)
-                _replace(target, mark + changed.encode(encoding, "backslashreplace"))
+                replace(mark + changed.encode(encoding, "backslashreplace"))
 
     def _read_bytes(self) -> bytes | None:
         try:
@@ -71,7 +74,7 @@ class TextFile:
     def _decode(self, data: bytes) -> str:
         mark, encoding = _encoding_of(data)
         try:
-            return data[len(mark) :].decode(encoding)
+            return data[len(mark) :].decode(encoding, self._errors)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise ConfigError(f"{self.path}: line {line}: not valid {encoding.upper()}. Save it as UTF-8.") from None
@@ -151,17 +154,33 @@ class RepairableJsonFile(JsonFile):
 
 
 def _replace(target: Path, data: bytes) -> None:
+    with _replacement(target, 0) as replace:
+        replace(data)
+
+
+@contextlib.contextmanager
+def _replacement(target: Path, reserve: int) -> Iterator[Callable[[bytes], None]]:
     temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        with open(temporary, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+
+    def write(data: bytes) -> None:
+        # Over what was reserved, since truncating first would give that space away.
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600), "wb") as file:
             file.write(data)
-            file.flush()
+            file.truncate()
             os.fsync(file.fileno())
+
+    def replace(data: bytes) -> None:
+        write(data)
         with contextlib.suppress(FileNotFoundError):
             old = target.stat()
             temporary.chmod(stat.S_IMODE(old.st_mode))
             with contextlib.suppress(PermissionError, AttributeError):
                 os.chown(temporary, old.st_uid, old.st_gid)
         temporary.replace(target)
+
+    try:
+        if reserve:
+            write(os.urandom(reserve))  # zeros would take no room where the file system compresses
+        yield replace
     finally:
         temporary.unlink(missing_ok=True)

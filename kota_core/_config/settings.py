@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import attrs
 
 from kota_core._base.errors import ConfigError, did_you_mean
-from kota_core._base.json import JSON
+from kota_core._base.json import JSON, MOST_VALUES
 from kota_core._base.secrets import Secrets
 from kota_core._config.files import TextFile
 from kota_core._schema.annotations import schema_of
@@ -29,6 +29,11 @@ class GatewaySettings:
     timezone: Annotated[str | None, "The user's time zone, such as Europe/Lisbon."] = None
     drain_timeout: Annotated[float, "Seconds for calls in flight to finish at shutdown.", {"minimum": 0}] = 0
     max_request_bytes: Annotated[int, "The largest HTTP request body.", {"minimum": 1024}] = 16 << 20
+    max_request_values: Annotated[int, "The most JSON values in an HTTP request.", {"minimum": 20_000}] = MOST_VALUES
+    max_argument_characters: Annotated[int, "The most text in an argument of a bundle's tool.", {"minimum": 10_000}] = (
+        4_000_000
+    )
+    max_requests_per_caller: Annotated[int, "Calls, and streams, that one token may have.", {"minimum": 1}] = 256
 
 
 Refuse = Callable[[ConfigError], None]

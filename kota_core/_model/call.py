@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Handler: TypeAlias = Callable[["Call"], Awaitable[JSON]]
 Interceptor: TypeAlias = Callable[["Call", Handler], Awaitable[JSON]]
+AroundQuestions: TypeAlias = Callable[[], contextlib.AbstractAsyncContextManager[object]]
 
 CLIENT_ARGUMENTS = frozenset({"wait_for_previous"})
 """Gemini CLI adds this to every schema for its own scheduler, and then sends it on to the tool."""
@@ -41,7 +42,17 @@ class Dispatcher(Protocol):
 class Channel:
     """The client's end of a call. This one is for calls from the shell or a route, where nobody listens."""
 
-    __slots__ = ("capabilities", "client", "client_info", "log_level", "path", "progress_token", "stateless")
+    __slots__ = (
+        "around_questions",
+        "capabilities",
+        "client",
+        "client_info",
+        "has_asked",
+        "log_level",
+        "path",
+        "progress_token",
+        "stateless",
+    )
 
     def __init__(self, path: Dispatcher) -> None:
         self.path = path
@@ -51,6 +62,12 @@ class Channel:
         self.stateless = False
         self.log_level: str | None = None
         self.progress_token: str | int | None = None
+        self.has_asked = False
+        self.around_questions: AroundQuestions | None = None
+
+    @property
+    def is_cancelled(self) -> bool:
+        return False
 
     def notify(self, method: str, params: JSON) -> None:
         pass
@@ -118,6 +135,16 @@ class Call:
         """The lowest level of log message that the client wants, or None when it wants none."""
         return self._channel.log_level
 
+    @property
+    def has_asked(self) -> bool:
+        """Whether its client has been asked something. A retry by that client would be asked it again."""
+        return self._channel.has_asked
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether the client has given up. A thread cannot be stopped, so long blocking work should look at this."""
+        return self._channel.is_cancelled
+
     def notify(self, method: str, params: JSON) -> None:
         """Send the client a notification. Safe from any thread; dropped if the client does not keep up."""
         loop = self._channel.path.loop
@@ -133,7 +160,14 @@ class Call:
 
     async def ask(self, method: str, params: JSON) -> JSON:
         """Send the client a request, in either era. Raises `ProtocolError` if it cannot or will not answer."""
-        return await self._channel.ask(method, params)
+        self._channel.has_asked = True
+        around = self._channel.around_questions if method == "elicitation/create" else None
+        async with around() if around else contextlib.nullcontext():
+            return await self._channel.ask(method, params)
+
+    def while_user_is_asked(self, context: AroundQuestions) -> None:
+        """Have a context entered around each question to the user, to let go of what should not wait for a person."""
+        self._channel.around_questions = context
 
     async def elicit(self, message: str, schema: JSON) -> JSON | None:
         """Ask the user to fill in a form. None means that they declined."""

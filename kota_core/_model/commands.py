@@ -39,7 +39,8 @@ class Command:
 
 def print_json(value: Any) -> None:
     """Print data for `--json`."""
-    print(json.dumps(value, indent=2))
+    without_nan = json.loads(json.dumps(value), parse_constant=lambda _: None)
+    print(json.dumps(without_nan, indent=2))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

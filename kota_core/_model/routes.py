@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from attrs import Factory, frozen
 
 from kota_core._base.errors import KotaError
-from kota_core._base.json import decode_json, encode_json, nests_too_deeply
+from kota_core._base.json import MOST_VALUES, decode_json, encode_json, has_more_values, nests_too_deeply
 from kota_core._model.callers import Caller
 from kota_core._model.entries import Entry
 
@@ -29,6 +29,8 @@ class HttpRequest:
 
     def json(self) -> Any:
         """The body, parsed. A bad one raises `KotaError`, which a route answers with 400."""
+        if has_more_values(self.body, MOST_VALUES):
+            raise KotaError(f"The body has more than {MOST_VALUES:,} JSON values. Send fewer at a time.")
         try:
             value = decode_json(self.body)
         except ValueError as error:

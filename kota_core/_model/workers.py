@@ -6,10 +6,12 @@ import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from weakref import WeakValueDictionary
 
 from kota_core._base.errors import KotaError
 
 POOL_THREADS = 16
+THREADS_PER_CALLER = 8
 MOST_CALLS_IN_FLIGHT = 512
 
 
@@ -20,6 +22,11 @@ class Workers:
         self.in_flight = 0
         self._key = key
         self._pool: ThreadPoolExecutor | None = None
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    def share_of(self, caller: str) -> asyncio.Semaphore:
+        """To hold while a plain function runs for this caller, so that it leaves threads for the others."""
+        return self._shares.setdefault(caller, asyncio.Semaphore(THREADS_PER_CALLER))
 
     async def run(self, function: Callable[..., Any], *args: Any) -> Any:
         """Await an async function, or run a plain one on a thread."""

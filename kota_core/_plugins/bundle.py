@@ -210,8 +210,9 @@ class Bundle:
 
     @property
     def is_marked(self) -> bool:
-        """Whether the home said, at start, that this guard is in use: by `mark_configured`, or under `guards`."""
-        return self.key in self.gateway.service(Rules).named_guards
+        """Whether the home says that this guard is in use: by `mark_configured`, or under `guards`."""
+        is_named = self.key in self.gateway.service(Rules).named_guards
+        return is_named or (self.gateway.home / "guards" / self.key).exists()
 
     def mark_configured(self) -> None:
         """For a guard that is in use: note that in the home, so that KOTA will not start there without it."""

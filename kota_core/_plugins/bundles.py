@@ -14,6 +14,8 @@ from kota_core._plugins.rules import Rules, as_key
 from kota_core._plugins.switchboard import Switchboard
 from kota_core._runtime.registry import Registry, cause_of, checked_items
 
+_MOST_NAMES, _LONGEST_NAME = 500, 200
+
 
 class Bundles:
     """Lists and switches bundles. Its results have the shapes of the toolkit's tools."""
@@ -72,6 +74,9 @@ class Bundles:
         """Replace the lists that are given."""
         given = zip(LIST_KEYS, (active_contexts, disabled_bundles), strict=True)
         lists = {key: list(dict.fromkeys(items)) for key, items in given if items is not None}
+        for key, names in lists.items():
+            if len(names) > _MOST_NAMES or any(len(name) > _LONGEST_NAME for name in names):
+                raise KotaError(f"{key}: at most {_MOST_NAMES} names, of up to {_LONGEST_NAME} characters each.")
         for key in lists.get("disabled_bundles", ()):
             self._check_can_disable(as_key(key))
         await self._board.change(
@@ -124,8 +129,8 @@ class Bundles:
 
     async def save_preset(self, name: str) -> JSON:
         """Store the current lists under a name."""
-        if not name.strip() or name.startswith(("_comment", "//")):
-            raise KotaError("A preset needs a name, such as work.")
+        if not name.strip() or name.startswith(("_comment", "//")) or len(name) > _LONGEST_NAME:
+            raise KotaError(f"A preset needs a name, such as work, of up to {_LONGEST_NAME} characters.")
 
         def save(document: JSON) -> None:
             preset = {key: list(document.get(key) or []) for key in LIST_KEYS}

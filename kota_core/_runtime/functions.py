@@ -1,5 +1,6 @@
 """A typed function as something that a client can call."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Callable, Container
@@ -9,13 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 from kota_core._base.errors import ToolError
 from kota_core._base.imports import import_off_loop
 from kota_core._base.json import JSON, encode_json
+from kota_core._config.settings import GatewaySettings
 from kota_core._model.call import CLIENT_ARGUMENTS, Call
 from kota_core._schema.annotations import REQUIRED, object_schema
 from kota_core._schema.constraints import is_field, unpack_field
+from kota_core._schema.sizes import Sizes
 
 if TYPE_CHECKING:
     from kota_core._schema.arguments import Reader
 
+# Checking more than this against a schema would hold up the event loop.
+_FEW_ITEMS = 200
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:(?:[ \t]+.*)?(?:\n|\Z))+)", re.M)
 _ARG = re.compile(r"^([ \t]+)(\w+)(?: \(.*?\))?:(.*(?:\n\1[ \t]+.*)*)", re.M)
 
@@ -63,15 +68,19 @@ class TypedFunction:
     async def keywords(self, call: Call, given: JSON) -> JSON:
         """Raises a `ToolError` that names each wrong field and what it expects."""
         arguments = await import_off_loop("kota_core._schema.arguments")
-        given = without_client_arguments(given, self._types)
-        try:
+        sizes = Sizes(call.gateway.service(GatewaySettings).max_argument_characters)
+
+        def read() -> JSON:
             self._reader.check(given)
-            typed = {name: arguments.convert(value, self._types[name], name) for name, value in given.items()}
-        except arguments.Mismatch as mismatch:
+            return {name: arguments.convert(value, self._types[name], name) for name, value in given.items()}
+
+        try:
+            given = sizes.admit(without_client_arguments(given, self._types), self.schema["properties"])
+            typed = read() if sizes.items <= _FEW_ITEMS else await asyncio.to_thread(read)
+        except (arguments.Mismatch, ToolError) as mismatch:
             raise ToolError(f"Wrong arguments for {call.entry.name}. {mismatch}") from None
-        return (
-            {name: make() for name, make in self._defaults.items()} | typed | dict.fromkeys(self._call_parameters, call)
-        )
+        defaults = {name: make() for name, make in self._defaults.items()}
+        return defaults | typed | dict.fromkeys(self._call_parameters, call)
 
 
 def without_client_arguments(given: JSON, declared: Container[str]) -> JSON:

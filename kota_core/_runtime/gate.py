@@ -73,6 +73,12 @@ class ToolGateController:
         """Whether the caller's endpoint offers this entry, and neither its scope nor a denying filter forbids it."""
         return self._filters.permits(entry, caller)
 
+    def may_read(self, bundle: str, caller: Caller) -> bool:
+        """Whether the caller may use every read-only tool of a bundle, and so may be shown its data by another."""
+        readers = [tool for tool in self._registry.catalog.tools.values() if tool.source == bundle and tool.read_only]
+        anywhere = Caller(caller.name, caller.permits) if caller.endpoint else caller  # an endpoint protects nothing
+        return all(self.permits(tool, anywhere) for tool in readers) if readers else caller.permits is None
+
     def _view(self, name: str) -> View:
         views = {DEFAULT_VIEW: _listed, **self._registry.views}
         if name not in views:

@@ -1,6 +1,7 @@
 """The handlers behind a bundle's tools, prompts and resources: a call in, a result in wire form out."""
 
 import base64
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,19 +14,31 @@ from kota_core._runtime.functions import TypedFunction, to_json, tool_result
 from kota_core._runtime.path import error_result, explain
 from kota_core.wire import INVALID_PARAMS, METHOD_NOT_FOUND
 
+_LONGEST_ERROR, _KEPT_OF_ERROR = 16_000, 1000
 
-async def _run(workers: Workers, function: Callable[..., Any], keywords: JSON) -> Any:
-    return await workers.run(partial(function, **keywords))
+
+async def _run(workers: Workers, function: Callable[..., Any], call: Call, keywords: JSON) -> Any:
+    if call.caller.permits is None or inspect.iscoroutinefunction(function):
+        return await workers.run(partial(function, **keywords))
+    async with workers.share_of(call.caller.name):
+        return await workers.run(partial(function, **keywords))
+
+
+def _shortened(message: str) -> str:
+    """An error may quote an argument of any size. Its cause is at one end, and its fix at the other."""
+    if len(message) <= _LONGEST_ERROR:
+        return message
+    return f"{message[:_KEPT_OF_ERROR]}… ({len(message):,} characters) …{message[-_KEPT_OF_ERROR:]}"
 
 
 def tool_handler(workers: Workers, function: Callable[..., Any], typed: TypedFunction) -> Handler:
     async def handle(call: Call) -> JSON:
         try:
-            return await tool_result(await _run(workers, function, await typed.keywords(call, call.arguments)))
+            return await tool_result(await _run(workers, function, call, await typed.keywords(call, call.arguments)))
         except ProtocolError:
             raise
         except Exception as error:
-            return error_result(explain(error, call.entry.name, call.gateway.secrets))
+            return error_result(_shortened(explain(error, call.entry.name, call.gateway.secrets)))
 
     return handle
 
@@ -35,7 +48,7 @@ def prompt_handler(workers: Workers, function: Callable[..., Any], typed: TypedF
         if call.method == "completion/complete":
             return {"completion": {"values": []}}
         try:
-            messages = await _run(workers, function, await typed.keywords(call, call.arguments))
+            messages = await _run(workers, function, call, await typed.keywords(call, call.arguments))
         except ToolError as error:
             raise ProtocolError(INVALID_PARAMS, str(error)) from None
         if isinstance(messages, str):
@@ -49,7 +62,7 @@ def resource_handler(workers: Workers, function: Callable[..., Any], typed: Type
     async def handle(call: Call) -> JSON:
         if call.method != "resources/read":
             return {}  # a subscription, which the session keeps
-        value = await _run(workers, function, await typed.keywords(call, {}))
+        value = await _run(workers, function, call, await typed.keywords(call, {}))
         if isinstance(value, bytes):
             body = {"blob": base64.b64encode(value).decode()}
         else:

@@ -22,6 +22,7 @@ log = logging.getLogger("kota")
 
 # A list, so that the end of the request also reaches the tasks that have copied this context.
 _route_being_served: ContextVar[list[Call]] = ContextVar("route")
+_LONGEST_NAME = 8192
 _TARGETS: dict[str, tuple[Kind, str]] = {
     "tools/call": ("tool", "name"),
     "prompts/get": ("prompt", "name"),
@@ -46,6 +47,8 @@ def _target(call: Call) -> tuple[Kind, str] | None:
         return None
     if not isinstance(name := holder.get(target[1]), str):
         raise ProtocolError(INVALID_PARAMS, f"params.{target[1]}: expected a string.")
+    if len(name) > _LONGEST_NAME and not (target[1] == "uri" and call.caller.permits is None):
+        raise ProtocolError(INVALID_PARAMS, f"params.{target[1]}: longer than {_LONGEST_NAME:,} characters.")
     return target[0], name
 
 

@@ -1,10 +1,9 @@
 """The little of ASGI that the gateway needs."""
 
 import asyncio
-import itertools
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 from urllib.parse import parse_qsl
 
 from kota_core._base.json import JSON, encode_json
@@ -23,9 +22,11 @@ _STREAM_HEADERS = [
     (b"x-accel-buffering", b"no"),
 ]
 _KEEP_ALIVE_SECONDS = 15
+_SLOW_SECONDS = 1
 # Most calls are over sooner, and never pay for the task that watches the connection.
 _WATCH_AFTER_SECONDS = 0.05
 _BODY_SECONDS = 60
+_SLOWEST_BYTES_A_SECOND = 32 << 10
 _MOST_QUEUED_BYTES = 4 << 20
 
 
@@ -38,15 +39,23 @@ class Refusal(Exception):
         self.headers = headers or {}
 
 
+class Visit(Protocol):
+    """What a request of a caller other than the owner is held to."""
+
+    def charge(self, seconds: float) -> None: ...
+    async def take_turn(self, seconds: float) -> None: ...
+    def end_if_revoked(self, end: Callable[[], None]) -> None: ...
+    def leave(self) -> None: ...
+
+
 class Request:
-    __slots__ = ("headers", "receive", "scope", "send", "still_admitted")
+    __slots__ = ("headers", "receive", "scope", "send", "visit")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.receive = receive
         self.send = send
-        self.still_admitted: Callable[[], Awaitable[bool]] | None = None
-        """Set where the token may be revoked or expire while the response is open."""
+        self.visit: Visit | None = None
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if len(self.headers) < len(scope["headers"]):
             # Joined as HTTP defines, so that a repeated header matches nothing that one copy would.
@@ -58,22 +67,26 @@ class Request:
     def query(self) -> dict[str, str]:
         return parse_query(self.scope["query_string"])
 
+    @property
+    def declared_size(self) -> int:
+        return int(self.headers.get("content-length", 0))
+
     async def body(self, limit: int) -> bytes:
-        if int(self.headers.get("content-length", 0)) > limit:
+        if self.declared_size > limit:
             raise _too_large(limit)
-        event = await self.receive()
-        chunks = [event.get("body", b"")]
-        size = len(chunks[0])
-        while event.get("more_body") and size <= limit:
-            try:
-                async with asyncio.timeout(_BODY_SECONDS):
+        chunks, size, began = [], 0, asyncio.get_running_loop().time()
+        try:
+            async with asyncio.timeout(_BODY_SECONDS) as deadline:
+                while True:
                     event = await self.receive()
-            except TimeoutError:
-                raise Refusal(408, "The request body stopped arriving.", {"connection": "close"}) from None
-            chunks.append(event.get("body", b""))
-            size += len(chunks[-1])
-        if size > limit:
-            raise _too_large(limit)
+                    chunks.append(event.get("body", b""))
+                    if (size := size + len(chunks[-1])) > limit:
+                        raise _too_large(limit)
+                    if not event.get("more_body"):
+                        break
+                    deadline.reschedule(began + _BODY_SECONDS + size / _SLOWEST_BYTES_A_SECOND)
+        except TimeoutError:
+            raise Refusal(408, "The request body stopped arriving.", {"connection": "close"}) from None
         if event["type"] == "http.disconnect":
             raise Refusal(400, "The request body is incomplete.")
         return b"".join(chunks)
@@ -110,6 +123,7 @@ class ResponseStream:
         "_queued",
         "_request",
         "_response",
+        "_timer",
         "_wake",
         "_watcher",
         "is_gone",
@@ -158,7 +172,7 @@ class ResponseStream:
 
     async def deliver(self, status_of: Callable[[JSON], int], headers: Headers = ()) -> bool:
         """Write everything out as it comes. False if the client left first."""
-        watch = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
+        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
         try:
             await self._wait()
             if self._response is not None and not self._events:
@@ -167,8 +181,9 @@ class ResponseStream:
             else:
                 await self._stream(headers)
         finally:
-            watch.cancel()
-            self._finished = True
+            self._timer.cancel()
+            # Whatever still refers to this stream must not keep a large result alive.
+            self._finished, self._response = True, None
             if self._watcher:
                 self._watcher.cancel()
         return not self.is_gone
@@ -197,22 +212,23 @@ class ResponseStream:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)
 
-    def _start_watching(self) -> None:
-        self._watcher = asyncio.create_task(self._watch())
-
-    async def _watch(self) -> None:
-        still_admitted = self._request.still_admitted
-        for second in itertools.count(1):
-            try:
-                async with asyncio.timeout(1):
-                    if (await self._request.receive())["type"] == "http.disconnect":
-                        break
-            except TimeoutError:
-                if still_admitted and not await still_admitted():
-                    break
-                if second == 1 and self.when_slow:
-                    self.when_slow()
-                if second % _KEEP_ALIVE_SECONDS == 0 and self.streams and not self._events:
-                    self.write(b": keep-alive\n\n")
+    def abandon(self) -> None:
+        """End it as if the client had left."""
         self.is_gone = not self._finished
         self.finish(None)
+
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+        self._timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._keep_alive, True)
+
+    async def _watch(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+        self.abandon()
+
+    def _keep_alive(self, is_first: bool = False) -> None:
+        if is_first and self.when_slow:
+            self.when_slow()
+        elif not is_first and self.streams and not self._events:
+            self.write(b": keep-alive\n\n")
+        self._timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE_SECONDS, self._keep_alive)

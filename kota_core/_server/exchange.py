@@ -49,6 +49,7 @@ class Exchange(Channel):
         self.path = session.server.path
         self.client = session
         self._questions: dict[str, tuple[JSON, asyncio.Future[JSON]]] = {}
+        self.has_asked, self.around_questions = False, None
         self._held: tuple[str, JSON] | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._attach(session, request, reply)
@@ -82,6 +83,10 @@ class Exchange(Channel):
             is_alone = self.caller.endpoint and self.caller.endpoint.server
             value = self.session.server.in_stateless_form(self.method, value, signed=not is_alone)
         self._detach({"jsonrpc": "2.0", "id": self.id, member: value})
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.task.cancelled() or bool(self.task.cancelling())
 
     def cancel(self) -> None:
         self.task.cancel()
@@ -133,11 +138,13 @@ class Exchange(Channel):
         server = self.session.server
         state = f"{PARKED_PREFIX}{server.gateway.instance}:{secrets.token_urlsafe(24)}"
         server.parked[state] = self
-        self._expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._expire, state)
+        self._expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self.expire, state)
         requests = {key: request for key, (request, _) in self._questions.items()}
         self.answer("result", {"resultType": "input_required", "inputRequests": requests, "requestState": state})
 
-    def _expire(self, state: str) -> None:
+    def expire(self, state: str) -> None:
+        if self._expiry:
+            self._expiry.cancel()
         del self.session.server.parked[state]
         self.task.cancel()
 

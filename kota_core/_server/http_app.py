@@ -2,22 +2,23 @@
 
 import time
 from collections.abc import Mapping
-from functools import partial
 
 from kota_core._base.json import encode_json
-from kota_core._model.callers import OWNER
+from kota_core._server import pacing
 from kota_core._server.admission import Admission
 from kota_core._server.asgi import JSON_TYPE, Receive, Refusal, Request, Scope, Send, encode_headers
 from kota_core._server.routes import Routes
 from kota_core._server.server import Server
 from kota_core._server.streamable import StreamableHttp
+from kota_core._server.visits import Visits
 from kota_core.wire import INVALID_REQUEST
 
 
 class HttpApp:
     def __init__(self, server: Server, admission: Admission, options: Mapping[str, str]) -> None:
         self.mcp = StreamableHttp(server, options)
-        self._routes = Routes(server, admission)
+        self._visits = Visits(server, admission)
+        self._routes = Routes(server, self._visits)
         self._admission = admission
         self._started = time.monotonic()
 
@@ -31,14 +32,16 @@ class HttpApp:
                 return
             self._admission.check_origin(headers.get("host", ""), headers.get("origin"))
             if path in ("/mcp", "/mcp/"):
-                caller = await self._admission.caller(headers.get("authorization"))
-                if caller is not OWNER:
-                    request.still_admitted = partial(self._admission.still_admits, headers.get("authorization"))
-                await self.mcp.handle(request, caller)
+                await self.mcp.handle(request, await self._visits.admit(request))
             else:
                 response = await self._routes.respond(request, path)
                 extra = encode_headers({"x-content-type-options": "nosniff", **response.headers})
                 await request.respond(response.status, response.body, extra)
         except Refusal as refusal:
+            if request.visit and refusal.status != 429:
+                request.visit.charge(pacing.REFUSAL_SECONDS)
             body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": str(refusal)}}
             await request.respond(refusal.status, encode_json(body), [JSON_TYPE, *encode_headers(refusal.headers)])
+        finally:
+            if request.visit:
+                request.visit.leave()

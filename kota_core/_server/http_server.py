@@ -10,7 +10,9 @@ import uvicorn
 
 from kota_core._base.errors import StartupError
 from kota_core._gateway import Gateway
+from kota_core._runtime.background import Background
 from kota_core._server.admission import Admission, is_loopback
+from kota_core._server.connections import NEXT_REQUEST_SECONDS, Connections, probe_peers
 from kota_core._server.http_app import HttpApp
 from kota_core._server.requests import open_server
 
@@ -35,6 +37,7 @@ class HttpServer:
         try:
             if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):  # on Windows, reuse would share a port that is in use
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe_peers(self._socket)
             self._socket.bind((host, port))
         except OSError as error:
             self._socket.close()
@@ -54,8 +57,11 @@ class HttpServer:
                 "or bind to 127.0.0.1."
             )
         self._app = HttpApp(self._server, admission, self._options)
+        connections = Connections()
+        self._gateway.service(Background).spawn(connections.keep_sweeping())
         config = uvicorn.Config(
             self._app,
+            http=connections.protocol(),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -64,7 +70,7 @@ class HttpServer:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,
+            timeout_keep_alive=NEXT_REQUEST_SECONDS,
             timeout_graceful_shutdown=1,
         )
         self._uvicorn = _Uvicorn(config)
@@ -87,7 +93,7 @@ class HttpServer:
         self._socket.close()
         await asyncio.sleep(max(0, min(_ARRIVAL_SECONDS, deadline - loop.time())))
         await self._server.drain(deadline - loop.time())
-        self._app.mcp.close()
+        self._app.mcp.sessions.close()
         self._uvicorn.config.timeout_graceful_shutdown = max(1, int(deadline - loop.time()))
         self._uvicorn.should_exit = True
         await self._serving

@@ -4,6 +4,7 @@ import asyncio
 
 from kota_core._base.json import JSON
 from kota_core._model.callers import Caller, Endpoint
+from kota_core._server import pacing
 from kota_core._server.asgi import Refusal, Request, ResponseStream
 from kota_core._server.requests import start
 from kota_core._server.resumption import KEEP_SECONDS, KeptEvents, ResumableStream
@@ -23,10 +24,9 @@ def always_ok(_: JSON) -> int:
 
 
 class HttpSession:
-    __slots__ = ("_backlog", "_kept", "_listening", "_streams", "owner", "session")
+    __slots__ = ("_backlog", "_kept", "_listening", "_streams", "session")
 
-    def __init__(self, server: Server, endpoint: Endpoint, caller: Caller, kept: KeptEvents) -> None:
-        self.owner = caller.name
+    def __init__(self, server: Server, endpoint: Endpoint, kept: KeptEvents) -> None:
         self.session = Session(server, endpoint, self._push)
         self._kept = kept
         self._streams: dict[str, ResumableStream] = {}
@@ -40,7 +40,8 @@ class HttpSession:
     async def answer(self, request: Request, message: JSON, caller: Caller, connection: ResponseStream) -> None:
         stream = self._new_stream(request, connection)
         connection.when_slow = stream.begin if _takes_priming(request) else None
-        start(self.session, message, caller, stream)
+        if not start(self.session, message, caller, stream) and request.visit:
+            request.visit.charge(pacing.REFUSAL_SECONDS)
         await self._deliver(stream)
 
     async def listen(self, request: Request) -> None:
@@ -49,6 +50,9 @@ class HttpSession:
         after = int(number) if number.isdecimal() and len(number) < 19 else None
         connection = ResponseStream(request, streams=True)
         connection.open_now()
+        if request.visit:
+            request.visit.charge(pacing.OPENING_SECONDS)
+            request.visit.end_if_revoked(connection.abandon)
         if not name.startswith("call") or after is None:
             await self._serve_own_stream(request, connection, after if name == _OWN_STREAM else None)
         elif stream := self._streams.get(name):

@@ -8,17 +8,20 @@ from kota_core import wire
 from kota_core._base.errors import ProtocolError
 from kota_core._base.json import JSON
 from kota_core._gateway import Gateway
-from kota_core._model.callers import Caller
+from kota_core._model.callers import OWNER, Caller
 from kota_core._runtime.clients import Clients
 from kota_core._runtime.path import explain
 from kota_core._server import protocol
 from kota_core._server.exchange import PARKED_PREFIX, Exchange
 from kota_core._server.methods import respond, resume_elsewhere
-from kota_core._server.server import Server
+from kota_core._server.server import Server, Share
 from kota_core._server.session import Reply, Session
 
 MOST_REQUESTS_PER_CLIENT = 1024
 MOST_REQUESTS = 4096
+# The last quarter is kept for the owner, and for callers who have few.
+_CROWDED, _FEW_REQUESTS = 3072, 16
+_OVERLOADED = "KOTA has too many requests in flight. Try again shortly."
 
 
 def open_server(gateway: Gateway) -> Server:
@@ -27,12 +30,14 @@ def open_server(gateway: Gateway) -> Server:
     return server
 
 
-def start(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None = None) -> None:
-    """Begin to answer a request. `headers` are those of a stateless HTTP request."""
+def start(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None = None) -> bool:
+    """Begin to answer a request; False if it was refused. `headers` are those of a stateless HTTP request."""
     try:
         _admit(session, request, session.place(caller), reply, headers)
     except ProtocolError as error:
         reply.finish(protocol.error_response(request["id"], error))
+        return False
+    return True
 
 
 def _admit(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None) -> None:
@@ -48,12 +53,48 @@ def _admit(session: Session, request: JSON, caller: Caller, reply: Reply, header
                 parked.resume(session, request, caller, reply)
                 return
             answer = resume_elsewhere
-    if len(session.running) >= MOST_REQUESTS_PER_CLIENT or len(server.running) >= MOST_REQUESTS:
-        raise ProtocolError(wire.OVERLOADED, "KOTA has too many requests in flight. Try again shortly.")
+    share = None if _is_owner(caller) else (caller.name, request["method"] == "subscriptions/listen")
+    problem = _why_no_room(session, share)
+    if problem and (request["method"] == "subscriptions/listen" or not _drop_oldest_parked(server, caller)):
+        raise ProtocolError(wire.OVERLOADED, problem)
     exchange = Exchange(session, request, caller, reply, headers)
     exchange.task = task = server.loop.create_task(_serve(exchange, answer))
     server.running[task] = exchange
     task.add_done_callback(server.running.pop)
+    if share:
+        server.shares[share] += 1
+        task.add_done_callback(partial(_give_back, server, share))
+
+
+def _is_owner(caller: Caller) -> bool:
+    return caller.permits is None and caller.name == OWNER.name
+
+
+def _why_no_room(session: Session, share: Share | None) -> str | None:
+    server = session.server
+    if share and (held := server.shares[share]):
+        if held >= server.options.max_requests_per_caller:
+            advice = "Wait for one to end, or raise max_requests_per_caller in kota.toml."
+            return f"This caller has {held} {'streams open' if share[1] else 'requests in flight'}. {advice}"
+        if held >= _FEW_REQUESTS and len(server.running) >= _CROWDED:
+            return _OVERLOADED
+    is_full = len(session.running) >= MOST_REQUESTS_PER_CLIENT or len(server.running) >= MOST_REQUESTS
+    return _OVERLOADED if is_full else None
+
+
+def _drop_oldest_parked(server: Server, caller: Caller) -> bool:
+    """A question that its client never came back to must not keep that client's new calls out."""
+    for state, parked in server.parked.items():
+        if isinstance(parked, Exchange) and parked.caller.name == caller.name:
+            parked.expire(state)
+            return True
+    return False
+
+
+def _give_back(server: Server, share: Share, _: object) -> None:
+    server.shares[share] -= 1
+    if not server.shares[share]:
+        del server.shares[share]
 
 
 async def _serve(exchange: Exchange, answer: Callable[[Exchange], Awaitable[JSON]]) -> None:

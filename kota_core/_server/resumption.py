@@ -16,7 +16,7 @@ _RETRY = b"retry: 1000\n"
 
 
 class KeptEvents:
-    """Bounds what all streams together keep. The oldest event goes first."""
+    """Bounds what one caller's streams together keep. The oldest event goes first."""
 
     def __init__(self) -> None:
         self.names = itertools.count(1)

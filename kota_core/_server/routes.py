@@ -9,9 +9,9 @@ from kota_core._model.callers import Caller
 from kota_core._model.entries import Entry
 from kota_core._model.routes import HttpRequest, HttpResponse, Route
 from kota_core._runtime.path import explain
-from kota_core._server.admission import Admission
 from kota_core._server.asgi import Refusal, Request
 from kota_core._server.server import Server
+from kota_core._server.visits import Visits
 from kota_core.wire import ROUTE_METHOD
 
 _ANONYMOUS = Caller("anonymous", lambda _: False)
@@ -19,9 +19,9 @@ _FORBIDDEN = "This caller may not use this route."
 
 
 class Routes:
-    def __init__(self, server: Server, admission: Admission) -> None:
+    def __init__(self, server: Server, visits: Visits) -> None:
         self._server = server
-        self._admission = admission
+        self._visits = visits
 
     async def respond(self, request: Request, path: str) -> HttpResponse:
         method, headers, server = request.scope["method"], request.headers, self._server
@@ -29,7 +29,7 @@ class Routes:
         caller, governing, permitted = _ANONYMOUS, None, True
         if not route.public:
             browser = method == "GET" and "text/html" in headers.get("accept", "")
-            caller = await self._admission.caller(headers.get("authorization"), browser=browser)
+            caller = await self._visits.admit(request, browser=browser)
             governing = server.registry.catalog.tools.get(route.tool) if route.tool else route.entry
             permitted = governing is not None and server.filters.permits(governing, caller)
             # A denied request to a tool's route goes on, without its body, to be refused on the record.

@@ -22,6 +22,8 @@ from kota_core._server import protocol
 
 Announce: TypeAlias = Callable[[JSON, Collection[str] | None], None]
 """Takes a notification, and the bundles or servers that it is about."""
+Share: TypeAlias = tuple[str, bool]
+"""A caller's name, and whether its streams are meant or its other requests."""
 
 
 class Running(Protocol):
@@ -43,6 +45,7 @@ class Server:
         self.info = {"name": "kota", "title": "KOTA", "version": VERSION}
         self.running: dict[asyncio.Task[None], Running] = {}
         self.parked: dict[str, Running] = {}
+        self.shares: Counter[Share] = Counter()
         self.listeners: set[Announce] = set()
         self._subscribers: Counter[str] = Counter()
         self._stamp = {wire.SERVER_INFO_KEY: self.info}

@@ -100,7 +100,9 @@ class Session:
 
     async def ask(self, method: str, params: JSON, reply: Reply | None) -> JSON:
         """Send a handshake-era client a request, on the stream of the call that caused it while there is one."""
-        request_id, send = f"kota-{next(_request_numbers)}", reply.send if reply else self.push
+        # Unlike any other gateway's, since a client behind a relay may answer after this one has been replaced.
+        request_id = f"kota-{self.server.gateway.instance}-{next(_request_numbers)}"
+        send = reply.send if reply else self.push
         if not send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}):
             raise ProtocolError(INTERNAL_ERROR, f"The client is not listening for {method}.")
         self._asked[request_id] = self.server.loop.create_future(), reply

@@ -1,25 +1,25 @@
 """The Streamable HTTP transport at /mcp: sessions for the handshake era, single requests for the stateless one."""
 
 import base64
-import secrets
+import time
 from collections.abc import Mapping
 from functools import lru_cache
 
 from kota_core import wire
 from kota_core._base.errors import ProtocolError
-from kota_core._base.json import JSON, encode_json
+from kota_core._base.json import JSON, encode_json, has_more_values
 from kota_core._model.callers import Caller, Endpoint, endpoint_of
-from kota_core._server import protocol
+from kota_core._server import pacing, protocol
 from kota_core._server.asgi import JSON_TYPE, Refusal, Request, ResponseStream, parse_query
 from kota_core._server.http_session import HttpSession, always_ok
 from kota_core._server.messages import BadMessage, read_message
 from kota_core._server.requests import start
-from kota_core._server.resumption import KeptEvents
 from kota_core._server.server import Server
 from kota_core._server.session import Session
+from kota_core._server.session_table import HttpSessions
 from kota_core.wire import INVALID_REQUEST, METHOD_NOT_FOUND
 
-MOST_SESSIONS = 2048
+_SMALL_BYTES = 16 << 10
 _STATELESS_STATUS = {
     wire.HEADER_MISMATCH: 400,
     wire.MISSING_CAPABILITY: 400,
@@ -34,8 +34,7 @@ class StreamableHttp:
         self._options = options
         self._endpoint_for = lru_cache(256)(self._parse_endpoint)
         self._limit = server.options.max_request_bytes
-        self._sessions: dict[str, HttpSession] = {}
-        self._kept = KeptEvents()
+        self.sessions = HttpSessions(server)
 
     async def handle(self, request: Request, caller: Caller) -> None:
         method = request.scope["method"]
@@ -46,25 +45,21 @@ class StreamableHttp:
         elif method == "GET":
             await self._find_session(request, caller).listen(request)
         else:
-            self._find_session(request, caller).close()
-            del self._sessions[request.headers["mcp-session-id"]]
+            self._find_session(request, caller)
+            self.sessions.end(caller.name, request.headers["mcp-session-id"])
             await request.respond(200)
-
-    def close(self) -> None:
-        for session in self._sessions.values():
-            session.close()
 
     async def _post(self, request: Request, caller: Caller) -> None:
         headers = request.headers
         if not headers.get("content-type", "").lower().startswith("application/json"):
             raise Refusal(415, "Send Content-Type: application/json.")
         try:
-            message = read_message(await request.body(self._limit))
+            message = self._parse(request, await request.body(self._limit))
         except BadMessage as bad:
             await request.respond(400, encode_json(bad.response), [JSON_TYPE])
             return
-        if message.get("method") != "subscriptions/listen":
-            request.still_admitted = None  # a call that was admitted gets its answer
+        if request.visit and message.get("method") in ("initialize", "subscriptions/listen"):
+            request.visit.charge(pacing.OPENING_SECONDS)
         version = headers.get("mcp-protocol-version")
         enveloped = "method" in message and wire.VERSION_KEY in (message["params"].get("_meta") or ())
         opening = message.get("method") == "initialize" and not enveloped
@@ -73,8 +68,8 @@ class StreamableHttp:
             return
         extra, lasting = [], None
         if opening and "id" in message:
-            session_id = self._open_session(request, caller)
-            session, extra = self._sessions[session_id].session, [(b"mcp-session-id", session_id.encode())]
+            session_id, opened = self.sessions.open(caller, self._endpoint_of(request))
+            session, extra = opened.session, [(b"mcp-session-id", session_id.encode())]
         elif "mcp-session-id" in headers:
             session = (lasting := self._find_session(request, caller)).session
             session.endpoint = self._endpoint_of(request) if request.scope["query_string"] else session.endpoint
@@ -85,12 +80,27 @@ class StreamableHttp:
             if lasting:
                 await lasting.answer(request, message, caller, reply)
                 return
-            start(session, message, caller, reply)
+            if not start(session, message, caller, reply) and request.visit:
+                request.visit.charge(pacing.REFUSAL_SECONDS)
             if not await reply.deliver(always_ok, extra):
                 session.give_up_asking(reply)
         else:
             session.hear(message)
             await request.respond(202)
+
+    def _parse(self, request: Request, body: bytes) -> JSON:
+        if len(body) < _SMALL_BYTES:
+            return read_message(body)
+        began, most = time.thread_time(), self._server.options.max_request_values
+        try:
+            if has_more_values(body, most):
+                advice = "max_request_values in kota.toml sets the limit."
+                raise Refusal(413, f"The request has more than {most:,} JSON values. {advice}")
+            return read_message(body)
+        finally:
+            if request.visit:
+                undeclared = (len(body) - request.declared_size) * pacing.SECONDS_PER_BYTE
+                request.visit.charge(undeclared + (time.thread_time() - began) * pacing.PARSING_FACTOR)
 
     async def _post_stateless(self, request: Request, message: JSON, caller: Caller) -> None:
         if "id" not in message:
@@ -105,7 +115,11 @@ class StreamableHttp:
         session = self._single_use_session(request)
         streams = message["method"] == "subscriptions/listen" or _accepts_events(request.headers)
         reply = ResponseStream(request, streams=streams)
-        start(session, message, caller, reply, request.headers)
+        is_started = start(session, message, caller, reply, request.headers)
+        if request.visit and not is_started:
+            request.visit.charge(pacing.REFUSAL_SECONDS)
+        elif request.visit and message["method"] == "subscriptions/listen":  # a call that was admitted gets its answer
+            request.visit.end_if_revoked(reply.abandon)
         try:
             await reply.deliver(_stateless_status)
         finally:
@@ -121,24 +135,8 @@ class StreamableHttp:
     def _single_use_session(self, request: Request) -> Session:
         return Session(self._server, self._endpoint_of(request), _nowhere)
 
-    def _open_session(self, request: Request, caller: Caller) -> str:
-        if len(self._sessions) >= MOST_SESSIONS:
-            # Clients often leave without a word. The one that is evicted gets 404, and starts again.
-            idle = (key for key, each in self._sessions.items() if each.is_idle)
-            if (oldest := next(idle, None)) is None:
-                raise Refusal(503, f"KOTA has {MOST_SESSIONS} busy sessions. Try again.", {"retry-after": "1"})
-            self._sessions.pop(oldest).close()
-        session_id = secrets.token_hex(16)
-        self._sessions[session_id] = HttpSession(self._server, self._endpoint_of(request), caller, self._kept)
-        return session_id
-
     def _find_session(self, request: Request, caller: Caller) -> HttpSession:
-        session_id = request.headers["mcp-session-id"]
-        session = self._sessions.get(session_id)
-        if session is None or session.owner != caller.name:
-            raise Refusal(404, "This session has ended. Send initialize to start a new one.")
-        self._sessions[session_id] = self._sessions.pop(session_id)  # the most recently used is last
-        return session
+        return self.sessions.find(caller, request.headers["mcp-session-id"])
 
 
 def _check_headers(message: JSON, headers: Mapping[str, str]) -> None:

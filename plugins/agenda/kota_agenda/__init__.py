@@ -31,8 +31,8 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 
 @kota_core.hookimpl
 def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
-    async def read() -> object:
-        return await bundle.gateway.service(Agenda).section()
+    async def read(caller: kota_core.Caller) -> object:
+        return await bundle.gateway.service(Agenda).section(caller)
 
     return [kota_core.Section("calendar_today", read, cap=SECTION_CAP, order=10, tool="agenda_list_events")]
 

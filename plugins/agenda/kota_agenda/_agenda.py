@@ -28,6 +28,7 @@ class Agenda:
 
     async def list_events(
         self,
+        call: kota_core.Call,
         start: str = "today",
         end: Annotated[str | None, "A date counts whole. Default: the day of start"] = None,
         limit: Annotated[int, {"minimum": 1, "maximum": 200}] = 50,
@@ -37,15 +38,15 @@ class Agenda:
         first, last = await self._bundle.run(self._read_period, start, end)
         if not self.sources and not self._offered():
             raise kota_core.ToolError("No calendar is set up. Add .ics files or feeds to agenda.sources in kota.toml.")
-        events, problems = await self._merge(first, last)
+        events, problems = await self._merge(first, last, call.caller)
         page: Event = {"events": [self._clock.show(event) for event in events[offset : offset + limit]]}
         if offset + limit < len(events):
             page["next_offset"] = offset + limit
         return page | ({"unavailable": problems} if problems else {})
 
-    async def section(self) -> list[Event]:
+    async def section(self, caller: kota_core.Caller) -> list[Event]:
         today = await self._bundle.run(self._clock.today)
-        events = await self._whole(self._clock.start_of(today), self._clock.end_of(today))
+        events = await self._whole(self._clock.start_of(today), self._clock.end_of(today), caller)
         now = self._clock.now()
         # Over the cap, what has already ended is the first to go.
         if len(events) > SECTION_CAP:
@@ -53,7 +54,7 @@ class Agenda:
         return [self._clock.show(event | {"calendar": None}) for event in events]
 
     async def in_progress(self, moment: dt.datetime) -> list[Event] | None:
-        events = await self._whole(moment, moment + dt.timedelta(seconds=1))
+        events = await self._whole(moment, moment + dt.timedelta(seconds=1), kota_core.Caller())
         return [self._clock.show(event) for event in events] or None
 
     def _read_period(self, start: str, end: str | None) -> tuple[dt.datetime, dt.datetime]:
@@ -66,14 +67,22 @@ class Agenda:
     def _offered(self) -> list[tuple[str, Any]]:
         return list(self._bundle.gateway.collect("kota_calendars"))
 
-    async def _whole(self, start: dt.datetime, end: dt.datetime) -> list[Event]:
+    def _may_see(self, calendar: str, caller: kota_core.Caller) -> bool:
+        """One that is named after a bundle with tools of its own is for those who may read that bundle."""
+        gateway = self._bundle.gateway
+        has_tools = any(tool.source == calendar for tool in gateway.catalog.values())
+        return not has_tools or gateway.gate.may_read(calendar, caller)
+
+    async def _whole(self, start: dt.datetime, end: dt.datetime, caller: kota_core.Caller) -> list[Event]:
         """Fails where `_merge` would give a part, which a reader could take for the whole."""
-        events, problems = await self._merge(start, end)
+        events, problems = await self._merge(start, end, caller)
         if problems:
             raise kota_core.ToolError(" ".join(problems))
         return events
 
-    async def _merge(self, start: dt.datetime, end: dt.datetime) -> tuple[list[Event], list[str]]:
+    async def _merge(
+        self, start: dt.datetime, end: dt.datetime, caller: kota_core.Caller
+    ) -> tuple[list[Event], list[str]]:
         clock, run = self._clock, self._bundle.run
 
         async def ask(read: Any) -> tuple[list[Event], list[str]]:
@@ -86,7 +95,7 @@ class Agenda:
             return events, []
 
         reads = [(source.name, run(source.read, start, end, clock.zone, self._timeout)) for source in self.sources]
-        reads += [(name, ask(read)) for name, read in self._offered()]
+        reads += [(name, ask(read)) for name, read in self._offered() if self._may_see(name, caller)]
         waits = (asyncio.wait_for(read, self._timeout) for _, read in reads)
         merged: dict[tuple[str, float, float], Event] = {}
         problems = []

@@ -34,7 +34,7 @@ async def _run(gateway: Gateway, arguments: Namespace) -> None:
     logins: list[Login] = gateway.collect("kota_logins")
     if arguments.name == "status":
         chosen = [_named(logins, arguments.target)] if arguments.target else logins
-        rows = [{"name": login.name, "status": await login.status()} for login in chosen]
+        rows = [{"name": login.name, "status": await _status_of(login)} for login in chosen]
         if arguments.json:
             print_json({"logins": rows})
         else:
@@ -46,6 +46,13 @@ async def _run(gateway: Gateway, arguments: Namespace) -> None:
     await (login.sign_out() if arguments.target else login.sign_in(paste=arguments.paste))
     status = await login.status()
     print_json({"name": login.name, "status": status}) if arguments.json else print(f"{login.name}: {status}")
+
+
+async def _status_of(login: Login) -> str:
+    try:
+        return await login.status()
+    except KotaError as error:  # one that cannot be read must not hide the others
+        return f"unknown: {error}"
 
 
 def _named(logins: list[Login], name: str) -> Login:

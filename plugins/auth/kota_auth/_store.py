@@ -7,6 +7,9 @@ from urllib.parse import quote
 
 from kota_core import Gateway, TextFile
 
+# A change may spend a refresh token, so there must be room for its successor beforehand.
+_RESERVED_BYTES = 32 << 10
+
 
 class CredentialStore(Protocol):
     """Secret texts by key. A plugin may provide one as a service, to keep them elsewhere. The methods block."""
@@ -38,11 +41,12 @@ class _Files:
             stored.append(change(text or None))
             return stored[0] or ""
 
-        self._file(key).update_text(rewrite)
+        self._file(key).update_text(rewrite, reserve=_RESERVED_BYTES)
         return stored[0]
 
     def _file(self, key: str) -> TextFile:
-        return TextFile(self._folder / f"{quote(key, safe='')}.secret")
+        # A damaged file reads as a damaged record, which signing in or out replaces.
+        return TextFile(self._folder / f"{quote(key, safe='')}.secret", errors="replace")
 
 
 def credentials(gateway: Gateway) -> CredentialStore:

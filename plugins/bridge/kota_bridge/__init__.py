@@ -3,6 +3,7 @@
 import contextlib
 import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Annotated
 
 from attrs import frozen
@@ -29,7 +30,10 @@ def kota_register(bundle: Bundle) -> None:
         from kota_bridge._hosting import Host
 
         bundle.gateway.service(Toolboxes).follow_clients()
-        bundle.add_lifespan(Host(bundle.gateway, state, settings.linger).running)
+        host = Host(bundle.gateway, state, settings.linger)
+        bundle.add_lifespan(host.running)
+        bundle.add_interceptor(host.count, order=-1000)
+        bundle.watch(Path(state), host.retire_if_replaced)
 
 
 def _add_connect(parser: ArgumentParser) -> None:

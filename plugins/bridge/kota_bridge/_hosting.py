@@ -1,4 +1,4 @@
-"""The shared gateway's side: it announces itself, and stops when its last bridge has gone.
+"""The shared gateway's side: it announces itself, and stops when its last bridge has gone or a newer one has come.
 
 Each bridge holds a lifeline, a loopback connection on which it sends the `knock` of the state file and must hear its
 `answer`. So either side learns at once of the other's end, and a bridge never gives the token or a message to another
@@ -15,10 +15,13 @@ import signal
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from kota_core import Gateway, StartupError, TextFile
+from kota_bridge._build import installed_build
+from kota_core import JSON, Call, Gateway, Handler, StartupError, TextFile
 
 _FIRST_BRIDGE_SECONDS = 30
 _KNOCK_SECONDS = 2
+_QUIET_SECONDS = 0.5
+RETIRING = b"R"
 
 
 class Host:
@@ -28,13 +31,37 @@ class Host:
         self._linger = linger
         self._knock, self._answer = secrets.token_hex(16), secrets.token_hex(16)
         self._lifelines: set[asyncio.StreamWriter] = set()
+        self._calls = 0
+
+    async def count(self, call: Call, proceed: Handler) -> JSON:
+        self._calls += 1
+        try:
+            return await proceed(call)
+        finally:
+            self._calls -= 1
+
+    def retire_if_replaced(self) -> None:
+        """After an upgrade, a new gateway announces itself in this one's place."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            if json.loads(self._state.read_bytes())["knock"] != self._knock and self._server.is_serving():
+                self._server.close()
+                self._timer.cancel()
+                for writer in self._lifelines:
+                    writer.write(RETIRING)
+                self._stop_when_quiet(was_quiet=False)
+
+    def _stop_when_quiet(self, was_quiet: bool) -> None:
+        if was_quiet and not self._calls:
+            self._stop()
+        else:
+            self._timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._stop_when_quiet, not self._calls)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         if not (token := self._gateway.environ.get("MCP_AUTH_TOKEN")):
             raise StartupError("A shared gateway needs a token. Let `kota stdio --shared` start it.")
         self._server = await asyncio.start_server(self._hold, "127.0.0.1", 0)
-        facts = {"pid": os.getpid(), "url": self._gateway.endpoint, "token": token}
+        facts = {"pid": os.getpid(), "url": self._gateway.endpoint, "token": token, "build": installed_build()}
         facts |= {"lifeline": self._server.sockets[0].getsockname()[1], "knock": self._knock, "answer": self._answer}
         self._state.unlink(missing_ok=True)  # a new file is its owner's alone, whatever mode the last one had
         TextFile(self._state).update_text(lambda _: json.dumps(facts))

@@ -24,6 +24,7 @@ class Relay:
     ) -> None:
         self._gateway, self._target, self._query, self._emit = gateway, target, query, emit
         self._session: Session | None = None
+        self._finishing: set[Session] = set()
         self._opening = asyncio.Lock()
         self._requests: dict[Any, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -37,8 +38,12 @@ class Relay:
                 task.cancel()
         elif "method" in message and "id" in message:
             self._requests[repr(message["id"])] = self._spawn(self._ask(message))
-        else:
+        elif "method" in message:
             self._spawn(self._tell(message))
+        else:
+            for session in filter(None, {self._session, *self._finishing}):
+                with contextlib.suppress(KotaError):
+                    session.answer(message)
 
     async def close(self, patience: float) -> None:
         if self._requests and patience:
@@ -84,7 +89,7 @@ class Relay:
             await asyncio.sleep(pauses.pop(0))
 
     async def _tell(self, message: JSON) -> None:
-        # A notification or an answer belongs to its session, and means nothing to a later one.
+        # A notification belongs to its session, and means nothing to a later one.
         with contextlib.suppress(KotaError):
             async with self._opening:
                 if self._session:
@@ -105,7 +110,7 @@ class Relay:
 
     async def _connect(self) -> Session:
         session = Session(self._emit, self._retire)
-        address = await self._target.find(session.closed)
+        address = await self._target.find(session.lost)
         parts = urlsplit(address.url)
         given = {key: value for key, value in self._query.items() if (key, value) != ("view", "all")}
         options: JSON = {"url": parts._replace(query=urlencode(dict(parse_qsl(parts.query)) | given)).geturl()}
@@ -128,4 +133,5 @@ class Relay:
 
     def _retire(self, session: Session) -> None:
         if hasattr(session, "link"):
-            self._spawn(session.finish())
+            self._finishing.add(session)
+            self._spawn(session.finish()).add_done_callback(lambda _: self._finishing.discard(session))

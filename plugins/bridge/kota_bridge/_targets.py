@@ -14,6 +14,8 @@ from importlib import metadata
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from kota_bridge._build import installed_build
+from kota_bridge._hosting import RETIRING
 from kota_core import Gateway, KotaError, LinkError
 from kota_toolbox import Toolboxes
 
@@ -21,6 +23,9 @@ _START_SECONDS = 60
 _LIFELINE_SECONDS = 30
 _POLL_SECONDS = 0.02
 _MOST_LOG_BYTES = 2 << 20
+
+OnLost = Callable[[bool], None]
+"""Its argument is True if the gateway has only retired, and still answers the calls that it has."""
 
 
 class Address(NamedTuple):
@@ -41,7 +46,7 @@ class Given:
         url = parts._replace(path=parts.path if parts.path.strip("/") else "/mcp").geturl()
         self._address = Address(url, gateway.environ.get("MCP_AUTH_TOKEN", "").strip() or None)
 
-    async def find(self, on_lost: Callable[[], None]) -> Address:
+    async def find(self, on_lost: OnLost) -> Address:
         return self._address
 
     async def let_go(self) -> None:
@@ -59,10 +64,12 @@ class Shared:
         self._state = gateway.home / "shared" / f"{self._name}.json"
         self._log = gateway.log_dir / f"shared-{self._name}.log"
         self._lifeline: asyncio.Task[None] | None = None
+        self._wanted_build: str | None = installed_build()
+        """Until the first join. After that any will do, or two installations would replace each other's for ever."""
         if self._name in gateway.environ.get("KOTA_ANCESTORS", "").split():
             raise KotaError(f"{self._config} names KOTA itself as a server. Remove or disable that entry.")
 
-    async def find(self, on_lost: Callable[[], None]) -> Address:
+    async def find(self, on_lost: OnLost) -> Address:
         """`on_lost` is called when that gateway ends; its address must not be used after that."""
         from filelock import FileLock, Timeout
 
@@ -84,10 +91,12 @@ class Shared:
         if self._lifeline:
             self._lifeline.cancel()
 
-    async def _join(self, on_lost: Callable[[], None]) -> Address | None:
+    async def _join(self, on_lost: OnLost, own_token: str | None = None) -> Address | None:
         with contextlib.ExitStack() as stack:
             try:
                 state = json.loads(self._state.read_bytes())
+                if self._wanted_build not in (None, state.get("build")) and state["token"] != own_token:
+                    return None  # the one that starts now takes its place, and it then retires
                 reader, writer = await asyncio.open_connection("127.0.0.1", state["lifeline"])
                 stack.callback(writer.close)
                 writer.write(state["knock"].encode())
@@ -104,30 +113,32 @@ class Shared:
             stack.pop_all()
 
         async def hold() -> None:
+            word = b""
             with contextlib.closing(writer), contextlib.suppress(OSError):
-                await reader.read(1)
-            on_lost()
+                word = await reader.read(1)
+            on_lost(word == RETIRING)
 
         await self.let_go()
+        self._wanted_build = None
         self._lifeline = asyncio.create_task(hold())
         self._gateway.secrets.add(state["token"])
         return Address(state["url"], state["token"])
 
-    async def _start(self, on_lost: Callable[[], None]) -> Address:
+    async def _start(self, on_lost: OnLost) -> Address:
         # Only the gateway keeps this pipe open, so its end is seen although it is nobody's child here.
         watched, held = os.pipe()
         with open(held, "wb", buffering=0):
-            process, log_start = self._spawn(held)
+            process, log_start = self._spawn(held, token := secrets.token_urlsafe(32))
         life = threading.Thread(target=_outlast, args=(process, watched), daemon=True)
         life.start()
-        while not (address := await self._join(on_lost)):
+        while not (address := await self._join(on_lost, token)):
             if not life.is_alive():
                 said = self._log.read_bytes()[log_start:].decode(errors="replace").strip()[-600:]
                 raise LinkError(f"did not start: {said}", delivered=False)
             await asyncio.sleep(_POLL_SECONDS)
         return address
 
-    def _spawn(self, held: int) -> tuple["subprocess.Popen[bytes]", int]:
+    def _spawn(self, held: int, token: str) -> tuple["subprocess.Popen[bytes]", int]:
         (script,) = metadata.entry_points(group="console_scripts", name="kota")
         program = f"from {script.module} import {script.attr} as main; main()"
         # As it exits, opencode ends every descendant of its servers.
@@ -135,7 +146,7 @@ class Shared:
         command = [sys.executable, "-P", "-c", program if sys.platform == "win32" else leave_parent + program]
         command += ["serve", "--host", "127.0.0.1", "--port", "0"]
         command += ["--config", str(self._config)] * (self._config != self._gateway.home / "workbench-config.json")
-        env = {**os.environ, "MCP_AUTH_TOKEN": secrets.token_urlsafe(32), self._state_variable: str(self._state)}
+        env = {**os.environ, "MCP_AUTH_TOKEN": token, self._state_variable: str(self._state)}
         env |= {"KOTA_HOME": str(self._gateway.home)} if env.get("KOTA_HOME") else {}
         self._log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         mode = "wb" if self._log.exists() and self._log.stat().st_size > _MOST_LOG_BYTES else "ab"

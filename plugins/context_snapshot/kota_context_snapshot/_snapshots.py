@@ -4,6 +4,7 @@ import asyncio
 import datetime as dt
 import json
 import logging
+from functools import cache, partial
 from typing import Any
 
 import kota_core
@@ -11,6 +12,8 @@ from kota_dates import Clock
 from kota_storage import Database, Limit, Offset, Row
 
 log = logging.getLogger("kota.context_snapshot")
+
+_OWN_PARTS = ("ios", "errors", "timestamp")
 
 
 class Snapshots:
@@ -20,12 +23,13 @@ class Snapshots:
         self._clock = clock
         self._deadline = deadline
 
-    def get_recent(self, limit: Limit = 5, offset: Offset = 0) -> Row:
+    def get_recent(self, call: kota_core.Call, limit: Limit = 5, offset: Offset = 0) -> Row:
         """Learn where the user is and what they are doing: their phone's latest snapshots, newest first."""
+        sight = _Sight(call)
         with self._database.read() as tx:
             table = tx.tables["context_snapshot"]
             query = table.select().order_by(table.c.captured_at.desc(), table.c.id.desc())
-            return tx.page("snapshots", query, limit, offset, self._show)
+            return tx.page("snapshots", query, limit, offset, partial(self._show, sight))
 
     async def capture(self, event: Row) -> None:
         report = dict(event["payload"]) if isinstance(event["payload"], dict) else {"payload": event["payload"]}
@@ -72,6 +76,29 @@ class Snapshots:
             if not tx.first(table.select().filter_by(**identity)):
                 tx.insert(table, identity | {"captured_at": captured_at, "state": state})
 
-    def _show(self, row: Row) -> Row:
-        state: Row = row["state"]
-        return self._clock.show(row, "captured_at", "recorded_at") | state
+    def _show(self, sight: "_Sight", row: Row) -> Row:
+        return self._clock.show(row, "captured_at", "recorded_at") | sight.of(row["state"])
+
+
+class _Sight:
+    """What one caller may see of a snapshot: the phone's report, and the parts of the bundles that it may read."""
+
+    def __init__(self, call: kota_core.Call) -> None:
+        self._may_read = cache(partial(call.gateway.gate.may_read, caller=call.caller))
+        self._sources = {tool.source for tool in call.gateway.catalog.values()}
+
+    def of(self, state: Row) -> Row:
+        seen = {part: self._items(value) for part, value in state.items() if self._shows(part)}
+        errors = {part: error for part, error in seen.pop("errors", {}).items() if self._shows(part)}
+        return seen | ({"errors": errors} if errors else {})
+
+    def _shows(self, part: str) -> bool:
+        return part in _OWN_PARTS or self._may_read(part)
+
+    def _items(self, value: Any) -> Any:
+        """An agenda's events may have come from further bundles."""
+        return list(filter(self._shows_event, value)) if isinstance(value, list) else value
+
+    def _shows_event(self, event: Any) -> bool:
+        calendar = str(event.get("calendar")) if isinstance(event, dict) else None
+        return calendar not in self._sources or self._may_read(calendar)

@@ -6,7 +6,7 @@ import inspect
 import logging
 from collections.abc import Iterable
 
-from kota_core import Gateway, KotaError
+from kota_core import Gateway, KotaError, printable
 from kota_doctor import _files, _plugins, _servers
 from kota_doctor._findings import Check, Finding, from_message
 
@@ -39,7 +39,10 @@ async def examine(gateway: Gateway, *, connect: bool) -> list[Finding]:
     for warning in gateway.warnings:
         finding = from_message("warning", _subject(warning, gateway), warning, "Correct or remove what it names.")
         findings += [finding] * (finding.message not in said)
-    redact = gateway.secrets.redact
+
+    def redact(text: str) -> str:
+        return gateway.secrets.redact(printable(text))
+
     return [each._replace(message=redact(each.message), fix=redact(each.fix)) for each in findings]
 
 

@@ -1,5 +1,6 @@
 """Server-sent events, with a bound on each, so that one overlong event spoils no other."""
 
+import codecs
 from typing import NamedTuple
 
 from kota_core import LineReader
@@ -26,10 +27,21 @@ class EventParser:
         """Forget a half-read event."""
         self._lines = LineReader(self._limit, self._on_line, self._on_oversize)
         self._ready: list[Event] = []
+        self._start: bytes | None = b""
+        """The stream's first bytes, while they may yet be a byte order mark."""
+        self._after_return = False
         self._begin_event()
 
     def feed(self, data: bytes) -> list[Event]:
-        self._lines.feed(data)
+        if self._start is not None:
+            data, self._start = self._start + data, None
+            if len(data) < len(codecs.BOM_UTF8) and codecs.BOM_UTF8.startswith(data):
+                self._start = data
+                return []
+            data = data.removeprefix(codecs.BOM_UTF8)
+        if data:  # a line ends in CR, LF or both, and the two may come in different chunks
+            data, self._after_return = data.removeprefix(b"\n" * self._after_return), data.endswith(b"\r")
+        self._lines.feed(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data)
         ready, self._ready = self._ready, []
         return ready
 
@@ -39,8 +51,8 @@ class EventParser:
         self._oversize: Event | None = None
 
     def _on_line(self, line: bytes) -> None:
-        field, _, value = line.removesuffix(b"\r").partition(b":")
-        if line in (b"", b"\r"):
+        field, _, value = line.partition(b":")
+        if not line:
             if self._oversize or any(self._data):
                 self._ready.append(self._oversize or Event(self._name, b"\n".join(self._data)))
             self.last_id = self._id
@@ -53,10 +65,10 @@ class EventParser:
                 self._data.append(value.removeprefix(b" "))
         elif field == b"event":
             self._name = value.strip().decode("utf-8", "replace") or "message"
-        elif field == b"id" and value.isascii():
-            self._id = value.strip().decode()
+        elif field == b"id" and value.isascii() and (text := value.strip().decode()).isprintable():
+            self._id = text  # only what can go back in a header
         elif field == b"retry" and value.strip().isdigit():
-            self.retry_seconds = min(int(value[:12]) / 1000, 30)
+            self.retry_seconds = min(float(value) / 1000, 30)
 
     def _on_oversize(self, message_id: int | str | None) -> None:
         self._oversize = self._oversize or Event(self._name, None, message_id)

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from kota_core import JSON, Bundle, Gateway, KotaError, NamePatterns, Tool, did_you_mean, print_json
+from kota_core import JSON, Bundle, Gateway, KotaError, NamePatterns, Tool, did_you_mean, print_json, printable
 from kota_pinning._store import PinStore, own_name, pinned_text
 
 _DISCOVER_SECONDS = 60
@@ -35,7 +35,7 @@ async def run(bundle: Bundle, store: PinStore, gateway: Gateway, arguments: Name
         changes = {tool: _change(tool, approved.get(tool.source, {}).get(own_name(tool))) for tool in chosen}
         changes = {tool: change for tool, change in changes.items() if change["diff"]}
         if not arguments.json:
-            print("\n".join(change["diff"] for change in changes.values()) or "Nothing has changed.")
+            print(printable("\n".join(change["diff"] for change in changes.values())) or "Nothing has changed.")
         if agreed := bool(changes) and (arguments.yes or _agrees(len(changes))):
             store.approve(changes)
             bundle.mark_configured()

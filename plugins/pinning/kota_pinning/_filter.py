@@ -65,6 +65,10 @@ class PinFilter(ToolFilter):
                 return
             texts = await self._bundle.run(self._store.texts) if version else {}
         except KotaError as error:
+            # Approving marks its home. Only a database that other homes share can have approvals and no mark here.
+            if not self._bundle.is_marked and not self._gateway.environ.get("KOTA_DATABASE_URL"):
+                self._approved = self._approved or {}
+                return
             state = "Upstream tools are held back until they can" if self._approved is None else "The last ones hold"
             self._gateway.warn(f"The approvals of tools cannot be read. {state}. {error}")
             return

@@ -6,6 +6,7 @@ from typing import Annotated
 from attrs import frozen
 
 from kota_core import Caller, Entry, NamePatterns, Tool
+from kota_policy._uris import UriScope
 
 _KINDS = {"tool": "tool", "prompt": "prompt", "resource": "resource", "template": "resource", "route": "route"}
 
@@ -26,7 +27,9 @@ class _Scope:
         self._grant = grant
         allowed = [glob for glob in grant.allow if not glob.startswith("!")] or (["*"] if grant.allow else [])
         excluded = [glob[1:] for glob in grant.allow if glob.startswith("!")]
-        self._globs = {kind: (_for_kind(allowed, kind), _for_kind(excluded, kind)) for kind in set(_KINDS.values())}
+        globs = {kind: (_for_kind(allowed, kind), _for_kind(excluded, kind)) for kind in set(_KINDS.values())}
+        self._globs = {kind: (NamePatterns(admits), NamePatterns(bars)) for kind, (admits, bars) in globs.items()}
+        self._uris = UriScope(*globs["resource"])
 
     def permits(self, entry: Entry) -> bool:
         allowed, excluded = self._globs[_KINDS[entry.kind]]
@@ -39,23 +42,19 @@ class _Scope:
             return False
         if leads_on and not entry.listed:
             return True
-        return allowed.matches((entry.name, *entry.aliases)) and not _climbs(entry, allowed, excluded)
+        return allowed.matches((entry.name, *entry.aliases)) and (
+            entry.kind != "resource" or self._uris.holds_for(entry)
+        )
 
 
-def _climbs(entry: Entry, allowed: NamePatterns, excluded: NamePatterns) -> bool:
-    """Whether a URI could leave what its glob admits: `file:///open/../secret` matches `file:///open/*`."""
-    unlimited = allowed.matches([""]) and not excluded
-    return entry.kind == "resource" and ".." in entry.name.lower().replace("%2e", ".") and not unlimited
-
-
-def _for_kind(globs: list[str], kind: str) -> NamePatterns:
+def _for_kind(globs: list[str], kind: str) -> list[str]:
     """A glob may begin with a kind, as in `prompt:*`, and then applies to no other."""
 
     def kind_of(glob: str) -> str:
         head, _, rest = glob.partition(":")
         return head if head in _KINDS.values() and rest and not rest.startswith("//") else ""
 
-    return NamePatterns(g[len(kind) + 1 :] if kind_of(g) else g for g in globs if kind_of(g) in ("", kind))
+    return [g[len(kind) + 1 :] if kind_of(g) else g for g in globs if kind_of(g) in ("", kind)]
 
 
 class Access:

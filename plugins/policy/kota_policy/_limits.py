@@ -1,5 +1,6 @@
 """Rate and concurrency limits."""
 
+import asyncio
 import contextlib
 import math
 import time
@@ -7,10 +8,11 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from kota_core import JSON, Call, Handler, KotaError
+from kota_core import JSON, Call, Handler, KotaError, ProtocolError, wire
 from kota_policy._grants import Access
 
 WINDOW_SECONDS = 60
+_TURN_SECONDS = 0.1
 
 
 class OverLimit(KotaError):
@@ -59,6 +61,53 @@ class LocalLimiter:
             self._running[name] -= 1
 
 
+class _Slot:
+    """A call's place among its caller's, which it gives up while it waits for a person."""
+
+    def __init__(self, limiter: Limiter, name: str, concurrency: int | None) -> None:
+        self._limiter, self._name, self._concurrency = limiter, name, concurrency
+        self._held = contextlib.AsyncExitStack()
+        self._questions = 0
+        self._has_ended = False
+
+    async def take(self, rate: int | None) -> None:
+        await self._held.enter_async_context(self._limiter.slot(self._name, rate, self._concurrency))
+
+    async def end(self) -> None:
+        self._has_ended = True
+        await self._held.aclose()
+
+    @contextlib.asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        self._questions += 1
+        await self._held.aclose()
+        try:
+            yield
+        except ProtocolError:
+            await self._take_back()
+            raise
+        else:
+            await self._take_back()
+        finally:
+            self._questions -= 1
+
+    async def _take_back(self) -> None:
+        while self._questions == 1 and not self._has_ended:
+            try:
+                await self.take(None)
+                break
+            except OverLimit:
+                await asyncio.sleep(_TURN_SECONDS)
+            except KotaError as error:
+                raise ProtocolError(wire.INTERNAL_ERROR, str(error)) from None
+
+
 async def limited(limiter: Limiter, access: Access, call: Call, proceed: Handler) -> JSON:
-    async with limiter.slot(call.caller.name, access.rate, access.concurrency):
+    slot = _Slot(limiter, call.caller.name, access.concurrency)
+    await slot.take(access.rate)
+    if access.concurrency:
+        call.while_user_is_asked(slot.lent)
+    try:
         return await proceed(call)
+    finally:
+        await slot.end()

@@ -178,4 +178,4 @@ class ChildLink(asyncio.SubprocessProtocol):
         # The first line may have been cut, and a long one would flood a model's context.
         whole = lines[len(self._stderr_tail) == _STDERR_TAIL_BYTES :][-_STDERR_TAIL_LINES:]
         tail = "\n".join(line if len(line) < 600 else line[:600].rpartition(" ")[0] + " …" for line in whole)
-        self._events.closed(LinkError(f"{what} Its last lines on stderr:\n{tail}" if tail else what))
+        self._events.closed(LinkError(f"{what}\nIts last lines on stderr:\n{tail}" if tail else what))

@@ -7,6 +7,7 @@ import kota_core
 
 from ._commands import COMMANDS
 from ._errors import StorageError
+from ._health import check_database
 from ._storage import Database, Storage
 from ._text_index import add_text_index, search_terms
 from ._transaction import Limit, Migration, Offset, Row, Transaction, containing
@@ -44,6 +45,11 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 @kota_core.hookimpl
 def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
     return bundle.gateway.service(Storage).backend.first_imports()
+
+
+@kota_core.hookimpl
+def kota_checks() -> list[object]:
+    return [check_database]
 
 
 @kota_core.hookimpl

@@ -25,6 +25,10 @@ class Backend:
         self._glance = Glance(self._default)
         self._opening = threading.Lock()
 
+    @property
+    def exists(self) -> bool:
+        return bool(self._url) or self._default.exists()
+
     def first_imports(self) -> list[str]:
         """The slow imports that the first transaction is likely to need."""
         if self._url and self._url.startswith("postgres"):

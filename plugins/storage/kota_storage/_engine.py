@@ -16,6 +16,15 @@ import sqlalchemy as sa
 from ._errors import StorageError
 
 LOCK_WAIT_SECONDS = 30
+# PostgreSQL has codes for these. SQLite and the driver have only words.
+_NUMBER_OUT_OF_RANGE, _PAST_A_LIMIT = "22003", "54"
+_PAST_A_LIMIT_IN_WORDS = (
+    "too complex",
+    "too many SQL variables",
+    "too big",
+    "tree is too large",
+    "number of parameters",
+)
 
 
 class Engine:
@@ -82,9 +91,21 @@ class Engine:
                 raise error.orig from None
             # Later lines of a driver's message quote the row, which may hold a secret.
             cause = str(error.orig).strip().partition("\n")[0]
-            raise StorageError(f"Database {self.name}: {cause}") from None
+            raise StorageError(_about_a_value(error.orig, cause) or f"Database {self.name}: {cause}") from None
         except sa.exc.TimeoutError:
             raise StorageError(f"Database {self.name}: every connection is busy. Try again.") from None
+
+
+def _about_a_value(error: BaseException | None, cause: str) -> str | None:
+    """What to say if the fault lies with what the caller gave, and not with the database."""
+    state = str(getattr(error, "sqlstate", ""))
+    if isinstance(error, OverflowError) or state == _NUMBER_OUT_OF_RANGE:
+        return "A number is too large to store. Use a smaller one."
+    if "NUL (0x00)" in cause:
+        return "Text with a NUL character cannot be stored or searched for. Remove it."
+    if state.startswith(_PAST_A_LIMIT) or any(words in cause for words in _PAST_A_LIMIT_IN_WORDS):
+        return "A name, a search or a list is too long for the database. Make it shorter."
+    return None
 
 
 def _read_url(url: str) -> sa.URL:

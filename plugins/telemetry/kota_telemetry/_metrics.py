@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from kota_core import JSON, Call, Gateway, Handler, HttpRequest, HttpResponse, wire
+from kota_core import JSON, Call, Caller, Gateway, Handler, HttpRequest, HttpResponse, wire
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 _BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
 _LABELS = ["source", "method", "outcome"]
 
+Series = dict[tuple[str, str, str], list[float]]
+"""By labels: the count in each bucket, and last the sum."""
+
 
 class Metrics:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._series: dict[tuple[str, str, str], list[float]] = {}
-        """The count in each bucket, and last the sum."""
+        self._series = Series()
         self._in_flight = 0
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
@@ -44,21 +46,37 @@ class Metrics:
             series[bisect_left(_BOUNDS, seconds)] += 1
             series[-1] += seconds
 
-    def scrape(self, _: HttpRequest) -> HttpResponse:
+    def scrape(self, request: HttpRequest) -> HttpResponse:
         import prometheus_client
 
         registry = prometheus_client.CollectorRegistry()
-        registry.register(self)
+        registry.register(_Scrape(self._seen_by(request.caller), self._in_flight))
         prometheus_client.ProcessCollector(registry=registry)
         headers = {"content-type": "text/plain; version=0.0.4; charset=utf-8"}
         return HttpResponse(prometheus_client.generate_latest(registry), headers=headers)
+
+    def _seen_by(self, caller: Caller) -> Series:
+        """The sources that a caller may not use count together, as `other`."""
+        if caller.permits is None:
+            return dict(self._series)
+        usable, series = {tool.source for tool in self._gateway.tools(caller).values()}, Series()
+        for (source, method, outcome), counts in list(self._series.items()):
+            key = source if source in usable else "other", method, outcome
+            series[key] = [sum(pair) for pair in zip(series.get(key, [0] * len(counts)), counts, strict=True)]
+        return series
+
+
+class _Scrape:
+    def __init__(self, series: Series, in_flight: int) -> None:
+        self._series = series
+        self._in_flight = in_flight
 
     def collect(self) -> Iterator["Metric"]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
         calls = CounterMetricFamily("kota_calls", "Calls that have ended.", labels=_LABELS)
         durations = HistogramMetricFamily("kota_call_duration_seconds", "How long calls took.", labels=_LABELS)
-        for labels, (*counts, total) in list(self._series.items()):
+        for labels, (*counts, total) in self._series.items():
             calls.add_metric(labels, sum(counts))
             buckets = zip([*map(str, _BOUNDS), "+Inf"], itertools.accumulate(counts), strict=True)
             durations.add_metric(labels, list(buckets), total)

@@ -1,16 +1,24 @@
-"""Each request's token is looked up anew, so a revoked one stops at once, on every replica."""
+"""Turning tokens into callers. What the database said is believed for a moment, which `kota token` waits out."""
 
+import asyncio
 import functools
 import json
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from kota_core import Bundle, Caller
 from kota_policy import Grant, caller_with
+from kota_storage import Row, StorageError
 from kota_tokens._store import PREFIX, TokenStore
 
-# How long a gateway may go on believing that there are no tokens.
 NOTICE_SECONDS = 0.25
+_MOST_REMEMBERED = 4096
+
+
+class _Lookup(NamedTuple):
+    began: float
+    row: "asyncio.Future[Row | None]"
 
 
 class TokenAuthenticator:
@@ -20,21 +28,57 @@ class TokenAuthenticator:
         # Also if the database has none: it may be the wrong one, or lost.
         self._has_tokens = bundle.is_marked
         self._believed_until = 0.0
+        self._known: dict[str, _Lookup] = {}
+        """The latest look-up of each token that has been valid."""
+        self._strangers = asyncio.Semaphore(2)
 
     async def required(self) -> bool:
         if not self._has_tokens and (now := time.monotonic()) >= self._believed_until:
-            if await self._bundle.run(self._store.all):
+            if self._bundle.is_marked or await self._any_exist():
                 self._has_tokens = True
                 self._bundle.mark_configured()
             self._believed_until = now + NOTICE_SECONDS
         return self._has_tokens
 
     async def authenticate(self, token: str) -> Caller | None:
-        row = await self._bundle.run(self._store.find_active, token) if token.startswith(PREFIX) else None
-        return _caller(row["name"], json.dumps(row["scope"])) if row else None
+        if not token.startswith(PREFIX):
+            return None
+        row = await (self._again(token) if token in self._known else self._first_time(token))
+        if row is None or (row["expires_at"] and row["expires_at"].timestamp() <= time.time()):
+            self._known.pop(token, None)
+            return None
+        return _caller(row["name"], json.dumps(row["scope"]))
 
     def challenge(self) -> Mapping[str, str]:
         return {}
+
+    async def _any_exist(self) -> bool:
+        try:
+            return bool(await self._bundle.run(self._store.all))
+        except StorageError:
+            # Making a token marks its home. Only a database that other homes share can have tokens and no mark here.
+            if self._bundle.gateway.environ.get("KOTA_DATABASE_URL"):
+                raise
+            return False
+
+    async def _first_time(self, token: str) -> Row | None:
+        async with self._strangers:  # so that a flood of made-up tokens does not delay the known ones
+            if token in self._known:
+                return await self._again(token)
+            lookup = self._look_up(token)
+            if row := await asyncio.shield(lookup.row):
+                if len(self._known) >= _MOST_REMEMBERED:
+                    del self._known[next(iter(self._known))]
+                self._known[token] = lookup
+            return row
+
+    async def _again(self, token: str) -> Row | None:
+        if time.monotonic() - (lookup := self._known[token]).began >= NOTICE_SECONDS:
+            self._known[token] = lookup = self._look_up(token)
+        return lookup.row.result() if lookup.row.done() else await asyncio.shield(lookup.row)
+
+    def _look_up(self, token: str) -> _Lookup:
+        return _Lookup(time.monotonic(), asyncio.ensure_future(self._bundle.run(self._store.find_active, token)))
 
 
 @functools.lru_cache(1024)

@@ -56,6 +56,7 @@ def run(bundle: Bundle, store: TokenStore, _: Gateway, arguments: Namespace) -> 
         _create(bundle, store, arguments)
     elif arguments.action == "revoke":
         revoked = _shown(store.revoke(arguments.name))
+        time.sleep(NOTICE_SECONDS)  # by then no gateway believes in it
         print_json(revoked) if arguments.json else print(f"The token {arguments.name} is revoked.")
     elif arguments.json:
         print_json({"tokens": [_shown(row) for row in store.all()]})

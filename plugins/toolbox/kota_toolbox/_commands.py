@@ -1,18 +1,15 @@
 """`kota status`, `kota logs` and `kota refresh`."""
 
-import re
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 
-from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table
+from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table, printable
 from kota_toolbox._config.servers import pick
 from kota_toolbox._service import Toolboxes
 from kota_toolbox._status import running_gateways
 from kota_toolbox._upstream.log import log_path
-
-_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _status(gateway: Gateway, arguments: Namespace) -> None:
@@ -24,7 +21,8 @@ def _status(gateway: Gateway, arguments: Namespace) -> None:
         print(f"No gateway is running on {gateway.home}.")
     for each in gateways:
         uptime = timedelta(seconds=round(time.time() - each["started"]))
-        print(f"Gateway {each['pid']} on {each['endpoint']}, up {uptime}, with {each['config']}")
+        version = each.get("version", "0.1.0")  # the first release did not say
+        print(f"Gateway {each['pid']} on {each['endpoint']}, version {version}, up {uptime}, with {each['config']}")
         _print_servers(each["servers"])
         print()
 
@@ -46,7 +44,7 @@ def _logs(gateway: Gateway, arguments: Namespace) -> None:
     name = _logged_name(gateway, arguments.server)
     path = log_path(gateway, name)
     texts = [each.read_text("utf-8", "replace") for each in (path.with_suffix(".log.1"), path) if each.exists()]
-    lines = _CONTROL.sub("", "".join(texts)).splitlines()[-max(arguments.lines, 1) :]
+    lines = printable("".join(texts)).splitlines()[-max(arguments.lines, 1) :]
     if arguments.json:
         print_json({"server": name, "path": str(path), "lines": lines})
     else:

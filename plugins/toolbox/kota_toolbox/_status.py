@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from kota_core import JSON, Gateway, decode_json, encode_json
+from kota_core import JSON, Gateway, __version__, decode_json, encode_json
 from kota_toolbox._upstream.cache import write_private
 
 _BEAT_SECONDS = 10
@@ -19,6 +19,7 @@ class StatusFile:
     def __init__(self, gateway: Gateway, config: Path, servers: Callable[[], list[JSON]]) -> None:
         self._path = gateway.home / "run" / f"{os.getpid()}.json"
         self._facts = {"pid": os.getpid(), "endpoint": gateway.endpoint, "config": str(config), "started": time.time()}
+        self._facts["version"] = __version__
         self._servers = servers
         self._dirty = asyncio.Event()
 

@@ -1,8 +1,7 @@
 """Walks the notes folder, and never anything outside it."""
 
-import fnmatch
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import kota_core
 
 MOST_ENTRIES = 50_000
 LARGEST_NOTE = 1 << 20
+_MOST_GLOBS, _MOST_GLOB_CHARACTERS = 100, 2000
 _NOTE_SUFFIXES = (".md", ".markdown", ".mdx", ".txt")
 
 
@@ -42,16 +42,21 @@ def checked_root(folder: Path, home: Path) -> Path:
     return root
 
 
-def walk(root: Path, path: str, exclude: Sequence[str]) -> Listing:
+def walk(root: Path, path: str, exclude: Sequence[str], call: kota_core.Call) -> Listing:
     """Everything under `path`, in tree order. Hidden names are left out, and no symlink is followed."""
     start = _inside(root, path)
-    patterns = [pattern.replace("\\", "/").removeprefix("./").strip("/") for pattern in exclude]
+    if len(exclude) > _MOST_GLOBS or sum(map(len, exclude)) > _MOST_GLOB_CHARACTERS:
+        raise kota_core.ToolError(
+            f"exclude: at most {_MOST_GLOBS} globs, of {_MOST_GLOB_CHARACTERS:,} characters in all."
+        )
+    excluded = kota_core.NamePatterns(each.replace("\\", "/").removeprefix("./").strip("/") for each in exclude)
     listing = Listing([], [])
     pending = _children(start, listing, root) if start.is_dir() else [start]
     while pending:
+        _stop_if_cancelled(call)
         location = pending.pop()
         relative = _printable(location, root)
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns for name in (relative, location.name)):
+        if excluded.matches((relative, location.name)):
             continue
         try:
             status = location.lstat()
@@ -66,6 +71,17 @@ def walk(root: Path, path: str, exclude: Sequence[str]) -> Listing:
         if len(listing.items) + len(pending) > MOST_ENTRIES:
             raise kota_core.ToolError(f"There are over {MOST_ENTRIES:,} files here. Narrow it with path or exclude.")
     return listing
+
+
+def while_wanted(items: Iterable[Item], call: kota_core.Call) -> Iterator[Item]:
+    for item in items:
+        _stop_if_cancelled(call)
+        yield item
+
+
+def _stop_if_cancelled(call: kota_core.Call) -> None:
+    if call.is_cancelled:
+        raise kota_core.ToolError("The call was cancelled.")
 
 
 def read_start(item: Item) -> bytes | None:
@@ -86,7 +102,7 @@ def _inside(root: Path, path: str) -> Path:
     except (OSError, ValueError, RuntimeError):
         pass
     # One message for all, so that it tells nothing of what exists outside.
-    raise kota_core.ToolError(f"path: {path!r} is not in the notes folder. Give a path that this tool has shown.")
+    raise kota_core.ToolError(f"path: {path[:200]!r} is not in the notes folder. Give a path that this tool has shown.")
 
 
 def _children(folder: Path, listing: Listing, root: Path) -> list[Path]:

@@ -3,18 +3,21 @@
 import datetime as dt
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import kota_core
 from kota_dates import Clock
 
-from ._folder import LARGEST_NOTE, Item, checked_root, read_start, walk
+from ._folder import LARGEST_NOTE, Item, checked_root, read_start, walk, while_wanted
 
 Record = dict[str, Any]
 TimeFormat = Literal["absolute", "relative", "both"]
 
 _TOP = 10
 _SNIPPET = 200
+_MOST_WORDS = 32
 
 
 class Workspace:
@@ -25,6 +28,7 @@ class Workspace:
 
     def map(
         self,
+        call: kota_core.Call,
         path: str = ".",
         search: Annotated[str, "Words in names, tags, links or text"] = "",
         mode: Annotated[
@@ -39,17 +43,22 @@ class Workspace:
         time_format: TimeFormat = "absolute",
     ) -> Record:
         """Find your way in the user's notes folder: get a digest or a tree of it, or search it."""
+        if len(words := _fold(search).split()) > _MOST_WORDS:
+            raise kota_core.ToolError(f"search: at most {_MOST_WORDS} words.")
         root = checked_root(self._folder, self._home)
-        items, skipped = walk(root, path, [exclude] if isinstance(exclude, str) else exclude or [])
+        items, skipped = walk(root, path, [exclude] if isinstance(exclude, str) else exclude or [], call)
         files = [item for item in items if not item.is_folder]
         result: Record = {"files": len(files), "folders": len(items) - len(files)}
         if skipped:
             result["links_or_unreadable"] = {"count": len(skipped), "first": skipped[:_TOP]}
-        words = _fold(search).split()
         if not words and mode in ("summary", "stats"):
-            return result | self._digest(files, time_format)
+            return result | self._digest(files, time_format, call)
 
-        found = _search(files, words) if words else [(item, {}) for item in items if item.depth <= max_depth]
+        found = (
+            _search(while_wanted(files, call), words)
+            if words
+            else [(item, {}) for item in items if item.depth <= max_depth]
+        )
         sizes = Counter(folder for item in files for folder in _folders_of(item))
         is_detailed = "detailed" in (mode, context)
         shown = []
@@ -70,8 +79,8 @@ class Workspace:
         result |= {"matches" if words else "tree": shown, "total": len(found)}
         return result | ({"next_offset": offset + limit} if offset + limit < len(found) else {})
 
-    def _digest(self, files: list[Item], time_format: TimeFormat) -> Record:
-        notes = [_read(item)[0] for item in files]
+    def _digest(self, files: list[Item], time_format: TimeFormat, call: kota_core.Call) -> Record:
+        notes = [_read(item)[0] for item in while_wanted(files, call)]
         counts = {
             "top_types": Counter(Path(item.path).suffix.lower() or "none" for item in files),
             "top_folders": Counter(folder for item in files for folder in _folders_of(item)),
@@ -104,7 +113,7 @@ def _read(item: Item) -> tuple[Record, str]:
     return facts, body
 
 
-def _search(files: list[Item], words: list[str]) -> list[tuple[Item, Record]]:
+def _search(files: Iterable[Item], words: list[str]) -> list[tuple[Item, Record]]:
     """The files that have every word; first those that need no word from their text, then the newest."""
     ranked = []
     for item in files:

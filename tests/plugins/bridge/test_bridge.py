@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from support.packages import PING, install_plugin
 from support.processes import KOTA, META, STATELESS, Serving, StdioClient, eventually, fetch, is_running, run_kota
 from support.servers import free_port, scripted, write_config
 
@@ -164,3 +165,17 @@ def test_a_server_that_is_the_bridge_in_disguise_starts_no_loop(kota_home, tmp_p
     write_config(kota_home, {"loop": {"command": "sh", "args": [str(wrapper)]}})
     with StdioClient("--shared") as client:
         assert "names KOTA itself" in client.error("loop__anything")
+
+
+def test_after_an_upgrade_the_old_gateway_finishes_its_calls_and_hands_over(kota_home, site):
+    with StdioClient("--shared") as old:
+        first = old.value("up__facts")["pids"]
+        before = shared_state(kota_home)[1]["pid"]
+        slow = old.begin("tools/call", name="up__wait", arguments={"seconds": 1, "steps": 8})
+        install_plugin(site, "added", PING)
+        with StdioClient("--shared") as new:
+            assert "added_ping" in new.tools()
+            eventually(lambda: "added_ping" in old.tools())
+            assert old.value("up__facts")["pids"] == new.value("up__facts")["pids"] != first
+            assert not slow.result(30)["result"].get("isError")
+            eventually(lambda: not is_running(before))

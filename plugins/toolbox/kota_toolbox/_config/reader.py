@@ -115,6 +115,7 @@ class ConfigReader:
         if "folders" in options:
             folders = [each for folder in options["folders"] for each in with_worktrees(self._beside(folder))]
             options["folders"] = list(map(os.path.realpath, folders))
+        self._gateway.secrets.add_arguments([options.get("url") or "", *options.get("args", ())])
         for key in ("env", "headers", "oauth"):
             if isinstance(options.get(key), dict):
                 self._gateway.secrets.add_named({name: str(value) for name, value in options[key].items()})

@@ -13,7 +13,7 @@ from kota_toolbox._routing.learning import Learning
 from kota_toolbox._routing.uris import app_uris
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.roots import ClientRoots
-from kota_toolbox._upstream.server import Server
+from kota_toolbox._upstream.server import Server, as_told_to
 
 _TOOLS_FRESH_SECONDS = 10
 _RECONFIGURED_GRACE_SECONDS = 5
@@ -216,7 +216,7 @@ class Workbench:
             try:
                 await server.peer(call.stateless)
             except ToolError as error:
-                return str(error)
+                return as_told_to(call.caller, str(error))
             server.offer.refresh_if_older("tools", 1)
             await server.offer.settled()
             return None

@@ -4,7 +4,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from kota_core import Gateway
+from kota_core import Gateway, printable
 from kota_toolbox._names import slug
 
 MOST_BYTES = 1 << 20
@@ -24,7 +24,7 @@ class ServerLog:
 
     def write(self, text: str) -> None:
         path, now = log_path(self._gateway, self._server), time.strftime("%Y-%m-%d %H:%M:%S")
-        text = self._gateway.secrets.redact(text)
+        text = self._gateway.secrets.redact(printable(text))
         if len(text) > _MOST_AT_ONCE:
             text = f"[{len(text) - _MOST_AT_ONCE} characters left out]\n{text[-_MOST_AT_ONCE:]}"
         with contextlib.suppress(OSError):  # a full disk must not fail calls

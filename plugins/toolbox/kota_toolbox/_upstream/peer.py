@@ -62,6 +62,8 @@ class Peer:
         self._abandoned: dict[int, tuple[object, float]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = 0.0
+        self._callers: set[str] = set()
+        """Enough of their names to tell whether there are several."""
 
     async def request(self, method: str, params: JSON, timeout: float, call: Call | None = None) -> JSON:
         """Raises `ProtocolError` for the server's own error, and `LinkError` when it gives no answer."""
@@ -75,6 +77,8 @@ class Peer:
         self.link.send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
         self.requests[number] = request = _Request(self._loop.create_future(), call, timeout, self._loop.time())
         request.task_id = params.get("taskId")
+        if call and len(self._callers) < 2:
+            self._callers.add(call.caller.name)
         if self._timer is None or request.deadline < self._timer_due:
             self._wake_at(request.deadline)
         try:
@@ -110,7 +114,9 @@ class Peer:
             if type(asked := params.get("requestId")) in (int, str) and asked in self._questions:
                 self._questions[asked].cancel()
         elif not self._listener.heard(self, str(method), params):
-            if call := self._cause(related_id, params)[1]:
+            call = self._cause(related_id, params)[1]
+            # Where the transport does not say, a message may be about an earlier call of someone else's.
+            if call and (related_id is not None or call.caller.permits is None or len(self._callers) < 2):
                 call.notify(str(method), params)
             if method == "notifications/message":
                 self.log(f"[{params.get('level')}] {encode_json(params.get('data')).decode()[:2000]}")

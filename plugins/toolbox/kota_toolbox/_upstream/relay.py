@@ -9,7 +9,7 @@ from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSI
 from kota_toolbox._upstream import eras, urls_first
 from kota_toolbox._upstream.peer import Peer
 from kota_toolbox._upstream.revisions import versions_named_in
-from kota_toolbox._upstream.server import Server
+from kota_toolbox._upstream.server import Server, as_told_to
 
 CALL_SECONDS = 120
 _MOST_ROUNDS = 32
@@ -31,7 +31,9 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
         if server.last_error != str(failure):
             server.last_error = str(failure)
             server.host.state_changed()
-        raise failure from None
+        raise ToolError(as_told_to(call.caller, str(failure))) from None
+    except ToolError as error:
+        raise ToolError(as_told_to(call.caller, str(error))) from None
     except ProtocolError as error:
         if error.code == RESOURCE_NOT_FOUND and call.stateless and call.method == "resources/read":
             raise ProtocolError(INVALID_PARAMS, error.message, error.data) from None
@@ -157,10 +159,11 @@ async def _cancel_task(peer: Peer, begun: JSON) -> None:
 
 
 def _client_can_retry(server: Server, call: Call) -> bool:
-    """Not if KOTA must answer for the roots, or if the retry may reach a replica with another process of the server."""
+    """Not if KOTA must answer for the roots, if a guard would ask its own question again, or if the retry may reach a
+    replica with another process of the server."""
     options = server.config.options
     may_stray = "url" not in options and call.gateway.find_service(ReplicaRelay) is not None
-    return not may_stray and not isinstance(options.get("roots"), list)
+    return not may_stray and not call.has_asked and not isinstance(options.get("roots"), list)
 
 
 async def _complete(server: Server, peer: Peer, call: Call, params: JSON, result: JSON, timeout: float) -> JSON:

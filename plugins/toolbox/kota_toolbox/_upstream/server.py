@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any, Protocol
 
-from kota_core import JSON, Call, ConfigError, Gateway, LinkError, ProtocolError, ToolError
+from kota_core import JSON, Call, Caller, ConfigError, Gateway, LinkError, ProtocolError, ToolError, printable
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND
 from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._upstream.cache import Cache
@@ -33,6 +33,11 @@ _ERA_NAMES = {True: "stateless", False: "handshake"}
 def backoff(failures: int) -> float:
     """Seconds before the next start, after this many failures in a row. One crash costs no wait."""
     return 0 if failures < 2 else float(min(_LONGEST_BACKOFF_SECONDS, 0.5 * 2 ** min(failures - 2, 10)))
+
+
+def as_told_to(caller: Caller, failure: str) -> str:
+    """A failure's first line says what happened. The rest quotes the server, which may quote anyone's call."""
+    return failure if caller.permits is None else failure.partition("\n")[0]
 
 
 class Host(Protocol):
@@ -107,7 +112,7 @@ class Server:
         return float(self.config.options.get("startTimeout", START_SECONDS))
 
     def error(self, problem: object) -> ToolError:
-        return ToolError(self.host.gateway.secrets.redact(f"The server {self.config.name} {problem}"))
+        return ToolError(self.host.gateway.secrets.redact(printable(f"The server {self.config.name} {problem}")))
 
     def warn(self, problem: str) -> None:
         self.host.gateway.warn(str(self.error(problem)))
