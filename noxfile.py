@@ -96,6 +96,12 @@ def growth(session):
 
 
 @nox.session
+def fairness(session):
+    """Measure one caller's latency while another floods sessions, streams, connections and large bodies."""
+    run(session, "python", "tests/benchmarks/fairness.py")
+
+
+@nox.session
 def endurance(session):
     """100,000 calls from 50 clients, with cancellations, reconnections, edits and kills."""
     run(session, "python", "tests/benchmarks/endurance.py")

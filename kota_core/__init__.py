@@ -5,8 +5,8 @@ from kota_core._base.errors import ConfigError, KotaError, ProtocolError, Startu
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
-from kota_core._base.trust import http_client_options
 from kota_core._base.terminal import printable
+from kota_core._base.trust import http_client_options
 from kota_core._base.version import VERSION
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile

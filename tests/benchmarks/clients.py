@@ -64,9 +64,10 @@ class Piped(LeanClient):
 
 
 class Posted(LeanClient):
-    def __init__(self, port, stateless=False):
+    def __init__(self, port, stateless=False, token=None):
         super().__init__(stateless)
         self._port, self._session = port, ""
+        self._bearer = f"Authorization: Bearer {token}\r\n" if token else ""
         self.connect()
 
     def connect(self):
@@ -93,7 +94,7 @@ class Posted(LeanClient):
         body, name = json.dumps(message).encode(), message["params"].get("name")
         head = (
             f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\nContent-Length: {len(body)}\r\n{self._session}"
-            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+            f"{self._bearer}Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
             f"MCP-Protocol-Version: {STATELESS if self.stateless else HANDSHAKE}\r\n"
         )
         if self.stateless:

@@ -80,7 +80,7 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
         )
         for server in servers:
             for warning in server["warnings"]:
-                print(_CONTROL.sub("", f"The server {server['name']} {warning}"))
+                print(printable(f"The server {server['name']} {warning}"))
     return int(any(server["state"] != "running" for server in servers))
 
 

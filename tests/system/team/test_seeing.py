@@ -25,7 +25,7 @@ def test_each_call_of_a_token_is_recorded_without_its_arguments(kota_home, engin
         client.call("kota_call", name="up__echo", arguments={"text": "private"})
         client.error("up__facts")
         client.error("up__die")
-        client.result("resources/read", uri="note://day/\0")
+        client.request("resources/read", uri="note://day/\0")
         client.begin(
             "tools/call", name="up__wait", arguments={"seconds": 0.05, "steps": 999}, _meta={"progressToken": 1}
         )
@@ -35,7 +35,7 @@ def test_each_call_of_a_token_is_recorded_without_its_arguments(kota_home, engin
         ("up__echo", "kota_call", "ok"),
         ("up__facts", None, "denied"),
         ("up__die", None, "error"),
-        ("note://day/\\x00", None, "ok"),
+        ("note://day/\\x00", None, "denied"),
         ("up__wait", None, "cancelled"),
     ]
     assert all(
