@@ -8,15 +8,15 @@ import time
 
 from kota_core._server.asgi import Refusal
 
-OPENING_SECONDS = 0.005
+OPENING_SECONDS = 0.02
 """For a session or a stream."""
-REFUSAL_SECONDS = 0.02
+REFUSAL_SECONDS = 0.05
 SECONDS_PER_BYTE = 1 / (8 << 20)
 PARSING_FACTOR = 50
 """Parsing holds up every other request, so one caller may have it for a fiftieth of the time."""
 _CREDIT_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 10
-_REFUSAL_PAUSE_SECONDS = 1
+_REFUSAL_PAUSE_SECONDS = 5
 _FORGET_ABOVE = 1000
 
 
