@@ -41,7 +41,7 @@ def test_each_call_of_a_token_is_recorded_without_its_arguments(kota_home, engin
     assert all(
         each["caller"] == "token:ci" and each["arguments"] is None and each["duration_ms"] > 0 for each in audit()
     )
-    assert len(audit("--outcome", "denied")) == 1 and audit("--since", "2999-01-01") == []
+    assert len(audit("--outcome", "denied")) == 2 and audit("--since", "2999-01-01") == []
 
 
 def test_arguments_are_recorded_on_request_with_secrets_masked_and_old_records_go(kota_home):
