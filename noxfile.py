@@ -102,6 +102,12 @@ def fairness(session):
 
 
 @nox.session
+def memory(session):
+    """Measure 12 servers' memory without KOTA, after `kota setup`, and after `kota install`."""
+    run(session, "python", "tests/benchmarks/setup_memory.py")
+
+
+@nox.session
 def endurance(session):
     """100,000 calls from 50 clients, with cancellations, reconnections, edits and kills."""
     run(session, "python", "tests/benchmarks/endurance.py")

@@ -1,7 +1,4 @@
-"""The memory of 12 real servers of which one is called: started by the client, and through KOTA. Linux only.
-
-uv run --all-packages --group dev python tests/benchmarks/setup_memory.py
-"""
+"""The memory of 12 real servers of which one is called: started by the client, and through KOTA. Linux only."""
 
 import contextlib
 import json

@@ -93,6 +93,22 @@ def test_uv_installs_from_a_git_url(kota_home, tmp_path, monkeypatch):
     check_the_main_job(tmp_path / "bin/kota", kota_home, tmp_path)
 
 
+def test_the_readmes_first_commands_put_kota_under_a_client(tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
+    monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path / "bin"))
+    run(need("uv"), "tool", "install", "--quiet", f"{ROOT}[gateway]")
+    (config := tmp_path / ".cursor/mcp.json").parent.mkdir()
+    config.write_text(json.dumps({"mcpServers": {"demo": node_server("everything")}}))
+    setup = ["env", f"HOME={tmp_path}", tmp_path / "bin/kota", "setup", "--yes", "--json", "--client", "cursor"]
+    assert json.loads(run(*setup))["bundles"] == []
+    run(tmp_path / "bin/kota", "plugins", "add", "memory", "reminders")
+    run(*setup, "--bundles", "memory,reminders")
+    entries = json.loads(config.read_text())["mcpServers"]
+    demo, kota = (StdioClient(command=[entries[name]["command"], *entries[name]["args"]]) for name in ("demo", "kota"))
+    with demo, kota:
+        assert "echo" in demo.tools() and {name.partition("_")[0] for name in kota.tools()} == {"memory", "reminders"}
+
+
 @pytest.mark.parametrize("key", PLUGINS)
 def test_each_plugin_runs_with_only_what_it_declares(dist, tmp_path, key):
     run(need("uv"), "venv", "--quiet", "--python", sys.executable, venv := tmp_path / "venv")

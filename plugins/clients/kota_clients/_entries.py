@@ -64,7 +64,7 @@ def translate(entry: Any, origin: Origin, note: Callable[[str], None]) -> JSON:
         if not isinstance(server.get(key, shape()), shape):
             raise UnreadableEntry(f"its {key} is not {_SHAPE_WORDS[shape]}")
     split_command_line(server, note)
-    _convert_timeout(server, client)
+    _convert_timeout(server, client, note)
     translate_oauth(server, client, origin.settings, note)
     if lost := [key for key in server if key not in _OWN_KEYS and key not in _WITHOUT_MEANING and server[key]]:
         note(f"{', '.join(lost)}: not carried over")
@@ -150,10 +150,13 @@ def _is_flag(value: Any, wanted: bool) -> bool:
     return str(value).lower() in (str(wanted).lower(), str(int(wanted)))
 
 
-def _convert_timeout(server: JSON, client: Client) -> None:
+def _convert_timeout(server: JSON, client: Client, note: Callable[[str], None]) -> None:
     for key in ("timeout", "startTimeout", "tool_timeout_sec", "startup_timeout_ms"):
         if isinstance(text := server.get(key), str) and re.fullmatch(r"\s*[0-9]{1,12}(\.[0-9]+)?\s*", text):
             server[key] = float(text) if "." in text else int(text)
+        elif type(server.get(key, 0)) not in (int, float):
+            note(f"its {key} is not a number, and is left out")
+            del server[key]
     if type(timeout := server.get("timeout")) in (int, float):
         if client.key in ("gemini", "claude-code", "opencode") or server["timeout"] > _LONGEST_SECONDS:
             server["timeout"] = _seconds(timeout)

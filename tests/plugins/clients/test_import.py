@@ -101,3 +101,8 @@ def test_switches_outside_an_entry_are_read(user, kota_home):
 def test_a_file_in_which_nothing_is_understood_is_an_error(user, document):
     done = run_kota("import", path := save(user / "servers.json", document), check=False)
     assert done.returncode == 1 and str(path) in done.stderr and "Imported" not in done.stdout
+
+
+def test_a_timeout_that_is_no_number_is_left_out_with_a_note(user, kota_home):
+    give(user, "gemini", {"a": {"command": "a", "timeout": "soon"}})
+    assert "timeout is not a number" in kota("import")["notes"][0] and imported(kota_home) == {"a": {"command": "a"}}

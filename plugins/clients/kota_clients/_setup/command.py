@@ -17,6 +17,7 @@ from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
 from kota_toolbox import Toolboxes
 
 _HISTORY: dict[KeyPath, object] = {("audit", "record"): "all", ("audit", "arguments"): True}
+_TO_GET_A_BUNDLE = " `kota plugins add KEY` installs one, and `kota bundles list` says why one is off."
 
 
 async def run(gateway: Gateway, arguments: Namespace) -> int:
@@ -28,7 +29,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
     clients = clients or [client for client in everyone.values() if own_files(client)]
     if not clients:
         raise KotaError(f"No client's config was found. Name a client with --client: {', '.join(everyone)}.")
-    _refuse_unknown(arguments.bundles or (), on_offer, "bundle with tools")
+    _refuse_unknown(arguments.bundles or (), on_offer, "bundle with tools", _TO_GET_A_BUNDLE)
     plan, records = Plan(gateway, clients), Records(gateway, SETUPS)
     _refuse_unknown(arguments.add or (), ["all", *(each.name for each in plan.on_offer())], "server for every client")
     asks = not (arguments.yes or arguments.dry_run)
@@ -87,9 +88,9 @@ async def _import_and_check(gateway: Gateway, plan: Plan, arguments: Namespace) 
         merge.added -= {each.name for each in failed}
 
 
-def _refuse_unknown(names: Iterable[str], known: Iterable[str], kind: str) -> None:
+def _refuse_unknown(names: Iterable[str], known: Iterable[str], kind: str, fix: str = "") -> None:
     for name in (name for name in names if name not in known):
-        hint = did_you_mean(name, known) or f" There are: {', '.join(known) or 'none'}."
+        hint = did_you_mean(name, known) or f" There are: {', '.join(known) or 'none'}.{fix}"
         raise KotaError(f"{name} is not a {kind}.{hint}")
 
 

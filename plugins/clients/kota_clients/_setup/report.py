@@ -40,6 +40,8 @@ def print_report(report: JSON) -> None:
     elif report["bundles"]:
         offers = ", ".join(f"{each['key']} ({each['tokens']:,})" for each in report["bundles"])
         say("", f"Bundles that --bundles KEY,KEY would add, with their cost in tokens: {offers}.")
+    else:
+        say("", "No bundle of KOTA's own tools is on offer. `kota plugins list` shows those that you can add.")
     lacking = [f"{clients[key].title}: {', '.join(names)}" for key, names in report["lacking"].items() if names]
     say_list("Servers that --add NAME,NAME or --add all would give a client:", lacking)
     say_list("To look at:", report["notes"])
