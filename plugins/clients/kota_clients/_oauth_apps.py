@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 from kota_clients._clients import Client
 from kota_clients._documents import table
 from kota_core import JSON
+from kota_toolbox import config_schema
 
-_SPELLINGS = {
+_OWN_KEYS = config_schema()["$defs"]["server"]["properties"]["oauth"]["properties"]
+_SPELLINGS = {key: (key,) for key in _OWN_KEYS} | {
     "clientId": ("clientId", "client_id", "CLIENT_ID"),
     "clientSecret": ("clientSecret", "client_secret", "CLIENT_SECRET"),
     "scopes": ("scopes", "scope"),
@@ -23,11 +25,11 @@ def translate_oauth(server: JSON, client: Client, settings: JSON, note: Callable
     if "url" not in server or server.get("oauth") is False:
         return
     given = table(server, "auth") | table(server, "oauth")  # Cursor calls it auth
-    given |= {"scopes": server.pop("scopes")} if "scopes" in server else {}
+    given |= {key.removeprefix("oauth_"): server.pop(key) for key in ("scopes", "oauth_resource") if key in server}
     for key in ("auth", "oauth"):
         if isinstance(server.get(key), dict):
             del server[key]
-    app = {own: given[key] for own, keys in _SPELLINGS.items() for key in reversed(keys) if given.get(key)}
+    app = {own: given[key] for own, keys in _SPELLINGS.items() for key in reversed(keys) if _is_set(given.get(key))}
     if isinstance(app.get("scopes"), str):
         app["scopes"] = app["scopes"].split()
     if "clientId" in app and (redirect := _redirect(app, given, client, settings)):
@@ -37,6 +39,10 @@ def translate_oauth(server: JSON, client: Client, settings: JSON, note: Callable
         note(f"{', '.join(lost)}: not carried over")
     if app:
         server["oauth"] = app
+
+
+def _is_set(value: object) -> bool:
+    return value not in (None, "", [])
 
 
 def _redirect(app: JSON, given: JSON, client: Client, settings: JSON) -> str | None:

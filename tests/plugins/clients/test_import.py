@@ -48,9 +48,9 @@ def test_what_was_typed_for_a_shell_is_read_as_a_shell_would(user, kota_home):
         ),
         (
             "codex",
-            {"oauth": {"client_id": "app"}, "scopes": ["a"]},
+            {"oauth": {"client_id": "app"}, "scopes": ["a"], "oauth_resource": URL},
             {"mcp_oauth_callback_port": 7000},
-            {"scopes": ["a"], "redirectUri": "http://127.0.0.1:7000/callback"},
+            {"scopes": ["a"], "resource": URL, "redirectUri": "http://127.0.0.1:7000/callback"},
         ),
         ("cursor", {"auth": {"CLIENT_ID": "app", "CLIENT_SECRET": "${env:S}"}}, {}, {"clientSecret": "${S}"}),
         ("gemini", {"oauth": {"enabled": True, "clientId": "app", "redirectUri": URL}}, {}, {"redirectUri": URL}),

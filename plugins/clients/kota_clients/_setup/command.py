@@ -165,6 +165,9 @@ def _notes(gateway: Gateway, plan: Plan, bundles: list[str]) -> list[str]:
             has_all = ", which has every enabled bundle already" * bool(bundles)
             left_out = f" It leaves out the {count(len(plan.merge.added), 'new server')}." * bool(plan.merge.added)
             notes.append(f"{file.client.title} keeps its single entry for KOTA{has_all}.{left_out}")
+            if file.path in Records(gateway, INSTALLS).all():
+                undo = f"kota install {file.client.key} --undo"
+                notes.append(f"To give each of its servers an entry again, run `{undo}`, and then `kota setup`.")
     return list(dict.fromkeys(notes))
 
 
