@@ -83,6 +83,15 @@ def clients(session):
 
 
 @nox.session
+def windows(session):
+    """Install KOTA on Windows Python under Wine, and use it. Needs wine and micromamba."""
+    for program in ("wine", "micromamba"):
+        if not shutil.which(program):
+            session.error(f"{program} is not installed")
+    run(session, "pytest", "-m", "windows", "--verbose", *session.posargs)
+
+
+@nox.session
 def bench(session):
     """Race KOTA against its peers, and redraw the chart of docs/performance.md."""
     run(session, "python", "tests/benchmarks/hop.py", *(session.posargs or ["--chart", "docs/performance.svg"]))

@@ -208,7 +208,11 @@ if WAYS.get("broken"):
 if WAYS.get("clingy"):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for detached in (False, sys.platform == "linux"):
-        helpers.append(subprocess.Popen(["sleep", "120"], start_new_session=detached))
+        helpers.append(
+            subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", "import time; time.sleep(120)"], start_new_session=detached
+            )
+        )
 time.sleep(WAYS.get("delay", 0))
 for line in sys.stdin:
     take(json.loads(line))

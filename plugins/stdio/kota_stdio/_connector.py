@@ -7,12 +7,16 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from kota_core import Gateway, Link, LinkError, LinkEvents, ServerSpec
 from kota_stdio import _tree
+from kota_stdio._batch import through_cmd
 from kota_stdio._launch import child_environment, command_line
 from kota_stdio._link import ChildLink
+
+if sys.platform == "win32":
+    from kota_stdio import _job
 
 # A child gets this long to go after its stdin closes, and as long again after SIGTERM.
 _GRACE_SECONDS = 0.75
@@ -27,25 +31,34 @@ class StdioConnector:
         self._mark = os.urandom(12).hex()
         self._numbers = itertools.count()
         self._links: set[ChildLink] = set()
+        self._job_enders: dict[ChildLink, Callable[[], None]] = {}
         self._reaper: subprocess.Popen[bytes] | None = None
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
         mark = f"{self._mark}-{next(self._numbers)}-"
         environment = {**child_environment(server.options, self._gateway.environ), _tree.MARK: mark}
         command = command_line(server.options, environment)
+        if sys.platform == "win32" and command[0].lower().endswith((".cmd", ".bat")):
+            command, environment = through_cmd(command, environment)
         link = ChildLink(self._gateway, events, server.max_message_bytes, lambda: self._end(link, mark))
         self._links.add(link)
         self._tell_reaper("")
         try:
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: link, *command, env=environment, cwd=server.options.get("cwd"), start_new_session=True
-            )
+            await self._start(link, command, environment, server.options.get("cwd"))
         except (OSError, ValueError) as error:
             self._links.discard(link)
             self._dismiss_idle_reaper()
             raise LinkError(f"could not be run ({command[0]}): {error}.", delivered=False) from None
         self._tell_reaper(f"+{link.pid}\n")
         return link
+
+    async def _start(self, link: ChildLink, command: list[str], environment: dict[str, str], cwd: str | None) -> None:
+        run = asyncio.get_running_loop().subprocess_exec
+        if sys.platform == "win32":
+            await run(lambda: link, *command, env=environment, cwd=cwd, creationflags=_job.CREATE_SUSPENDED)
+            self._job_enders[link] = _job.confine_and_resume(link.pid)
+        else:
+            await run(lambda: link, *command, env=environment, cwd=cwd, start_new_session=True)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -59,9 +72,8 @@ class StdioConnector:
     async def _end(self, link: ChildLink, mark: str) -> None:
         await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
         if sys.platform == "win32":
-            if not link.exited.done():
-                command = ["taskkill", "/T", "/F", "/PID", str(link.pid)]
-                await asyncio.to_thread(subprocess.run, command, capture_output=True)
+            if end_job := self._job_enders.pop(link, None):
+                end_job()
         else:
             # Also when the child itself has gone: killing `npx` leaves its `node`.
             if _tree.signal_group(link.pid, signal.SIGTERM):

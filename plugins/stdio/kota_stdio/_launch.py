@@ -2,8 +2,7 @@
 
 import os
 import shutil
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ _INHERITED = NamePatterns(
 )
 # Never passed on by a glob; a server that needs one names it in `env`.
 _KOTAS_OWN = NamePatterns(["KOTA_*", "MCP_AUTH_TOKEN", "WORKBENCH_CONFIG"])
-_BATCH_METACHARACTERS = set('&|<>^%"\r\n')
 
 
 def child_environment(options: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
@@ -50,9 +48,4 @@ def command_line(options: Mapping[str, Any], environment: Mapping[str, str]) -> 
         where = "or is not executable" if os.path.dirname(command) else f"on PATH ({path})"
         fix = 'Put its arguments in "args".' if " " in command else "Install it, or give its full path."
         raise ConfigError(f"command: {command} was not found {where}. {fix}")
-    arguments: Sequence[str] = options.get("args", ())
-    if sys.platform == "win32" and program.lower().endswith((".cmd", ".bat")):
-        for index, argument in enumerate(arguments):
-            if _BATCH_METACHARACTERS & set(argument):
-                raise ConfigError(f"args[{index}]: cmd.exe would interpret it. Pass it in env, or run node directly.")
-    return [os.path.abspath(program), *arguments]
+    return [os.path.abspath(program), *options.get("args", ())]

@@ -165,7 +165,7 @@ class ChildLink(asyncio.SubprocessProtocol):
         code = self._transport.get_returncode() or 0
         how = f"exited with code {code}"
         with contextlib.suppress(ValueError):
-            how += f" ({signal.Signals(-code).name})"
+            how += f" ({signal.Signals(-code).name})" if code < 0 else ""
         self._report(f"{how}.")
 
     def _report(self, what: str) -> None:
