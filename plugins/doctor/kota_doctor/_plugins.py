@@ -27,9 +27,9 @@ async def check_logins(gateway: Gateway) -> list[Finding]:
         except KotaError as error:
             findings.append(from_message("warning", subject, str(error), f"Run {fix}."))
             continue
-        if "expired" in state:
+        if "expired" in state or "the same account" in state:
             findings.append(Finding("warning", subject, state, f"Run {fix}."))
-        elif state.startswith(("signed in", "uses ")):
+        elif state.startswith(("signed in", "signs in", "uses ")):
             findings.append(Finding("ok", subject, state))
         elif login.name not in reported:
             findings.append(Finding("note", subject, state, f"If it needs a sign-in, run {fix}."))

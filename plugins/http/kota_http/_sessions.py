@@ -36,14 +36,15 @@ async def check_session(
         async with remote.request("POST", remote.url, headers, encode_json(_PROBE)) as answer:
             if answer.status_code != status or "event-stream" in answer.headers.get("content-type", ""):
                 return
-            second = _refusal_in(parse_messages(await remote.read(answer)))
+            body = await remote.read(answer)
+            second, said = _refusal_in(parse_messages(body)), remote.refusal(answer, body)
     except LinkError:
         return
     if (may_have_run or not is_refused) and _words_of(second) != _words_of(refusal):
         return
     if status >= 500:
-        raise LinkError(f"answered HTTP {status}, and its session is broken. The call may have run.", expired=True)
-    raise ended()
+        raise LinkError(f"has a broken session, and the call may have run. It {said}", expired=True)
+    raise LinkError(f"refuses every request in its session. It {said}", delivered=False, expired=True)
 
 
 def _refusal_in(messages: list[JSON]) -> JSON:

@@ -9,12 +9,15 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from support.fake_services.remote_server import RemoteServer
-from support.processes import run_kota
+from support.processes import HttpClient, run_kota
 from support.servers import free_port, write_config
+from system.team.issuer import Issuer
+
+from kota_outbound import Outbound
 
 
 @pytest.fixture
-def server(tmp_path, kota_home, monkeypatch):
+def tls(tmp_path, monkeypatch):
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "NO_PROXY", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=Private")
@@ -31,6 +34,11 @@ def server(tmp_path, kota_home, monkeypatch):
     )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key")
+    return tls
+
+
+@pytest.fixture
+def server(tls, kota_home):
     with RemoteServer(guarded=True, tls=tls) as server:
         write_config(kota_home, {"up": {"url": server.url}})
         yield server
@@ -51,3 +59,12 @@ def test_an_unknown_authority_is_refused_with_the_fix(server, tmp_path):
     assert "set SSL_CERT_FILE" in server.sign_in("up").said
     missing = run_kota("call", "up__who", env={"SSL_CERT_FILE": str(tmp_path / "none.pem")}, check=False)
     assert "none.pem is not a readable file" in missing.stderr and not server.requests
+
+
+def test_bundles_and_the_gateways_own_issuer_are_trusted_alike(kota, kota_home, tmp_path, tls, server):
+    (kota_home / ".env").write_text(f"SSL_CERT_FILE={tmp_path / 'ca.pem'}\n")
+    with Issuer().running(tls) as issuer:
+        gateway = kota("oidc", "outbound", settings=issuer.settings())
+        assert HttpClient(f"{gateway.serve()}/mcp", token=issuer.token()).greet().hello["serverInfo"]
+    api = gateway.gateway.service(Outbound).api("Private", server.issuer)
+    assert api.get("/.well-known/openid-configuration") == server.metadata

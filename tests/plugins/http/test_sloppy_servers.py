@@ -50,6 +50,22 @@ def test_a_tools_own_failure_about_a_session_is_never_repeated(server, status):
     assert len(server.sent("tools/call")) == len(server.sent("initialize")) == 1
 
 
+def test_a_server_that_refuses_new_sessions_too_is_quoted(server):
+    with StdioClient() as client:
+        client.value("up__who")
+        server.interfere = lambda request: request.session and (403, "Your plan has run out", {})
+        assert "Your plan has run out" in client.error("up__write")
+    assert len(server.sent("initialize")) == 2
+
+
+def test_the_transport_that_worked_is_tried_first(server, kota_home):
+    write_config(kota_home, {"up": {"url": f"{server.issuer}/sse"}})
+    for first in (None, "initialize"):
+        server.requests.clear()
+        run_kota("call", "up__who")
+        assert server.requests[0].method == first
+
+
 def test_after_500_the_session_is_renewed_but_the_call_is_not_repeated(server):
     with StdioClient() as client:
         client.value("up__who")

@@ -13,11 +13,12 @@ RESOURCE = "https://kota.example/mcp"
 
 
 @contextlib.contextmanager
-def serving(handler):
+def serving(handler, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -48,7 +49,7 @@ scopes."kota:nothing" = {{allow = []}}
 """
 
     @contextlib.contextmanager
-    def running(self):
+    def running(self, tls=None):
         issuer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -65,5 +66,5 @@ scopes."kota:nothing" = {{allow = []}}
             def log_message(self, *_):
                 pass
 
-        with serving(Handler) as self.url:
+        with serving(Handler, tls) as self.url:
             yield self

@@ -8,8 +8,8 @@ from pathlib import PureWindowsPath
 
 from kota_core import JSON
 
-# Their arguments are for a shell, which may have another home.
-_EXPAND_BY_THEMSELVES = {"ssh", "wsl", "sh", "bash", "zsh", "fish", "cmd", "powershell", "pwsh"}
+# Their arguments are read on a machine with another home.
+_REACH_ELSEWHERE = ("ssh", "wsl", "kubectl")
 _NEEDS_A_SHELL = re.compile(r"&&?|\|\|?|;|\d?>.*|<.*")
 _HOME = re.compile(r"^(--?[\w-]+=)?~(?=/|\\|$)")
 
@@ -18,7 +18,7 @@ def as_meant(options: JSON, search_path: str | None) -> JSON:
     """`command` and `args`, with a whole line in `command` split into words, and `~` as the home."""
     command, *arguments = _words(options["command"], options.get("cwd", ""), search_path)
     arguments += options.get("args", [])
-    if PureWindowsPath(command).stem.lower() not in _EXPAND_BY_THEMSELVES:
+    if PureWindowsPath(command).stem.lower() not in _REACH_ELSEWHERE:
         arguments = [_HOME.sub(lambda found: (found[1] or "") + os.path.expanduser("~"), each) for each in arguments]
     return {"command": command, "args": arguments} if arguments else {"command": command}
 
