@@ -8,6 +8,8 @@ from kota_core._base.patterns import NamePatterns
 from kota_core._base.terminal import printable
 from kota_core._base.trust import http_client_options
 from kota_core._base.version import VERSION
+from kota_core._cli.call import call_from_shell
+from kota_core._cli.serve import serving_privately
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile
 from kota_core._gateway import Gateway
@@ -71,6 +73,7 @@ __all__ = [
     "ToolFilter",
     "ToolGateController",
     "Tools",
+    "call_from_shell",
     "decode_json",
     "did_you_mean",
     "encode_json",
@@ -81,5 +84,6 @@ __all__ = [
     "print_json",
     "print_table",
     "printable",
+    "serving_privately",
     "wire",
 ]

@@ -102,7 +102,7 @@ class Gateway:
         self._path = CallPath(registry, self._filters, self._watches, self.secrets)
         rules = Rules(self.home, installed, options, settings.tables())
         loader = Loader(self, registry, self._background, installed)
-        self._board = Switchboard(self.home, installed, rules, registry, loader, self.warn)
+        self._board = Switchboard(self.home, installed, rules, registry, loader, self._filters, self.warn)
         self._watches.own.append(Watch(self.home / "context.json", self._board.refresh))
         # The core's other layers ask for these by their types, which no plugin can import.
         parts = (settings, options, rules, registry, self._clients, self._background, self._filters, self._path)

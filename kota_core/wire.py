@@ -13,6 +13,7 @@ from kota_core._base.errors import INTERNAL_ERROR
 __all__ = [
     "CAPABILITIES_KEY",
     "CLIENT_INFO_KEY",
+    "DESCRIBE_METHOD",
     "HANDSHAKE_VERSIONS",
     "HEADER_MISMATCH",
     "INTERNAL_ERROR",
@@ -64,6 +65,8 @@ NAME_FIELDS: Mapping[str, str] = MappingProxyType(
 )
 """For each method, the field of its params that a stateless HTTP request repeats in the header `Mcp-Name`."""
 
+DESCRIBE_METHOD = "kota/tool"
+"""KOTA's own request for the definition of one tool, listed or not: `{name}` gives `{tool}`."""
 ROUTE_METHOD = "kota/route"
 """The `method` of a call that stands for a request to an HTTP route that is bound to a tool."""
 

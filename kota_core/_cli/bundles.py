@@ -61,6 +61,7 @@ def _configure_context(parser: ArgumentParser) -> None:
     setter.set_defaults(refuse=setter.error)
     actions.add_parser("save", help="store the context as a preset").add_argument("name", metavar="NAME")
     actions.add_parser("use", help="switch to a preset").add_argument("name", metavar="NAME")
+    actions.add_parser("delete", help="forget a preset").add_argument("name", metavar="NAME")
 
 
 async def _context(gateway: Gateway, arguments: Namespace) -> int:
@@ -72,6 +73,8 @@ async def _context(gateway: Gateway, arguments: Namespace) -> int:
         outcome = await gateway.bundles.save_preset(arguments.name)
     elif arguments.action == "use":
         outcome = await gateway.bundles.use_preset(arguments.name)
+    elif arguments.action == "delete":
+        outcome = await gateway.bundles.delete_preset(arguments.name)
     else:
         outcome = await gateway.bundles.get_context()
     _show(outcome, arguments)
@@ -88,7 +91,7 @@ def _show(outcome: JSON, arguments: Namespace) -> None:
         return
     if "message" in outcome:
         print(outcome["message"])
-    for key in ("active_contexts", "disabled_bundles", "presets"):
+    for key in ("active_contexts", "disabled_bundles", "disabled_servers", "disabled_tools", "presets"):
         if key in outcome:
             print(f"{key.replace('_', ' ').capitalize()}: {', '.join(outcome[key]) or 'none'}")
     if "config_path" in outcome:
@@ -101,7 +104,7 @@ COMMANDS = [
     Command("bundles", "List, enable and disable bundles.", _bundles, _configure_bundles, group="Plugins"),
     Command(
         "context",
-        "Show and change the active contexts and disabled bundles.",
+        "Show what is switched off, and save or use it as a preset.",
         _context,
         _configure_context,
         group="Use",

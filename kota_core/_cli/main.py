@@ -13,18 +13,21 @@ from typing import NoReturn
 
 from kota_core._base.errors import ConfigError, KotaError
 from kota_core._base.terminal import printable
-from kota_core._cli import bundles, serve, tools
+from kota_core._cli import bundles, call, serve, tools
 from kota_core._cli.logs import configure_logging, protect_logs
-from kota_core._cli.parser import build_parser, chosen_command, common_flags
+from kota_core._cli.parser import build_parser, chosen_command, common_flags, parse
 from kota_core._gateway import Gateway
 from kota_core._model.commands import Command
 from kota_core._model.hookspecs import COMMANDS
 from kota_core._plugins.switchboard import Switchboard
+from kota_core._runtime.registry import Registry
 from kota_core._server.streams import ClaimedStreams
 
-CORE_COMMANDS = [*serve.COMMANDS, *tools.COMMANDS, *bundles.COMMANDS]
+CORE_COMMANDS = [*serve.COMMANDS, *tools.COMMANDS, call.CALL, *bundles.COMMANDS]
 # These work on the context alone, so they can switch off a plugin whose import hangs.
 _WITHOUT_PLUGINS = (["bundles", "disable"], ["context"])
+# A call's own failure is in its result, and what is wrong elsewhere is no concern of it.
+_LEVELS = {"serve": "info", "stdio": "info", "call": "error"}
 
 
 def main() -> NoReturn:
@@ -62,7 +65,7 @@ def _run(argv: list[str]) -> int:
             commands = _load_commands(gateway, words)
             parser = build_parser(commands, gateway.warn)
             with streams.original_stdout():
-                arguments = parser.parse_args(words, common)
+                arguments = parse(parser, words, common)
             command = chosen_command(commands, arguments)
         except BaseException:
             streams.release()
@@ -84,11 +87,13 @@ def _open_gateway(common: argparse.Namespace, words: list[str]) -> Gateway:
     may_diagnose = bool(words) and all(command.name != words[0] for command in CORE_COMMANDS)
     gateway = Gateway(config=common.config, tolerant=may_diagnose)
     level = common.log_level or gateway.environ.get("LOG_LEVEL")
-    protect_logs(gateway, level or ("info" if words[:1] in (["serve"], ["stdio"]) else "warning"))
+    protect_logs(gateway, level or _LEVELS.get("".join(words[:1]), "warning"))
     return gateway
 
 
 def _load_commands(gateway: Gateway, words: list[str]) -> list[Command]:
+    if relay := gateway.service(Switchboard).load_relay(words):
+        return [*CORE_COMMANDS, *gateway.service(Registry).items_of(relay, COMMANDS)]
     if any(words[: len(start)] == start for start in _WITHOUT_PLUGINS):
         gateway.service(Switchboard).load_protected()
     else:

@@ -43,7 +43,12 @@ def build_parser(commands: Sequence[Command], warn: Callable[[str], None]) -> ar
             continue
         shown += [] if existing else [command]
         subparser = existing or subparsers.add_parser(
-            command.name, help=command.help, description=command.help, parents=[shown_only], allow_abbrev=False
+            command.name,
+            help=command.help,
+            description=command.help,
+            parents=[shown_only],
+            allow_abbrev=False,
+            add_help=command.name != "call",  # its own can describe a tool
         )
         try:
             if command.configure:
@@ -57,6 +62,20 @@ def build_parser(commands: Sequence[Command], warn: Callable[[str], None]) -> ar
 
         argcomplete.autocomplete(parser)
     return parser
+
+
+def parse(parser: argparse.ArgumentParser, words: list[str], into: argparse.Namespace) -> argparse.Namespace:
+    """argparse ends a command's list of `words` at the first flag, and leaves the rest over."""
+    arguments, rest = parser.parse_known_args(words, into)
+    if (
+        rest
+        and isinstance(getattr(arguments, "words", None), list)
+        and not any(each[:1] == "-" != each for each in rest)
+    ):
+        arguments.words = [*arguments.words, *rest]
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def chosen_command(commands: Sequence[Command], arguments: argparse.Namespace) -> Command:

@@ -7,12 +7,14 @@ import logging
 import os
 import signal
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import AsyncIterator
 
 from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._gateway import Gateway
-from kota_core._model.callers import DEFAULT_VIEW, endpoint_of
+from kota_core._model.callers import DEFAULT_VIEW, Caller, endpoint_of
 from kota_core._model.commands import Command
 from kota_core._model.filters import FilterContext
+from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.path import CallPath
 
 log = logging.getLogger("kota")
@@ -23,6 +25,11 @@ _DEFAULT_PORT = "8084"
 def add_view_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--view", default=DEFAULT_VIEW, help="all (the default), or one that a plugin offers")
     parser.add_argument("--task-type", metavar="TYPE", help="list only the tools of this task type")
+    add_context_flag(parser)
+
+
+def add_context_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--context", metavar="PRESET", help="offer only what this saved preset leaves on")
 
 
 def _configure_stdio(parser: ArgumentParser) -> None:
@@ -62,12 +69,29 @@ async def _serve(gateway: Gateway, arguments: Namespace) -> None:
         await server.stop()
 
 
+@contextlib.asynccontextmanager
+async def serving_privately(gateway: Gateway, port: int = 0) -> AsyncIterator[asyncio.Event]:
+    """Start the gateway, and serve HTTP on loopback. `/mcp` takes a token that nobody is told.
+
+    For a command that serves its own routes. It gives an event that SIGINT and SIGTERM set.
+    """
+    from kota_core._server.http_server import HttpServer
+
+    stop, server = _stop_on_signals(), HttpServer(gateway, "127.0.0.1", port)
+    async with gateway:
+        await server.start(token=os.urandom(32).hex())
+        try:
+            yield stop
+        finally:
+            await server.stop()
+
+
 async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
     from kota_core._server.stdio import StdioServer
 
     stop = _stop_on_signals()
     gateway.endpoint = "stdio"
-    endpoint = endpoint_of(_options(arguments) | working_folder())
+    endpoint = endpoint_of(_options(arguments) | _working_folder())
     if endpoint.server:
         gateway.service(CallPath).single_servers().dedicate(endpoint.server)
     for key in sorted((endpoint.bundles or set()) - gateway.bundles.installed.keys()):
@@ -78,7 +102,8 @@ async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
 
 
 async def _ready(gateway: Gateway, arguments: Namespace) -> None:
-    # A wrong view or task type should stop the command, not fail each list.
+    # A wrong view, task type or preset should stop the command, not fail each list.
+    shell_caller(gateway, arguments)
     if arguments.task_type or arguments.view != DEFAULT_VIEW:
         await gateway.gate.get_available_tools(FilterContext(view=arguments.view, task_type=arguments.task_type))
     # What exists by now lives as long as the process, so the collector need not walk it again.
@@ -86,11 +111,18 @@ async def _ready(gateway: Gateway, arguments: Namespace) -> None:
 
 
 def _options(arguments: Namespace) -> dict[str, str]:
-    keys = ("view", "task_type", "server", "bundles", "without")
+    keys = ("view", "task_type", "context", "server", "bundles", "without")
     return {key: value for key in keys if (value := getattr(arguments, key, None))}
 
 
-def working_folder() -> dict[str, str]:
+def shell_caller(gateway: Gateway, arguments: Namespace) -> Caller:
+    """The owner, in this folder and with the preset that the flags name."""
+    endpoint = endpoint_of({"context": getattr(arguments, "context", None) or "", **_working_folder()})
+    gateway.service(FilterSet).switches.check(endpoint)
+    return Caller(endpoint=endpoint)
+
+
+def _working_folder() -> dict[str, str]:
     """The option of an endpoint whose client works where this process does."""
     with contextlib.suppress(OSError):  # the folder has been deleted
         return {"folder": os.getcwd()}

@@ -1,18 +1,14 @@
-"""`kota tools` and `kota call`."""
+"""`kota tools`."""
 
 import contextlib
-import json
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from kota_core._base.errors import ProtocolError
 from kota_core._base.json import JSON
-from kota_core._base.terminal import printable
-from kota_core._cli.serve import add_view_flags, working_folder
+from kota_core._cli.serve import add_view_flags, shell_caller
 from kota_core._gateway import Gateway
 from kota_core._model.call import Call, Channel
-from kota_core._model.callers import Caller, endpoint_of
 from kota_core._model.commands import Command, print_json, print_table
 from kota_core._model.entries import Tool
 from kota_core._model.filters import FilterContext, Selection, Tools
@@ -20,10 +16,6 @@ from kota_core._runtime.path import CallPath
 
 _DISCOVER_SECONDS = 60
 _HIDDEN_ROWS = 40
-
-
-def _here() -> Caller:
-    return Caller(endpoint=endpoint_of(working_folder()))
 
 
 def _configure_tools(parser: ArgumentParser) -> None:
@@ -35,7 +27,7 @@ def _configure_tools(parser: ArgumentParser) -> None:
 async def _tools(gateway: Gateway, arguments: Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         async with gateway:
-            path, caller = gateway.service(CallPath), _here()
+            path, caller = gateway.service(CallPath), shell_caller(gateway, arguments)
             await path.prepare(Call(gateway, "tools/list", {}, caller, Channel(path)))
             if arguments.all:
                 await gateway.discover(_DISCOVER_SECONDS)
@@ -53,9 +45,10 @@ def _report(selection: Selection, known: Tools) -> JSON:
     def row(tool: Tool) -> JSON:
         return {"name": tool.name, "source": tool.source, "tokens": tool.tokens}
 
-    sources: dict[str, JSON] = {}
+    sources: dict[tuple[str, str], JSON] = {}
     for name, tool in known.items():
-        totals = sources.setdefault(tool.source, {"tools": 0, "listed_tools": 0, "tokens": 0, "listed_tokens": 0})
+        origin = tool.source, "bundle" if tool.original_name is None else "server"  # the two may share a name
+        totals = sources.setdefault(origin, {"tools": 0, "listed_tools": 0, "tokens": 0, "listed_tokens": 0})
         for prefix in ("", "listed_") if name in selection.tools else ("",):
             totals[f"{prefix}tools"] += 1
             totals[f"{prefix}tokens"] += tool.tokens
@@ -65,7 +58,7 @@ def _report(selection: Selection, known: Tools) -> JSON:
         "hidden": [
             {**row(known[name]), "reason": reason} for name, reason in selection.hidden.items() if name in known
         ],
-        "sources": [{"source": source, **totals} for source, totals in sources.items()],
+        "sources": [{"source": source, "kind": kind, **totals} for (source, kind), totals in sources.items()],
         "tokens": listed,
         "total_tokens": total,
         "saved_tokens": total - listed,
@@ -86,8 +79,11 @@ def _print_report(report: JSON, *, every_hidden: bool) -> None:
             print_table(["HIDDEN, BECAUSE (--all names them)", "TOOLS"], Counter(r["reason"] for r in hidden).items())
     print()
     print_table(
-        ["SOURCE", "TOOLS", "LISTED", "TOKENS", "LISTED TOKENS"],
-        [(r["source"], r["tools"], r["listed_tools"], r["tokens"], r["listed_tokens"]) for r in report["sources"]],
+        ["SOURCE", "KIND", "TOOLS", "LISTED", "TOKENS", "LISTED TOKENS"],
+        [
+            [row[key] for key in ("source", "kind", "tools", "listed_tools", "tokens", "listed_tokens")]
+            for row in report["sources"]
+        ],
     )
     saved = report["saved_tokens"] / (report["total_tokens"] or 1)
     print(
@@ -101,56 +97,8 @@ def _summary(description: str) -> str:
     return line if len(line) <= 70 else f"{line[:69]}…"
 
 
-def _configure_call(parser: ArgumentParser) -> None:
-    parser.add_argument("tool", metavar="TOOL")
-    parser.add_argument("arguments", metavar="JSON", nargs="?", default="{}", help="an object; - reads stdin")
-
-
-def _json_object(text: str) -> JSON:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ArgumentTypeError(f'not valid JSON ({error}). Quote it like \'{{"key": "value"}}\'') from None
-    if not isinstance(value, dict):
-        raise ArgumentTypeError('expected a JSON object, like \'{"key": "value"}\'')
-    return value
-
-
-async def _call(gateway: Gateway, arguments: Namespace) -> int:
-    try:
-        given = _json_object(sys.stdin.read().lstrip("\ufeff") if arguments.arguments == "-" else arguments.arguments)
-    except ArgumentTypeError as error:
-        print(f"kota: JSON: {error}", file=sys.stderr)
-        return 2
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            async with gateway:
-                result = await gateway.call(arguments.tool, given, caller=_here())
-    except ProtocolError as error:
-        if arguments.json:
-            print_json({"error": error.to_wire()})
-        raise
-    failed = bool(result.get("isError"))
-    if arguments.json:
-        print_json(result)
-    elif not result.get("content") and "structuredContent" in result:
-        print_json(result["structuredContent"])
-    else:
-        for block in result.get("content") or ():
-            text = _as_text(block)  # a pipe gets a result exactly
-            print(printable(text) if failed or sys.stdout.isatty() else text, file=sys.stderr if failed else sys.stdout)
-    return int(failed)
-
-
-def _as_text(block: JSON) -> str:
-    inner = block.get("resource", block)
-    label = " ".join(str(part) for part in (block.get("type"), inner.get("mimeType"), inner.get("uri")) if part)
-    return str(inner["text"]) if "text" in inner else f"[{label}; see --json]"
-
-
 COMMANDS = [
     Command(
         "tools", "Show the tools that a model would see, and what they cost.", _tools, _configure_tools, group="Use"
     ),
-    Command("call", "Call one tool, opening its toolbox if needed.", _call, _configure_call, group="Use"),
 ]

@@ -13,6 +13,8 @@ from kota_core._config.files import RepairableJsonFile
 log = logging.getLogger("kota")
 
 LIST_KEYS = ("active_contexts", "disabled_bundles")
+SWITCH_KEYS = ("disabled_servers", "disabled_tools")
+"""These are written only while they hold something."""
 
 
 class ContextStore(Protocol):
@@ -63,7 +65,7 @@ class ContextFile:
 
 
 def _check_lists(document: JSON, place: str) -> None:
-    for key in LIST_KEYS:
+    for key in (*LIST_KEYS, *SWITCH_KEYS):
         items = document.get(key)
         if items is not None and not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
             raise ConfigError(f'{place}{key}: expected a list of strings. Write it like ["one", "two"].')
@@ -73,4 +75,7 @@ def stamp(document: JSON) -> None:
     """Complete a changed document."""
     for key in LIST_KEYS:
         document[key] = document.get(key) or []
+    for key in SWITCH_KEYS:
+        if not document.get(key):
+            document.pop(key, None)
     document["updated"] = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

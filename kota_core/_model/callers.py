@@ -22,6 +22,8 @@ class Endpoint:
     view: str = DEFAULT_VIEW
     task_type: str | None = None
     query: str | None = None
+    context: str | None = None
+    """Only what this preset leaves on."""
     server: str | None = None
     """Only this server, under its own names."""
     bundles: frozenset[str] | None = None
@@ -62,6 +64,7 @@ def endpoint_of(options: Mapping[str, str]) -> Endpoint:
         view=options.get("view") or DEFAULT_VIEW,
         task_type=options.get("task_type") or None,
         query=options.get("query") or None,
+        context=options.get("context") or None,
         server=options.get("server") or None,
         bundles=names("bundles") or None,
         without=names("without"),

@@ -32,6 +32,8 @@ class Entry:
     """Other names that reach it: the full name, where `name` is a short form."""
     original_name: str | None = None
     """The upstream's own name for it. A bundle's entries have none."""
+    renamed: str | None = None
+    """What the config calls it in place of that."""
     listed: bool = True
     """False keeps it out of the default view. It can still be called and found."""
     read_only: bool = False
@@ -44,7 +46,12 @@ class Entry:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Every name that a glob of the operator's may match."""
-        return tuple(dict.fromkeys((self.name, *self.aliases, self.original_name or self.name)))
+        return tuple(dict.fromkeys((self.name, *self.aliases, self.original_name or self.name, self.own_name)))
+
+    @property
+    def own_name(self) -> str:
+        """Its name where its server is served alone."""
+        return self.renamed or self.original_name or self.name
 
 
 @frozen(eq=False, kw_only=True)

@@ -21,6 +21,8 @@ class PluginInfo:
     """What its keyword `kota:kind:KIND` says. It sorts the plugin in lists, and changes nothing else."""
     needs: tuple[str, ...] = ()
     """The keys of the plugins without which it does not load."""
+    relays: tuple[str, ...] = ()
+    """From `kota:relays:COMMAND:--FLAG`. With that flag another gateway does the work, and no other plugin loads."""
     guard: bool = False
     required: bool = False
     problem: str | None = None

@@ -1,11 +1,11 @@
 """`gateway.bundles`: the state of each plugin, and the changes that tools and commands make to the context."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._base.json import JSON
-from kota_core._config.context import LIST_KEYS
+from kota_core._config.context import LIST_KEYS, SWITCH_KEYS
 from kota_core._config.settings import GatewaySettings
 from kota_core._model.plugins import PluginInfo
 from kota_core._plugins.discovery import with_needs
@@ -15,6 +15,17 @@ from kota_core._plugins.switchboard import Switchboard
 from kota_core._runtime.registry import Registry, cause_of, checked_items
 
 _MOST_NAMES, _LONGEST_NAME = 500, 200
+
+
+def _lists_of(holder: JSON) -> JSON:
+    return {key: list(holder.get(key) or []) for key in (*LIST_KEYS, *filter(holder.get, SWITCH_KEYS))}
+
+
+def _preset(document: JSON, name: str) -> JSON:
+    if name not in (presets := document.get("presets") or {}):
+        known = f"The presets are: {', '.join(presets)}." if presets else "Make one with `kota context save`."
+        raise KotaError(f"There is no preset named {name[:80]}.{did_you_mean(name, presets)} {known}")
+    return dict(presets[name])
 
 
 class Bundles:
@@ -127,13 +138,38 @@ class Bundles:
             message, bundle=key, enabled=True, alreadyEnabled=already, registeredTools=tools, persisted=persist
         )
 
+    async def switch(self, change: Callable[[JSON], object]) -> JSON:
+        """Let `change` edit the lists `disabled_bundles`, `disabled_servers` and `disabled_tools` in one step."""
+
+        def edit(document: JSON) -> None:
+            lists = {key: list(document.get(key) or []) for key in ("disabled_bundles", *SWITCH_KEYS)}
+            before = {as_key(key) for key in lists["disabled_bundles"]}
+            change(lists)
+            after = {as_key(key) for key in lists["disabled_bundles"]}
+            for key in after - before:
+                self._check_can_disable(key)
+            document.update({key: list(dict.fromkeys(names)) for key, names in lists.items()})
+
+        await self._board.change(edit, self.installed)
+        return self._outcome("Context updated.", **self._context())
+
+    async def delete_preset(self, name: str) -> JSON:
+        """Forget a preset. An endpoint that names it then offers nothing."""
+
+        def delete(document: JSON) -> None:
+            _preset(document, name)
+            del document["presets"][name]
+
+        await self._board.change(delete, ())
+        return self._outcome(f"Preset '{name}' deleted.", preset=name)
+
     async def save_preset(self, name: str) -> JSON:
         """Store the current lists under a name."""
         if not name.strip() or name.startswith(("_comment", "//")) or len(name) > _LONGEST_NAME:
             raise KotaError(f"A preset needs a name, such as work, of up to {_LONGEST_NAME} characters.")
 
         def save(document: JSON) -> None:
-            preset = {key: list(document.get(key) or []) for key in LIST_KEYS}
+            preset = _lists_of(document)
             document["presets"] = {**(document.get("presets") or {}), name: preset}
 
         await self._board.change(save, ())
@@ -143,10 +179,7 @@ class Bundles:
         """Make a preset's lists the current ones."""
 
         def use(document: JSON) -> None:
-            if name not in (presets := document.get("presets") or {}):
-                known = f"The presets are: {', '.join(presets)}." if presets else "Make one with `kota context save`."
-                raise KotaError(f"There is no preset named {name}.{did_you_mean(name, presets)} {known}")
-            document.update({key: list(presets[name].get(key) or []) for key in LIST_KEYS})
+            document.update(dict.fromkeys(SWITCH_KEYS) | _lists_of(_preset(document, name)))
 
         await self._board.change(use, self.installed)
         return self._outcome(f"Preset '{name}' is in use.", preset=name, **self._context())
@@ -175,7 +208,7 @@ class Bundles:
 
     def _context(self) -> JSON:
         document = self._board.document or {}
-        return {**{key: document.get(key) or [] for key in LIST_KEYS}, "updated": document.get("updated")}
+        return {**_lists_of(document), "updated": document.get("updated")}
 
     def _outcome(self, message: str, **fields: object) -> JSON:
         warnings = {"warnings": found} if (found := self._board.warnings()) else {}

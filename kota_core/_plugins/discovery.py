@@ -72,6 +72,7 @@ def _describe(
         tags=tuple(word for word in keywords if not word.startswith("kota:")),
         kind=next((kind for kind in KINDS if f"kota:kind:{kind}" in keywords), "guard" if is_guard else "bundle"),
         needs=tuple(dict.fromkeys(need for need in needs if need != point.name)),
+        relays=tuple(word.removeprefix("kota:relays:") for word in keywords if word.startswith("kota:relays:")),
         guard=is_guard,
         required="kota:required" in keywords,
         problem=problem,

@@ -4,14 +4,19 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from attrs import evolve
+
 from kota_core._base.errors import ConfigError, StartupError, did_you_mean
 from kota_core._base.json import JSON
-from kota_core._config.context import ContextFile, ContextStore, stamp
+from kota_core._config.context import SWITCH_KEYS, ContextFile, ContextStore, stamp
+from kota_core._model.contributions import Contributions
 from kota_core._model.plugins import PluginInfo
 from kota_core._plugins.discovery import with_needs
 from kota_core._plugins.loader import Loader
 from kota_core._plugins.rules import Rules, as_key
+from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.registry import Registry
+from kota_core._runtime.switches import Switches
 
 
 class Switchboard:
@@ -22,6 +27,7 @@ class Switchboard:
         rules: Rules,
         registry: Registry,
         loader: Loader,
+        filters: FilterSet,
         warn: Callable[[str], None],
     ) -> None:
         self.installed = installed
@@ -32,10 +38,12 @@ class Switchboard:
         self._rules = rules
         self._registry = registry
         self._loader = loader
+        self._filters = filters
         self._warn = warn
         self._file = ContextFile(home / "context.json")
         self._changing = asyncio.Lock()
         self._loaded = self._started = False
+        self._switched: list[object] = [None] * (len(SWITCH_KEYS) + 1)
 
     @property
     def store(self) -> ContextStore:
@@ -46,6 +54,19 @@ class Switchboard:
         for key in self._wanted():
             if key in self._rules.protected and key not in self._registry.active:
                 self._loader.load(self.installed[key])
+
+    def load_relay(self, words: list[str]) -> Contributions | None:
+        """The one plugin that takes this command line to another gateway, if it is on."""
+        flags = {f"{words[0]}:{word.partition('=')[0]}" for word in words}
+        if (info := next((each for each in self.installed.values() if flags & set(each.relays)), None)) is None:
+            return None
+        try:
+            self.document = self._file.read()
+        except ConfigError:
+            return None
+        if not self.blockers(info.key):
+            self._loader.load(evolve(info, needs=()))
+        return self._registry.active.get(info.key)
 
     def load(self) -> None:
         """Import and register every plugin that is on, unless that has been done."""
@@ -60,6 +81,7 @@ class Switchboard:
             if key not in self._rules.protected:
                 self._loader.load(self.installed[key])
         self._loaded = True
+        self._switch()
         self._review()
 
     async def start(self) -> None:
@@ -132,6 +154,7 @@ class Switchboard:
     async def _apply(self) -> None:
         if not self._loaded:
             return
+        self._switch()
         wanted, active, errors = self._wanted(), self._registry.active, self._loader.errors
         for key in [key for key in reversed(active) if key not in wanted]:
             self._loader.unload(key)
@@ -145,6 +168,20 @@ class Switchboard:
             else:
                 self._loader.load(self.installed[key])
         self._review()
+
+    def _switch(self) -> None:
+        def bundles_off_in(preset: JSON) -> list[str]:
+            named = {as_key(each) for each in preset.get("disabled_bundles") or ()} - self._rules.protected.keys()
+            return (
+                [key for key in self.installed if named.intersection(with_needs([key], self.installed))]
+                if named
+                else []
+            )
+
+        document = self.document or {}
+        if (state := [document.get(key) for key in (*SWITCH_KEYS, "presets")]) != self._switched:
+            self._switched = state
+            self._filters.switch(Switches(document, bundles_off_in))
 
     def _review(self) -> None:
         """Only now are all hooks known, and so which names are near misses."""

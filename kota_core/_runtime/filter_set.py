@@ -12,8 +12,10 @@ from kota_core._model.contributions import Contributions
 from kota_core._model.entries import Entry, Kind, Tool
 from kota_core._model.filters import FilterContext, ToolFilter, Tools
 from kota_core._model.hookspecs import FILTERS
+from kota_core._runtime.catalog import LIST_CHANGED
 from kota_core._runtime.clients import Clients
 from kota_core._runtime.registry import Registry
+from kota_core._runtime.switches import Switches
 
 log = logging.getLogger("kota")
 
@@ -26,6 +28,8 @@ class FilterSet:
         self.path = path
         self.hiding: list[ToolFilter] = []
         self.denying: list[ToolFilter] = []
+        self.switches = Switches({}, lambda _: ())
+        self.on_switch: list[Callable[[], None]] = []
         self._file = JsonFile(path)
         self._registry = registry
         self._clients = clients
@@ -39,6 +43,9 @@ class FilterSet:
             return False
         if (endpoint := caller.endpoint) and (entry.folders or narrows(endpoint)) and not endpoint.reaches(entry):
             return False
+        for off in self.switches.at(endpoint):
+            if off.has(entry):
+                return False
         if not isinstance(entry, Tool):
             return True
         if self.denying:
@@ -52,7 +59,7 @@ class FilterSet:
         return any(self.permits(entry, caller) for entry in plugin.offered_entries)
 
     def permitted_tools(self, caller: Caller) -> Tools:
-        tools = self.in_scope(self.on_offer(caller), caller)
+        tools = self.in_scope(self.switched_on(self.on_offer(caller), caller), caller)
         for guard in self.denying:
             tools = deny(guard, tools, FilterContext(caller=caller))
         return tools
@@ -67,6 +74,22 @@ class FilterSet:
         if endpoint is None or not (catalog.has_folders or narrows(endpoint)):
             return catalog.tools
         return {name: tool for name, tool in catalog.tools.items() if endpoint.reaches(tool)}
+
+    def switched_on(self, tools: Tools, caller: Caller) -> Tools:
+        for off in self.switches.at(caller.endpoint):
+            tools = {name: tool for name, tool in tools.items() if not off.has(tool)}
+        return tools
+
+    def offers_bundle(self, key: str, caller: Caller) -> bool:
+        is_reached = caller.endpoint is None or caller.endpoint.reaches_bundle(key)
+        return is_reached and not any(off.has_bundle(key) for off in self.switches.at(caller.endpoint))
+
+    def switch(self, switches: Switches) -> None:
+        self.switches = switches
+        for listener in self.on_switch:
+            listener()
+        for method in sorted(set(LIST_CHANGED.values())):
+            self._clients.notify(method)
 
     def in_scope(self, tools: Tools, caller: Caller) -> Tools:
         if self._unenforced:

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kota_core._base.errors import KotaError, ProtocolError
@@ -39,6 +40,7 @@ class ToolGateController:
 
         tools: Tools = self._registry.catalog.tools
         note(tools, tools := self._filters.on_offer(context.caller), "not on offer here")
+        note(tools, tools := self._filters.switched_on(tools, context.caller), "switched off")
         note(tools, tools := self._filters.in_scope(tools, context.caller), "not permitted")
         for guard in self._filters.denying:
             if note(tools, tools := deny(guard, tools, context), f"denied by {guard.name}"):
@@ -72,6 +74,14 @@ class ToolGateController:
     def permits(self, entry: Entry, caller: Caller = OWNER) -> bool:
         """Whether the caller's endpoint offers this entry, and neither its scope nor a denying filter forbids it."""
         return self._filters.permits(entry, caller)
+
+    def is_server_on(self, name: str, caller: Caller = OWNER) -> bool:
+        """Whether the context, and any preset that the caller's endpoint names, leave a server on."""
+        return not any(off.has_server(name) for off in self._filters.switches.at(caller.endpoint))
+
+    def on_switch(self, listener: Callable[[], None]) -> None:
+        """Have `listener` called after servers or tools are switched on or off."""
+        self._filters.on_switch.append(listener)
 
     def may_read(self, bundle: str, caller: Caller) -> bool:
         """Whether the caller may use every read-only tool of a bundle, and so may be shown its data by another."""

@@ -14,8 +14,7 @@ def instructions_for(registry: Registry, filters: FilterSet, caller: Caller, lis
     """The plugins' paragraphs, less those that send the model to a bundle's tool that it cannot see."""
     texts: list[str] = []
     for key, plugin in registry.active.items():
-        is_reached = caller.endpoint is None or caller.endpoint.reaches_bundle(key)
-        if plugin.instructions and plugin.unavailable is None and is_reached:
+        if plugin.instructions and plugin.unavailable is None and filters.offers_bundle(key, caller):
             texts += plugin.instructions if caller.permits is None or filters.permits_any(plugin, caller) else ()
     texts += [source.instructions(caller) for source in registry.sources]
     tools = registry.catalog.tools

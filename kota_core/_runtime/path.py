@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
 
-from kota_core._base.errors import KotaError, ProtocolError, did_you_mean
+from kota_core._base.errors import KotaError, ProtocolError, ToolError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
 from kota_core._model.call import Call, Handler, Interceptor
@@ -96,9 +96,20 @@ class CallPath:
     async def prepare(self, call: Call) -> None:
         """Bring the catalog up to date for a list."""
         await self._watches.check()
+        self._filters.switches.check(call.caller.endpoint)
         is_alone = call.caller.endpoint and call.caller.endpoint.server
         for source in () if is_alone else self._registry.sources:
             await source.prepare(call)
+
+    async def describe(self, call: Call) -> JSON:
+        """The definition of a tool that the caller may use, listed or not."""
+        call.method = "tools/call"
+        try:
+            await self.resolve(call)
+        except ToolError as error:
+            raise ProtocolError(INTERNAL_ERROR, self._secrets.redact(str(error))) from None
+        self.check_access(call)
+        return {"tool": call.entry.definition}
 
     async def resolve(self, call: Call) -> None:
         target = _target(call)
@@ -150,12 +161,12 @@ class CallPath:
         (kind, name), caller = target, call.caller
         is_alone = bool(caller.endpoint and caller.endpoint.server)
         if is_alone and hasattr(call, "entry"):
-            name = call.entry.original_name or name
+            name = call.entry.own_name
         if kind == "resource":
             code = INVALID_PARAMS if call.stateless else RESOURCE_NOT_FOUND
             return ProtocolError(code, f"Resource not found: {name[:500]}", {"uri": name})
         entries = self._filters.permitted_tools(caller) if kind == "tool" else self._filters.listed(kind, caller)
-        known = [entry.original_name or entry.name for entry in entries.values()] if is_alone else entries
+        known = [entry.own_name for entry in entries.values()] if is_alone else entries
         return ProtocolError(INVALID_PARAMS, f"Unknown or blocked {kind}: {name[:200]}.{did_you_mean(name, known)}")
 
 

@@ -64,5 +64,5 @@ def _may_see(registry: Registry, filters: FilterSet, caller: Caller, plugin: Con
     tools, entries = registry.catalog.tools, plugin.entries + plugin.published_entries
     names = [section.tool] if section.tool else [entry.name for entry in entries if entry.kind == "tool"]
     if not names:
-        return caller.permits is None and (caller.endpoint is None or caller.endpoint.reaches_bundle(plugin.info.key))
+        return caller.permits is None and filters.offers_bundle(plugin.info.key, caller)
     return any(name in tools and filters.permits(tools[name], caller) for name in names)

@@ -39,10 +39,10 @@ def _host_name(authority: str) -> str:
 
 
 class Admission:
-    def __init__(self, server: Server, bound_to: str) -> None:
+    def __init__(self, server: Server, bound_to: str, token: str | None) -> None:
         self._registry = server.registry
         self._public = not is_loopback(bound_to)
-        self._token = server.gateway.environ.get("MCP_AUTH_TOKEN", "").strip().encode()
+        self._token = (token or server.gateway.environ.get("MCP_AUTH_TOKEN", "")).strip().encode()
         self._hosts = [_host_name(host.removesuffix(":*")) for host in server.options.allowed_hosts]
         self._bound_to = bound_to.lower()
         self._origins = {origin.rstrip("/").lower() for origin in server.options.allowed_origins}

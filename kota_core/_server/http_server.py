@@ -47,9 +47,10 @@ class HttpServer:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         gateway.endpoint = f"{self.url}/mcp"
 
-    async def start(self) -> None:
+    async def start(self, token: str | None = None) -> None:
+        """`token` takes the place of `MCP_AUTH_TOKEN`."""
         self._server = open_server(self._gateway)
-        admission = Admission(self._server, self._host)
+        admission = Admission(self._server, self._host, token)
         if not is_loopback(self._host) and not await admission.is_protected():
             self._socket.close()
             raise StartupError(

@@ -29,6 +29,7 @@ async def discover(exchange: Exchange, call: Call) -> JSON:
 
 async def _introduction(server: Server, call: Call) -> JSON:
     endpoint = call.caller.endpoint or Endpoint()
+    server.filters.switches.check(endpoint)
     if endpoint.server:
         return await server.path.single_servers().introduce(call)
     # Fixed, because the handshake never waits for an upstream to say what it can do.

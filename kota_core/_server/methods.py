@@ -60,6 +60,7 @@ _METHODS: dict[str, Callable[[Exchange, Call], Awaitable[JSON]]] = {
     "initialize": introduction.initialize,
     "server/discover": introduction.discover,
     "ping": _ping,
+    wire.DESCRIBE_METHOD: lambda exchange, call: exchange.session.server.path.describe(call),
     "logging/setLevel": _set_level,
     "tools/list": lists.list_tools,
     "prompts/list": partial(lists.list_others, "prompt", "prompts"),

@@ -16,6 +16,7 @@ from support.processes import Process, eventually
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 DOWNLOADS = ROOT / ".test_cache"
+QUIET_CHROMIUM = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 NODE_PACKAGES = [
     "@modelcontextprotocol/client@2",
     "@modelcontextprotocol/sdk@1",

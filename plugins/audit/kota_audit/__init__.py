@@ -1,38 +1,24 @@
-"""A record of each call: who, what, the outcome and the duration."""
-
-from functools import partial
-from typing import Annotated, Literal
-
-from attrs import frozen
+"""A record of each call: who, what, the outcome, the duration and the size of the answer."""
 
 from kota_audit._command import configure, run
+from kota_audit._history import History
 from kota_audit._recorder import Recorder
+from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
 from kota_core import Bundle, Command, hookimpl
 from kota_storage import Storage
 
-__all__: list[str] = []
-
-
-@frozen
-class AuditSettings:
-    record: Annotated[Literal["team", "all", "none"], "Whose calls: those of tokens and JWTs, or the owner's too."] = (
-        "team"
-    )
-    arguments: Annotated[bool, "Record the arguments too, with secrets masked."] = False
-    retention_days: Annotated[float, "Delete older records; 0 keeps them all.", {"minimum": 0, "maximum": 36500}] = 90
-
-
-def _store(bundle: Bundle) -> AuditStore:
-    return AuditStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS))
+__all__ = ["History"]
 
 
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     settings = bundle.settings(AuditSettings)
+    store = AuditStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS))
+    bundle.provide(History, History(bundle.gateway, store, records_owner=settings.record == "all"))
     if settings.record == "none":
         return
-    recorder = Recorder(bundle, _store(bundle), settings.record == "all", settings.arguments, settings.retention_days)
+    recorder = Recorder(bundle, store, settings)
     bundle.add_interceptor(recorder.intercept, order=-100)
     bundle.add_lifespan(recorder.writing)
     if settings != AuditSettings():
@@ -40,5 +26,5 @@ def kota_register(bundle: Bundle) -> None:
 
 
 @hookimpl
-def kota_commands(bundle: Bundle) -> list[Command]:
-    return [Command("audit", "Show the record of calls.", partial(run, _store(bundle)), configure, group="Inspect")]
+def kota_commands() -> list[Command]:
+    return [Command("audit", "Show the history of calls.", run, configure, group="Inspect")]

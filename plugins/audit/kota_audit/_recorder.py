@@ -10,14 +10,16 @@ from collections.abc import AsyncIterator, Awaitable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from kota_audit._settings import AuditSettings
 from kota_audit._store import AuditStore
-from kota_core import JSON, Bundle, Call, Handler, KotaError, wire
+from kota_core import JSON, Bundle, Call, Handler, KotaError, encode_json, wire
 from kota_storage import Row
 
 log = logging.getLogger("kota")
 
 MOST_UNWRITTEN = 10_000
 _MOST_CHARACTERS = 10_000
+_LONGEST_CLIENT = 200
 _BATCH_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
 _PRUNE_SECONDS = 3600
@@ -27,13 +29,13 @@ _SECRET_FIELD = re.compile(
 
 
 class Recorder:
-    def __init__(self, bundle: Bundle, store: AuditStore, everyone: bool, arguments: bool, retention_days: float):
+    def __init__(self, bundle: Bundle, store: AuditStore, settings: AuditSettings) -> None:
         self._bundle = bundle
         self._redact = bundle.gateway.secrets.redact
         self._store = store
-        self._everyone = everyone
-        self._arguments = arguments
-        self._retention = timedelta(days=retention_days)
+        self._everyone = settings.record == "all"
+        self._settings = settings
+        self._retention = timedelta(days=settings.retention_days)
         self._unwritten: list[Row] = []
         self._waiting = asyncio.Event()
         self._closing = False
@@ -41,7 +43,8 @@ class Recorder:
         self._routes_on_record: set[Call] = set()
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        return self._record(call, proceed) if self._everyone or call.caller.permits else proceed(call)
+        is_recorded = self._everyone or call.caller.permits or call.caller.name != "owner"
+        return self._record(call, proceed) if is_recorded else proceed(call)
 
     async def _record(self, call: Call, proceed: Handler) -> JSON:
         if len(self._unwritten) >= MOST_UNWRITTEN:
@@ -51,8 +54,8 @@ class Recorder:
             time.perf_counter(),
             call.gateway.gate.permits(call.entry, call.caller),
         )
-        arguments = self._text(json.dumps(_masked(call.arguments), ensure_ascii=False)) if self._arguments else None
-        outcome = "error"
+        arguments = self._kept(call.arguments) if self._settings.arguments else None
+        outcome, answer = "error", dict.fromkeys(("result_bytes", "result"))
         # A route that calls its own tool is one request, and that call has the better record of it.
         is_its_route = (
             call.parent and call.parent.method == wire.ROUTE_METHOD and call.parent.entry.name == call.entry.name
@@ -61,7 +64,7 @@ class Recorder:
             self._routes_on_record.add(call.parent)
         try:
             result = await proceed(call)
-            outcome = wire.outcome_of(result)
+            outcome, answer = wire.outcome_of(result), self._measured(result)
             return result
         except BaseException as error:
             outcome = wire.outcome_of(error) if permitted else "denied"
@@ -73,7 +76,13 @@ class Recorder:
                 via = call.parent.entry.name if call.parent and not is_its_route else None
                 seconds = time.perf_counter() - began
                 self._queue(
-                    call, at=at, via=via, outcome=outcome, duration_ms=round(seconds * 1000, 3), arguments=arguments
+                    call,
+                    at=at,
+                    via=via,
+                    outcome=outcome,
+                    duration_ms=round(seconds * 1000, 3),
+                    arguments=arguments,
+                    **answer,
                 )
 
     def _queue(self, call: Call, **facts: object) -> None:
@@ -83,8 +92,21 @@ class Recorder:
             "name": call.entry.name,
             "source": call.entry.source,
         }
-        self._unwritten.append({**{column: self._text(text) for column, text in texts.items()}, **facts})
+        client = self._text(str(name)[:_LONGEST_CLIENT]) if (name := call.client_info.get("name")) else None
+        self._unwritten.append(
+            {**{column: self._text(text) for column, text in texts.items()}, "client": client, **facts}
+        )
         self._waiting.set()
+
+    def _measured(self, result: JSON) -> JSON:
+        try:
+            size = len(encode_json(result))
+            return {"result_bytes": size, "result": self._kept(result) if self._settings.results else None}
+        except (TypeError, ValueError, RecursionError):  # its client is told that it is no JSON
+            return dict.fromkeys(("result_bytes", "result"))
+
+    def _kept(self, value: JSON) -> str:
+        return self._text(encode_json(_masked(value)).decode())
 
     def _text(self, text: str) -> str:
         """Masked, bounded, and fit for any database: one record that cannot be stored would hold up all."""
@@ -135,7 +157,7 @@ class Recorder:
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: "***" if _SECRET_FIELD.search(key) else _masked(item) for key, item in value.items()}
-    if isinstance(value, str) and value.startswith("{"):  # the inner arguments of a wrapper, sent as a string
+    if isinstance(value, str) and value.startswith("{"):  # a wrapper's inner arguments, or a result's text
         with contextlib.suppress(ValueError, RecursionError):
             return _masked(json.loads(value))
     return [_masked(item) for item in value] if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""`kota stdio --connect URL` and `kota stdio --shared`."""
+"""`--connect URL` and `--shared`, for `kota stdio` and `kota call`."""
 
 import contextlib
 import os
@@ -9,18 +9,17 @@ from typing import Annotated
 from attrs import frozen
 
 from kota_core import Bundle, Command, Gateway, hookimpl
-from kota_toolbox import Toolboxes
 
 __all__: list[str] = []
 
 # Tells a gateway that a bridge has started it, and where to announce itself.
 _STATE_VARIABLE = "KOTA_SHARED_STATE"
-_ENDPOINT_FLAGS = ("view", "task_type", "server", "bundles", "without")
+_ENDPOINT_FLAGS = ("view", "task_type", "context", "server", "bundles", "without")
 
 
 @frozen
 class _Settings:
-    linger: Annotated[float, "Seconds that the shared gateway outlives its last client.", {"minimum": 0}] = 60
+    linger: Annotated[float | None, "Seconds that the shared gateway outlives its last client.", {"minimum": 0}] = None
 
 
 @hookimpl
@@ -28,6 +27,7 @@ def kota_register(bundle: Bundle) -> None:
     settings = bundle.settings(_Settings)
     if state := bundle.gateway.environ.get(_STATE_VARIABLE):
         from kota_bridge._hosting import Host
+        from kota_toolbox import Toolboxes
 
         bundle.gateway.service(Toolboxes).follow_clients()
         host = Host(bundle.gateway, state, settings.linger)
@@ -37,28 +37,34 @@ def kota_register(bundle: Bundle) -> None:
 
 
 def _add_connect(parser: ArgumentParser) -> None:
-    parser.add_argument("--connect", metavar="URL", help="relay to the gateway at this URL, with MCP_AUTH_TOKEN")
+    parser.add_argument("--connect", metavar="URL", help="use the gateway at this URL, with MCP_AUTH_TOKEN")
 
 
 def _add_shared(parser: ArgumentParser) -> None:
-    parser.add_argument("--shared", action="store_true", help="relay to one gateway for all clients, started on demand")
+    parser.add_argument("--shared", action="store_true", help="use one gateway for all clients, started on demand")
 
 
-async def _run(gateway: Gateway, arguments: Namespace) -> None:
-    from kota_bridge._bridge import run
+async def _run(gateway: Gateway, arguments: Namespace) -> int:
     from kota_bridge._targets import Given, Shared
 
-    target = Given(gateway, arguments.connect) if arguments.connect else Shared(gateway, _STATE_VARIABLE)
+    is_call = arguments.command == "call"
+    target = (
+        Given(gateway, arguments.connect) if arguments.connect else Shared(gateway, _STATE_VARIABLE, for_shell=is_call)
+    )
     query = {key: value for key in _ENDPOINT_FLAGS if (value := getattr(arguments, key, None))}
     with contextlib.suppress(OSError):  # the folder has been deleted
         query["folder"] = os.getcwd()
+    if is_call:
+        from kota_bridge._shell import call
+
+        return await call(gateway, target, query, arguments)
+    from kota_bridge._bridge import run
+
     await run(gateway, target, query)
+    return 0
 
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    summary = "Relay stdio to a gateway that serves HTTP."
-    return [
-        Command("stdio", summary, _run, _add_connect, when="--connect"),
-        Command("stdio", summary, _run, _add_shared, when="--shared"),
-    ]
+    summary, flags = "Use a gateway that serves HTTP.", {"--connect": _add_connect, "--shared": _add_shared}
+    return [Command(name, summary, _run, add, when=flag) for name in ("stdio", "call") for flag, add in flags.items()]

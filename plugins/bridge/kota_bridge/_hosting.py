@@ -21,14 +21,18 @@ from kota_core import JSON, Call, Gateway, Handler, StartupError, TextFile
 _FIRST_BRIDGE_SECONDS = 30
 _KNOCK_SECONDS = 2
 _QUIET_SECONDS = 0.5
-RETIRING = b"R"
+RETIRING, FROM_SHELL = b"R", b"S"
+# A person takes minutes between two commands, and expects a server to remember the first.
+_LINGER_SECONDS, _SHELL_LINGER_SECONDS = 60, 900
 
 
 class Host:
-    def __init__(self, gateway: Gateway, state: str, linger: float) -> None:
+    def __init__(self, gateway: Gateway, state: str, linger: float | None) -> None:
         self._gateway = gateway
         self._state = Path(state)
-        self._linger = linger
+        self._linger = _LINGER_SECONDS if linger is None else linger
+        self._shell_linger = _SHELL_LINGER_SECONDS if linger is None else linger
+        self._stop_at = 0.0
         self._knock, self._answer = secrets.token_hex(16), secrets.token_hex(16)
         self._lifelines: set[asyncio.StreamWriter] = set()
         self._calls = 0
@@ -84,13 +88,17 @@ class Host:
                 return
             self._timer.cancel()
             self._lifelines.add(writer)
+            loop, linger = asyncio.get_running_loop(), self._linger
             try:
                 writer.write(self._answer.encode())
-                await reader.read(1)
+                if await reader.read(1) == FROM_SHELL:
+                    linger = self._shell_linger
+                    await reader.read(1)
             finally:
                 self._lifelines.discard(writer)
+                self._stop_at = max(self._stop_at, loop.time() + linger)
                 if not self._lifelines and self._server.is_serving():
-                    self._timer = asyncio.get_running_loop().call_later(self._linger, self._stop)
+                    self._timer = loop.call_at(self._stop_at, self._stop)
 
     def _withdraw(self) -> None:
         # The file may be a successor's by now.

@@ -5,7 +5,6 @@ import contextlib
 import logging
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kota_bridge._session import Session
 from kota_bridge._targets import Given, Shared
@@ -111,9 +110,7 @@ class Relay:
     async def _connect(self) -> Session:
         session = Session(self._emit, self._retire)
         address = await self._target.find(session.lost)
-        parts = urlsplit(address.url)
-        given = {key: value for key, value in self._query.items() if (key, value) != ("view", "all")}
-        options: JSON = {"url": parts._replace(query=urlencode(dict(parse_qsl(parts.query)) | given)).geturl()}
+        options: JSON = {"url": address.with_query(self._query)}
         options["headers"] = {"Authorization": f"Bearer {address.token}"} if address.token else {}
         connectors: list[Connector] = self._gateway.collect("kota_connectors")
         connector = next(each for each in connectors if "http" in each.types)

@@ -9,15 +9,15 @@ import secrets
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kota_bridge._build import installed_build
-from kota_bridge._hosting import RETIRING
+from kota_bridge._hosting import FROM_SHELL, RETIRING
 from kota_core import Gateway, KotaError, LinkError
-from kota_toolbox import Toolboxes
 
 _START_SECONDS = 60
 _LIFELINE_SECONDS = 30
@@ -31,6 +31,11 @@ OnLost = Callable[[bool], None]
 class Address(NamedTuple):
     url: str
     token: str | None
+
+    def with_query(self, query: Mapping[str, str]) -> str:
+        parts = urlsplit(self.url)
+        given = {key: value for key, value in query.items() if (key, value) != ("view", "all")}
+        return parts._replace(query=urlencode(dict(parse_qsl(parts.query)) | given)).geturl()
 
 
 class Given:
@@ -56,10 +61,13 @@ class Given:
 class Shared:
     """The one gateway of this home and toolbox config, started if it is not running."""
 
-    def __init__(self, gateway: Gateway, state_variable: str) -> None:
+    def __init__(self, gateway: Gateway, state_variable: str, *, for_shell: bool) -> None:
+        self._for_shell = for_shell
         self._gateway = gateway
         self._state_variable = state_variable
-        self._config = gateway.service(Toolboxes).config_path
+        # As the toolbox finds it. That plugin is not loaded for `kota call`, which must be quick.
+        named = gateway.config or gateway.environ.get("WORKBENCH_CONFIG")
+        self._config = Path(named).expanduser().absolute() if named else gateway.home / "workbench-config.json"
         self._name = hashlib.sha256(os.fsencode(self._config.resolve())).hexdigest()[:12]
         self._state = gateway.home / "shared" / f"{self._name}.json"
         self._log = gateway.log_dir / f"shared-{self._name}.log"
@@ -99,7 +107,7 @@ class Shared:
                     return None  # the one that starts now takes its place, and it then retires
                 reader, writer = await asyncio.open_connection("127.0.0.1", state["lifeline"])
                 stack.callback(writer.close)
-                writer.write(state["knock"].encode())
+                writer.write(state["knock"].encode() + FROM_SHELL * self._for_shell)
                 answer = await asyncio.wait_for(reader.readexactly(len(state["answer"])), _LIFELINE_SECONDS)
                 if answer != state["answer"].encode():
                     return None

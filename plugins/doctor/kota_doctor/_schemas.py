@@ -9,6 +9,8 @@ _LIMIT: JSON = {"type": ["integer", "null"], "minimum": 1}
 _LISTS: JSON = {
     "active_contexts": {**_NAMES, "description": "What the user is working on."},
     "disabled_bundles": {**_NAMES, "description": "The keys of the bundles that are off."},
+    "disabled_servers": {**_NAMES, "description": "The servers and toolboxes that are off."},
+    "disabled_tools": {**_NAMES, "description": "Names or globs of the tools that are off."},
 }
 CONTEXT: JSON = {
     "type": "object",

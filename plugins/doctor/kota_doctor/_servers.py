@@ -33,6 +33,8 @@ async def check_servers(gateway: Gateway, *, connect: bool) -> list[Finding]:
         subject = f"server {server.name}"
         if server.error:
             found = [from_message("error", subject, server.error, "Correct its entry.")]
+        elif not gateway.gate.is_server_on(server.name):
+            found = [Finding("note", subject, "is disabled.", f"`kota enable {server.name}` switches it on.")]
         elif connect:
             async with turns:
                 found = await _connect(toolboxes, server)
@@ -40,6 +42,7 @@ async def check_servers(gateway: Gateway, *, connect: bool) -> list[Finding]:
             found = [_find_command(gateway, server) or Finding("ok", subject, "has a valid entry; it was not started.")]
         waiting.remove(server.name)
         _show_progress(waiting)
+        found += [from_message("warning", subject, f"{server.place}.{each}", "") for each in server.ignored]
         return [*found, *_check_reach(gateway, server)]
 
     _show_progress(waiting)

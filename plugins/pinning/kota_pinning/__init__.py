@@ -3,12 +3,13 @@
 from functools import partial
 
 from kota_core import Bundle, Command, ToolFilter, hookimpl
+from kota_pinning._approvals import Approvals
 from kota_pinning._command import configure, run
 from kota_pinning._filter import PinFilter
 from kota_pinning._store import MIGRATIONS, PinStore
 from kota_storage import Storage
 
-__all__: list[str] = []
+__all__ = ["Approvals"]
 
 
 def _store(bundle: Bundle) -> PinStore:
@@ -18,13 +19,14 @@ def _store(bundle: Bundle) -> PinStore:
 @hookimpl
 def kota_filters(bundle: Bundle) -> list[ToolFilter]:
     pins = PinFilter(bundle, _store(bundle))
+    bundle.provide(Approvals, Approvals(bundle, _store(bundle)))
     bundle.add_lifespan(pins.following)
     return [pins]
 
 
 @hookimpl
 def kota_commands(bundle: Bundle) -> list[Command]:
-    approve = partial(run, bundle, _store(bundle))
+    approve = partial(run, _store(bundle))
     return [
         Command(
             "approve", "Review and approve the tools of upstream servers.", approve, configure, group="Team and data"

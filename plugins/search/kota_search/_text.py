@@ -30,7 +30,7 @@ class ToolText(NamedTuple):
         title = definition.get("title") or (annotations.get("title") if isinstance(annotations, dict) else None)
         names, details = _parameters(definition.get("inputSchema"))
         fields = (
-            as_words(tool.original_name or tool.name),
+            as_words(tool.own_name),
             _joined([title, definition.get("description")]),
             as_words(" ".join(names)),
             _joined(details),

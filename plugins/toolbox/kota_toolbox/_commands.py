@@ -1,5 +1,6 @@
-"""`kota status`, `kota logs` and `kota refresh`."""
+"""`kota list`, `kota status`, `kota logs` and `kota refresh`."""
 
+import contextlib
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,7 +10,7 @@ from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table
 from kota_toolbox._config.servers import pick
 from kota_toolbox._service import Toolboxes
 from kota_toolbox._status import running_gateways
-from kota_toolbox._upstream.log import log_path
+from kota_toolbox._upstream.log import last_lines, log_path
 
 
 def _status(gateway: Gateway, arguments: Namespace) -> None:
@@ -35,6 +36,25 @@ def _print_servers(servers: list[JSON]) -> None:
         print("No servers are configured.")
 
 
+async def _list(gateway: Gateway, arguments: Namespace) -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        async with gateway:
+            servers, context = gateway.service(Toolboxes).overview(), await gateway.bundles.get_context()
+    tools_off = context.get("disabled_tools", [])
+    if arguments.json:
+        print_json({"servers": servers, "disabled_tools": tools_off})
+    elif not servers:
+        print("No servers are configured. Run `kota setup` or `kota add`.")
+    else:
+        rows = [
+            (s["name"], s["state"], s["tools"], s["tokens"], (s["last_error"] or "").partition("\n")[0])
+            for s in servers
+        ]
+        print_table(["SERVER", "STATE", "TOOLS", "TOKENS", "LAST ERROR"], rows)
+        if tools_off:
+            print(printable(f"Disabled tools: {', '.join(tools_off)}"))
+
+
 def _configure_logs(parser: ArgumentParser) -> None:
     parser.add_argument("server", metavar="SERVER", help="its name, or TOOLBOX/SERVER")
     parser.add_argument("-n", "--lines", type=int, default=200, help="how many of the last lines; default 200")
@@ -43,8 +63,7 @@ def _configure_logs(parser: ArgumentParser) -> None:
 def _logs(gateway: Gateway, arguments: Namespace) -> None:
     name = _logged_name(gateway, arguments.server)
     path = log_path(gateway, name)
-    texts = [each.read_text("utf-8", "replace") for each in (path.with_suffix(".log.1"), path) if each.exists()]
-    lines = printable("".join(texts)).splitlines()[-max(arguments.lines, 1) :]
+    lines = last_lines(gateway, name, arguments.lines)
     if arguments.json:
         print_json({"server": name, "path": str(path), "lines": lines})
     else:
@@ -85,6 +104,7 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
 
 
 COMMANDS = [
+    Command("list", "Show the servers: state, tools, tokens and last error.", _list, group="Inspect"),
     Command("status", "Show each gateway that runs on this home, and its servers.", _status, group="Inspect"),
     Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs, group="Inspect"),
     Command(

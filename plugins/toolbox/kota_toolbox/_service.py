@@ -5,6 +5,8 @@ import contextlib
 import hashlib
 import os
 from collections.abc import AsyncIterator, Callable, Iterable
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated
 
@@ -20,14 +22,17 @@ from kota_core import (
     StartupError,
     ToolError,
 )
+from kota_toolbox._config.overrides import unused
 from kota_toolbox._config.reader import ConfigReader
 from kota_toolbox._config.servers import Config, ServerConfig, pick, tool_filter
+from kota_toolbox._overview import overview
 from kota_toolbox._routing.alone import Alone
 from kota_toolbox._routing.meta_tools import MetaTools
 from kota_toolbox._routing.source import ToolboxSource
 from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._status import StatusFile
 from kota_toolbox._upstream.listing import LISTS
+from kota_toolbox._upstream.log import last_lines
 from kota_toolbox._upstream.server import Server
 from kota_toolbox._upstream.unions import has_union
 
@@ -43,14 +48,15 @@ class ToolboxSettings:
 
 
 def _warnings(server: Server) -> list[str]:
-    config, admits = server.config, tool_filter(server.config)
-    names = [tool["name"] for tool in server.offer.items("tools") if has_union(tool) and admits(tool["name"])]
-    if not names or config.options.get("flattenSchemas"):
-        return []
-    return [
-        f"has a union at the top of the input schema of {', '.join(names)}, for which model providers may refuse every "
-        'request. Give its entry "flattenSchemas": true, or exclude the tool in toolFilters.'
-    ]
+    config, admits, tools = server.config, tool_filter(server.config), server.offer.items("tools")
+    warnings = list(unused(config.options.get("toolOverrides", {}), tools)) if server.offer.listing else []
+    names = [tool["name"] for tool in tools if has_union(tool) and admits(tool["name"])]
+    if names and not config.options.get("flattenSchemas"):
+        warnings.append(
+            f"has a union at the top of the input schema of {', '.join(names)}, for which model providers may refuse "
+            'every request. Give its entry "flattenSchemas": true, or exclude the tool in toolFilters.'
+        )
+    return warnings
 
 
 class Toolboxes:
@@ -78,6 +84,27 @@ class Toolboxes:
         rows = [self._row(server, caller) for server in self._workbench.servers.values()]
         return [row for row in rows if caller.permits is None or row["tools"]]
 
+    def overview(self) -> list[JSON]:
+        """The same for every entry, with the state that it has in any gateway on this home. That may be `disabled`.
+
+        An entry that the config itself has off is `locked`.
+        """
+        return overview(self._gateway, self.config_path, self._workbench.config, self.status())
+
+    def log_lines(self, server: str, count: int) -> list[str]:
+        """The end of a server's log."""
+        return last_lines(self._gateway, server, count)
+
+    def enable_entry(self, server: str) -> None:
+        """Take `"disabled": true` out of a server's entry."""
+
+        def enable(document: JSON) -> None:
+            entry = reduce(getitem, self._workbench.config.disabled_entries[server], document)
+            entry.pop("disabled", None)
+            entry.pop("enabled", None)
+
+        JsonFile(self.config_path).update(enable)
+
     async def refresh(self, names: Iterable[str] = ()) -> list[JSON]:
         """Connect to these servers or toolboxes, or to all, and renew the cache. Gives their status and `warnings`."""
         turns = asyncio.Semaphore(_REFRESHES_AT_A_TIME)
@@ -98,7 +125,8 @@ class Toolboxes:
                 return row
 
         servers = self._workbench.servers
-        chosen = [each.name for name in names for each in pick([s.config for s in servers.values()], name)] or servers
+        chosen = [each.name for name in names for each in pick([s.config for s in servers.values()], name)]
+        chosen = chosen or list(filter(self._gateway.gate.is_server_on, servers))
         return await asyncio.gather(*(renew(servers[name]) for name in dict.fromkeys(chosen)))
 
     def open(self, toolbox: str) -> None:
@@ -156,6 +184,7 @@ class Toolboxes:
             raise StartupError(str(error)) from None
         status = StatusFile(self._gateway, self.config_path, self.status)
         self._workbench.state_changed = status.changed
+        self._gateway.gate.on_switch(self._workbench.follow_switches)
         try:
             async with status.kept():
                 yield

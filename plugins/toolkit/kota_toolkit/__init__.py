@@ -1,10 +1,12 @@
-"""Tools that let a model see and switch the gateway's bundles."""
+"""Tools that let a model see and switch the gateway's bundles, servers and tools."""
 
 from typing import Annotated
 
-from kota_core import JSON, Bundle, Call, hookimpl
+from kota_core import JSON, Bundle, Call, Command, hookimpl
+from kota_toolkit._commands import COMMANDS
+from kota_toolkit._switches import Switches
 
-__all__: list[str] = []
+__all__ = ["Switches"]
 
 Key = Annotated[str, "A key from toolkit_list_bundles."]
 
@@ -15,8 +17,8 @@ async def list_bundles(call: Call) -> JSON:
 
 
 async def get_context(call: Call) -> JSON:
-    """Get the active contexts and the disabled bundles."""
-    return await call.gateway.bundles.get_context()
+    """Get the active contexts, the saved presets, and what is switched off."""
+    return await call.gateway.service(Switches).context(call.caller)
 
 
 async def set_context(
@@ -25,7 +27,8 @@ async def set_context(
     disabled_bundles: Annotated[list[str] | None, "Every bundle to switch off; the rest are switched on."] = None,
 ) -> JSON:
     """Replace the active contexts, the disabled bundles, or both. Stored, and applied at once."""
-    return await call.gateway.bundles.set_context(active_contexts, disabled_bundles)
+    outcome = await call.gateway.bundles.set_context(active_contexts, disabled_bundles)
+    return call.gateway.service(Switches).as_seen_by(call.caller, outcome)
 
 
 async def enable_bundle(
@@ -42,9 +45,30 @@ async def disable_bundle(call: Call, bundle: Key) -> JSON:
     return await call.gateway.bundles.disable(bundle)
 
 
+async def list_servers(call: Call) -> JSON:
+    """List the MCP servers, and whether each is running, failed or disabled."""
+    return {"servers": call.gateway.service(Switches).servers(call.caller)}
+
+
+async def switch(call: Call, names: Annotated[list[str], "Of servers, toolboxes, bundles or tools."], on: bool) -> JSON:
+    """Switch these on or off. Stored, and applied at once."""
+    return await call.gateway.service(Switches).turn(names, on=on, caller=call.caller)
+
+
+async def use_preset(call: Call, name: Annotated[str, "One from toolkit_get_context."]) -> JSON:
+    """Switch to a saved preset, such as work."""
+    return call.gateway.service(Switches).as_seen_by(call.caller, await call.gateway.bundles.use_preset(name))
+
+
+@hookimpl
+def kota_commands() -> list[Command]:
+    return COMMANDS
+
+
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
-    for reader in (list_bundles, get_context):
+    bundle.provide(Switches, Switches(bundle.gateway))
+    for reader in (list_bundles, list_servers, get_context):
         bundle.add_tool(reader, read_only=True, open_world=False)
-    for writer in (set_context, enable_bundle, disable_bundle):
+    for writer in (set_context, enable_bundle, disable_bundle, switch, use_preset):
         bundle.add_tool(writer, destructive=False, idempotent=True, open_world=False, admin=True)

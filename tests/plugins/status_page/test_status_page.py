@@ -1,12 +1,11 @@
 import pytest
 from playwright.sync_api import sync_playwright
 from support.processes import HttpClient, fetch
-from support.servers import need, scripted, write_config
+from support.servers import QUIET_CHROMIUM, need, scripted, write_config
 
 import kota_core
 
 MARKUP = '<img src="/x" onerror="document.title=1"><script>document.title=2</script>'
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 class Tokens:
@@ -64,7 +63,7 @@ def test_a_caller_sees_only_its_own_tools_and_calls(url):
 def test_in_a_browser_it_shows_and_searches_and_upstream_text_stays_text(url):
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=need("chromium"), args=QUIET) as browser,
+        playwright.chromium.launch(executable_path=need("chromium"), args=QUIET_CHROMIUM) as browser,
     ):
         page = browser.new_page(http_credentials={"username": "", "password": "owner-token"})
         requested, complaints = [], []

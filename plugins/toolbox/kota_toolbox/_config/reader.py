@@ -10,7 +10,9 @@ from typing import Any
 from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.dialects import in_own_terms, names_kota
+from kota_toolbox._config.leftovers import ignored_in
 from kota_toolbox._config.oauth import check_complete, in_own_spelling
+from kota_toolbox._config.overrides import check_overrides
 from kota_toolbox._config.schema import OAUTH_KEYS, SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
 from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
 from kota_toolbox._config.variables import expand, with_client_variables
@@ -25,6 +27,7 @@ class ConfigReader:
         self._gateway = gateway
         self._knows_clients = knows_clients
         self._path = path
+        self._disabled: dict[str, tuple[str, ...]] = {}
         self._variables = with_client_variables(gateway.environ, path)
 
     def read(self, document: JSON) -> Config:
@@ -42,7 +45,7 @@ class ConfigReader:
             self._check(entry, TOOLBOX_KEYS, f"toolboxes.{name}.")
             section = "servers" if isinstance(entry.get("servers"), dict) else "mcpServers"
             servers = [
-                self._server(f"{name}/{server}", name, server, options, f"toolboxes.{name}.{section}.{server}")
+                self._server(f"{name}/{server}", name, server, options, ("toolboxes", name, section, server))
                 for server, options in (entry.get(section) or {}).items()
             ]
             toolboxes[name] = Toolbox(self._text(entry), bool(entry.get("autoOpen")), tuple(filter(None, servers)))
@@ -50,9 +53,9 @@ class ConfigReader:
             for name, options in document[section].items() if isinstance(document.get(section), dict) else ():
                 if name in toolboxes:
                     raise ConfigError(f"{section}.{name}: a toolbox has this name already. Rename one.")
-                if server := self._server(name, name, name, options, f"{section}.{name}"):
+                if server := self._server(name, name, name, options, (section, name)):
                     toolboxes[name] = Toolbox(server.options.get("description", ""), True, (server,))
-        return Config(document.get("toolMode") == "proxy", toolboxes)
+        return Config(document.get("toolMode") == "proxy", toolboxes, self._disabled)
 
     def _text(self, toolbox: JSON) -> str:
         try:
@@ -60,22 +63,34 @@ class ConfigReader:
         except ConfigError:
             return str(toolbox["description"])
 
-    def _server(self, name: str, toolbox: str, server: str, entry: Any, path: str) -> ServerConfig | None:
+    def _server(self, name: str, toolbox: str, server: str, entry: Any, keys: tuple[str, ...]) -> ServerConfig | None:
         options: JSON = {}
-        problem = None
+        problem, path, ignored = None, ".".join(keys), []
         try:
             if not isinstance(entry, dict):
                 raise ConfigError(f'{path}: expected an object, like {{"command": "npx", "args": []}}.')
             entry = in_own_terms(entry, self._gateway.environ, path)
-            if entry.get("disabled") is True or self._is_this_gateway(server, entry):
+            if self._is_this_gateway(server, entry):
                 return None
+            if entry.get("disabled") is True:
+                self._disabled[name] = keys
+                return None
+            ignored = list(ignored_in(entry))
             options = self._options(expand(entry, self._variables, path), path)
             if self._is_this_gateway(server, options):
                 return None
         except ConfigError as error:
             problem = f"{self._path}: {error}"
         place = f"{self._path}: {path}"
-        return ServerConfig(name=name, toolbox=toolbox, server=server, place=place, options=options, error=problem)
+        return ServerConfig(
+            name=name,
+            toolbox=toolbox,
+            server=server,
+            place=place,
+            options=options,
+            error=problem,
+            ignored=tuple(ignored),
+        )
 
     def _is_this_gateway(self, server: str, entry: JSON) -> bool:
         home = entry["env"].get("KOTA_HOME") if isinstance(entry.get("env"), dict) else None
@@ -88,7 +103,11 @@ class ConfigReader:
                 options[key] = float(text)  # as a variable gives it
         self._check(options, SERVER_KEYS, f"{path}.")
         for key in options.keys() - SERVER_KEYS.keys():
-            limits = ["toolFilters", "includeTools", "excludeTools", "disabledTools"] if "tool" in key.lower() else []
+            limits = (
+                ["toolFilters", "includeTools", "excludeTools", "disabledTools", "toolOverrides"]
+                if "tool" in key.lower()
+                else []
+            )
             if hint := did_you_mean(key, limits):  # ignoring it would admit every tool
                 raise ConfigError(f"{path}.{key}: unknown key.{hint}")
         if "type" not in options and ("command" in options) == ("url" in options):
@@ -100,6 +119,7 @@ class ConfigReader:
             options["oauth"] = in_own_spelling(options["oauth"])
             self._check(options["oauth"], OAUTH_KEYS, f"{path}.oauth.")
             check_complete(options["oauth"], f"{path}.oauth")
+        check_overrides(options.get("toolOverrides", {}), f"{path}.toolOverrides")
         if "args" in options:
             options["args"] = [str(argument) for argument in options["args"]]
         if "cwd" in options:

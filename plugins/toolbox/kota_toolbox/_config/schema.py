@@ -3,6 +3,7 @@
 from typing import Any
 
 from kota_core import JSON
+from kota_toolbox._config.overrides import OVERRIDE_KEYS
 
 _TEXTS: JSON = {"type": "array", "items": {"type": "string"}}
 _VALUES: JSON = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
@@ -46,6 +47,7 @@ SERVER_KEYS: dict[str, JSON] = {
     "prefix": _key("string", "What stands before its tools' own names."),
     "toolFilters": _key(_TEXTS, "Globs of the tools to admit; !glob excludes."),
     "flattenSchemas": _key("boolean", "Merge a union at the top of a tool's input schema into one object."),
+    "toolOverrides": _key("object", "By a tool's own name: a name, description, annotations, or fixed arguments."),
     "timeout": _key(_SECONDS, "Seconds that a call may go without an answer or progress."),
     "startTimeout": _key(_SECONDS, "Seconds that it may take to start."),
     "idleTimeout": _key(_SECONDS, "Stop it after this many seconds without a call."),
@@ -88,10 +90,12 @@ def config_schema() -> JSON:
         servers = {"additionalProperties": {"$ref": "#/$defs/server"}}
         return {key: {**schema, **servers} if key.endswith("ervers") else schema for key, schema in keys.items()}
 
+    override = {"type": "object", "properties": OVERRIDE_KEYS, "additionalProperties": False}
+    server = SERVER_KEYS | {"toolOverrides": {**SERVER_KEYS["toolOverrides"], "additionalProperties": override}}
     top = with_servers(TOP_KEYS)
     toolbox = {"type": "object", "properties": with_servers(TOOLBOX_KEYS)}
     top["toolboxes"] = {**top["toolboxes"], "additionalProperties": toolbox}
-    return {"type": "object", "properties": top, "$defs": {"server": {"type": "object", "properties": SERVER_KEYS}}}
+    return {"type": "object", "properties": top, "$defs": {"server": {"type": "object", "properties": server}}}
 
 
 def fits(value: Any, schema: JSON) -> bool:

@@ -13,7 +13,7 @@ from kota_core import KotaError, NamePatterns, did_you_mean
 
 # A change of one of these needs no restart, and leaves the cached catalog true.
 _LIVE_KEYS = {"description", "prefix", "toolFilters", "timeout", "startTimeout", "idleTimeout", "trustAnnotations"}
-_LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders", "flattenSchemas"}
+_LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders", "flattenSchemas", "toolOverrides"}
 
 
 @frozen(kw_only=True)
@@ -30,6 +30,8 @@ class ServerConfig:
     """Its entry, in KOTA's own keys and with variables expanded."""
     error: str | None = None
     """Why the entry cannot be used."""
+    ignored: tuple[str, ...] = ()
+    """What it says that KOTA does not act on."""
 
     @cached_property
     def prefix(self) -> str:
@@ -84,3 +86,5 @@ class Toolbox:
 class Config:
     proxy: bool
     toolboxes: Mapping[str, Toolbox]
+    disabled_entries: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    """For each server that the file itself has off, the keys that lead to its entry."""

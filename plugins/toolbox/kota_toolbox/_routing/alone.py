@@ -14,6 +14,7 @@ from kota_toolbox._upstream.server import Server
 _INTRODUCTIONS = ("initialize", "server/discover")
 # A server that was started only to be listed stays for a first call that follows at once.
 _UNUSED_SECONDS = 5
+_UNKNOWN: JSON = {"capabilities": {"tools": {"listChanged": True}}}  # of a server that has been off from the start
 _KINDS = {"tools/call": "tool", "prompts/get": "prompt", "ref/prompt": "prompt", "ref/resource": "template"}
 _RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe")
 
@@ -30,7 +31,7 @@ class Alone:
 
     async def introduce(self, call: Call) -> JSON:
         server = await self._known(self._server(call), call)
-        listing = server.offer.listing or {}
+        listing = server.offer.listing or _UNKNOWN
         capabilities = eras.capabilities_for(listing["capabilities"], stateless=call.stateless)
         said = {"instructions": server.offer.instructions} if server.offer.instructions else {}
         unnamed = {"name": server.config.server, "version": "0"}
@@ -41,11 +42,17 @@ class Alone:
         key, capability = next((key, kind) for key, (method, kind, _) in LISTS.items() if method == call.method)
         if key != "tools" and server.offer.capability(capability) is None:
             raise ProtocolError(wire.METHOD_NOT_FOUND, "Method not found")
+        if not call.gateway.gate.is_server_on(server.config.name, call.caller):
+            return []
         await self._workbench.refresh_for_list([server], key)
         return list(self._entries_of(server).values())
 
     async def find(self, call: Call) -> Entry | None:
         server, workbench = self._server(call), self._workbench
+        if not call.gateway.gate.is_server_on(name := server.config.name, call.caller):
+            raise ProtocolError(
+                wire.INVALID_PARAMS, f"The server {name} is disabled. `kota enable {name}` switches it on."
+            )
         if call.method.startswith("tasks/"):
             return workbench.entries.tasks.find(call)
         reference = call.params["ref"] if call.method == "completion/complete" else None
@@ -97,7 +104,7 @@ class Alone:
         return any(map(permits, self._entries_of(server).values()))
 
     async def _known(self, server: Server, call: Call) -> Server:
-        if server.offer.listing is None:
+        if server.offer.listing is None and call.gateway.gate.is_server_on(server.config.name, call.caller):
             for failure in await self._workbench.bring_up_to_date([server], call):
                 raise _refusal(failure, call)
             server.spawn(_rest_if_unused(server))
@@ -113,7 +120,7 @@ class Alone:
             self._named = {
                 each: value for each, value in self._named.items() if each in self._workbench.servers.values()
             }
-            self._named[server] = published, {(each.kind, each.original_name or ""): each for each in entries}
+            self._named[server] = published, {(each.kind, each.own_name): each for each in entries}
         return self._named[server][1]
 
 

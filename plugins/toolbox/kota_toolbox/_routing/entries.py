@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from kota_core import JSON, Call, Entry, Tool
+from kota_toolbox._config.overrides import overridden, with_fixed
 from kota_toolbox._config.servers import folders_of, tool_filter
 from kota_toolbox._names import exposed_name
 from kota_toolbox._routing.tasks import Tasks
@@ -42,21 +43,28 @@ class Entries:
             "source_description": description,
             "source_instructions": server.offer.instructions,
         }
-        tools = []
+        tools, overrides = [], config.options.get("toolOverrides", {})
+        taken = {tool["name"] for tool in server.offer.items("tools")} if overrides else ()
         for tool in server.offer.items("tools"):
             if admits(own := tool["name"]):
                 tool = flattened(tool) if config.options.get("flattenSchemas") else tool
-                name = exposed_name(config.prefix, own, self._name_limit)
+                tool = overridden(tool, override, taken) if (override := overrides.get(own, {})) else tool
+                name = exposed_name(config.prefix, shown := tool["name"], self._name_limit)
+                # Rules that were written for its old name go on holding.
+                old = name if shown == own else exposed_name(config.prefix, own, self._name_limit)
+                others = (config.prefix + shown, old, config.prefix + own)
                 needs_task = tool.get("execution", {}).get("taskSupport") == "required"
+                is_trusted = trusted or "readOnlyHint" in override.get("annotations", ())
                 tools.append(
                     Tool(
                         name=name,
                         definition=tool if alone else {**with_app_uris(tool, expose), "name": name},
                         handler=partial(self._call_tool, server, own, needs_task, alone),
-                        aliases=() if name == config.prefix + own else (config.prefix + own,),
+                        aliases=tuple(dict.fromkeys(each for each in others if each != name)),
                         original_name=own,
+                        renamed=None if shown == own else shown,
                         listed=listed,
-                        read_only=trusted and tool.get("annotations", {}).get("readOnlyHint") is True,
+                        read_only=is_trusted and tool.get("annotations", {}).get("readOnlyHint") is True,
                         **common,
                     )
                 )
@@ -116,7 +124,10 @@ class Entries:
     async def _call_tool(self, server: Server, own: str, needs_task: bool, alone: bool, call: Call) -> JSON:
         run = await self._run_for(server, call)
         server.offer.refresh_if_older("tools", _FRESH_SECONDS)
-        result = await relay(run, call, {**call.params, "name": own}, needs_task=needs_task)
+        params = {**call.params, "name": own}
+        if fixed := server.config.options.get("toolOverrides", {}).get(own, {}).get("arguments"):
+            params["arguments"] = with_fixed(call.arguments, fixed)
+        result = await relay(run, call, params, needs_task=needs_task)
         if not alone:
             self.uris.expose_in_result(server, result)
         if "task" in result or "taskId" in result:

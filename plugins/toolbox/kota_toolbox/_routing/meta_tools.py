@@ -94,7 +94,7 @@ class MetaTools:
         arguments, servers = call.inner_arguments("toolbox_name", "tool_name"), await self._servers(call, toolbox)
         matches, failures = self._named(call, servers, name), []
         # A bare name is unambiguous only once every server of the toolbox is known.
-        unsure = not matches or (matches[0].original_name == name != matches[0].name)
+        unsure = not matches or (matches[0].own_name == name != matches[0].name)
         if unsure and (unasked := [s for s in servers if not matches or not (s.offer.listing or s.failures)]):
             failures = await self._workbench.bring_up_to_date(unasked, call)
             matches = self._named(call, servers, name)
@@ -115,7 +115,7 @@ class MetaTools:
             for tool in self._workbench.tools.get(server.config.name, ()):
                 if name == tool.name or name in tool.aliases:
                     exact.append(tool)
-                elif name.endswith(own := tool.original_name or "") and name in (own, f"{server.config.server}__{own}"):
+                elif name.endswith(own := tool.own_name) and name in (own, f"{server.config.server}__{own}"):
                     loose.append(tool)
         return [tool for tool in exact or loose if call.gateway.gate.permits(tool, call.caller)]
 

@@ -82,6 +82,20 @@ class Workbench:
             self._persona = persona
             self.apply(self.config)
 
+    def follow_switches(self) -> None:
+        for server in self.servers.values():
+            if not self.gateway.gate.is_server_on(server.config.name):
+                for run in self.runs_of(server):
+                    run.spawn(self._rest_while_off(run))
+        self.learn_for_listeners()
+
+    async def _rest_while_off(self, server: Server) -> None:
+        deadline = time.monotonic() + _RECONFIGURED_GRACE_SECONDS
+        while server.state == "starting" or (server.calls and time.monotonic() < deadline):
+            await asyncio.sleep(0.05)
+        if not self.gateway.gate.is_server_on(server.config.name):
+            server.rest("it was disabled.")
+
     def learn_for_listeners(self) -> None:
         """Clients that have their list will not ask again unless told, so list new servers unasked."""
         if self.last_list is not None:
@@ -168,9 +182,10 @@ class Workbench:
                 self.gateway.notify("notifications/tools/list_changed", source=name)
 
     def offered_to(self, caller: Caller, servers: Iterable[Server] | None = None) -> list[Server]:
-        """Those that the caller's endpoint does not leave out."""
+        """Those that are switched on, and that the caller's endpoint does not leave out."""
         endpoint, among = caller.endpoint, self.servers.values() if servers is None else servers
-        return [s for s in among if endpoint is None or endpoint.reaches_server(s.config.name, folders_of(s.config))]
+        on = (each for each in among if self.gateway.gate.is_server_on(each.config.name, caller))
+        return [s for s in on if endpoint is None or endpoint.reaches_server(s.config.name, folders_of(s.config))]
 
     def usable_servers(self, servers: Iterable[Server], caller: Caller) -> list[Server]:
         """Those that the caller may know of. A scoped one knows only where it may use something."""
@@ -186,9 +201,10 @@ class Workbench:
 
         Not once any of its tools is denied: a server may take another spelling of a name for the same tool.
         """
-        if server.config.options.get("toolFilters", ["*"]) != ["*"] or not any(
-            run.peers for run in self.runs_of(server)
-        ):
+        is_narrowed = (
+            server.config.options.get("toolFilters", ["*"]) != ["*"] or "toolOverrides" in server.config.options
+        )
+        if is_narrowed or not any(run.peers for run in self.runs_of(server)):
             return False
         return len(self.permitted_tools([server], caller)) == len(server.offer.items("tools"))
 

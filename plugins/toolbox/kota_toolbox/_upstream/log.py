@@ -15,6 +15,23 @@ def log_path(gateway: Gateway, server: str) -> Path:
     return gateway.log_dir / "servers" / f"{slug(server)}.log"
 
 
+def last_lines(gateway: Gateway, server: str, count: int) -> list[str]:
+    path = log_path(gateway, server)
+    texts = [each.read_text("utf-8", "replace") for each in (path.with_suffix(".log.1"), path) if each.exists()]
+    return printable("".join(texts)).splitlines()[-max(count, 1) :]
+
+
+def last_failure(gateway: Gateway, server: str) -> str | None:
+    """How it last failed in any gateway, unless it has started since."""
+    with contextlib.suppress(OSError):
+        for _date, _time, text in (
+            line.split(" ", 2) for line in reversed(last_lines(gateway, server, 200)) if line.count(" ") > 1
+        ):
+            if text.startswith(("Started, in the ", f"The server {server} ")):
+                return None if text.startswith("Started") else text
+    return None
+
+
 class ServerLog:
     """Appends to a file that several gateways may share. When it is full, it becomes `.log.1`."""
 

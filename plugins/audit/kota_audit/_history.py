@@ -1,0 +1,68 @@
+"""Reading the record, for `kota audit` and for other plugins."""
+
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from kota_audit._store import CHANGE_METHOD, AuditStore
+from kota_core import JSON, Gateway
+from kota_storage import Row
+
+
+class History:
+    """Get it with `gateway.service(History)`. Its methods block."""
+
+    def __init__(self, gateway: Gateway, store: AuditStore, *, records_owner: bool) -> None:
+        self.records_owner = records_owner
+        """Whether the settings have the owner's own calls recorded."""
+        self._gateway = gateway
+        self._store = store
+
+    def latest(self, limit: int, since: datetime | None, globs: Mapping[str, str], after: int = 0) -> list[JSON]:
+        """The last records, oldest first. `globs` are by column; `after` is the id of one that was seen already."""
+        return [_shown(row) for row in self._store.latest(limit, since, globs, after)]
+
+    def one(self, record_id: int) -> JSON | None:
+        """A record with its result, if that was kept."""
+        row = self._store.one(record_id)
+        return row and _shown(row)
+
+    def totals(self, since: datetime | None, globs: Mapping[str, str]) -> JSON:
+        """Tool calls by `tools` and by `sources`, the most used first, and the listed tools that are `unused`."""
+        tools = self._store.totals(since, globs)
+        sums: dict[str, Counter[str]] = {}
+        for row in tools:
+            sums.setdefault(row["source"], Counter()).update({key: row[key] for key in row.keys() - {"name", "source"}})
+        sources = [{"source": name, **sums[name]} for name in sorted(sums, key=lambda name: -sums[name]["calls"])]
+        used, known = {row["name"] for row in tools}, self._gateway.tools().values()
+        unused = [tool for tool in known if tool.listed and used.isdisjoint((tool.name, *tool.aliases))]
+        rows: list[JSON] = [{"name": tool.name, "source": tool.source, "tokens": tool.tokens} for tool in unused]
+        return {"tools": tools, "sources": sources, "unused": sorted(rows, key=lambda row: -row["tokens"])}
+
+    def timeline(self, since: datetime, steps: int) -> list[JSON]:
+        """The `calls` and `errors` in each of this many equal periods up to now."""
+        step = max(datetime.now(UTC) - since, timedelta(seconds=1)) / steps
+        starts = [since + step * number for number in range(steps)]
+        counts = self._store.counts_from(starts)
+        return [
+            {"at": start.isoformat(), "calls": calls, "errors": errors}
+            for start, (calls, errors) in zip(starts, counts, strict=True)
+        ]
+
+    def note(self, caller: str, source: str, action: str, details: JSON, outcome: str) -> None:
+        """Record a change that was no tool call, whatever the settings say."""
+        arguments = self._gateway.secrets.redact(json.dumps(details))
+        facts = {"caller": caller, "client": source, "source": source, "name": action, "arguments": arguments}
+        self._store.add(
+            [{**facts, "at": datetime.now(UTC), "method": CHANGE_METHOD, "outcome": outcome, "duration_ms": 0}], None
+        )
+
+
+def _shown(row: Row) -> JSON:
+    record = {**row, "at": row["at"].isoformat(timespec="milliseconds")}
+    for key in record.keys() & {"arguments", "result"}:
+        with contextlib.suppress(TypeError, ValueError):  # none was recorded, or it was cut
+            record[key] = json.loads(record[key])
+    return record

@@ -1,0 +1,46 @@
+"""How `kota ui` finds a gateway that already serves the console."""
+
+import contextlib
+import json
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from kota_core import ConfigError, Gateway, TextFile
+from kota_toolbox import Toolboxes
+
+
+def folder_of(gateway: Gateway) -> Path:
+    return gateway.home / "console"
+
+
+@contextlib.asynccontextmanager
+async def announced(gateway: Gateway, secret: str) -> AsyncIterator[None]:
+    path = folder_of(gateway) / f"gateway-{gateway.instance}.json"
+    # A shared gateway stops when its clients leave, and would take the console with it.
+    if (gateway.endpoint or "").startswith("http") and "KOTA_SHARED_STATE" not in gateway.environ:
+        facts = {"url": gateway.endpoint, "config": str(gateway.service(Toolboxes).config_path), "secret": secret}
+        with contextlib.suppress(ConfigError):  # on a read-only home, an admin can still sign in with a token
+            TextFile(path).update_text(lambda _: json.dumps(facts))
+    try:
+        yield
+    finally:
+        forget(path)
+
+
+def announcements(gateway: Gateway) -> Iterator[tuple[Path, str, str]]:
+    """Of each gateway on this config: its file, the secret that it proves itself by, and the URL of its console."""
+    for path in sorted(folder_of(gateway).glob("gateway-*.json")):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            facts = json.loads(path.read_bytes())
+            if facts["config"] == str(gateway.service(Toolboxes).config_path):
+                yield path, facts["secret"], console_url(facts["url"])
+
+
+def console_url(endpoint: str) -> str:
+    return endpoint.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:").removesuffix("/mcp") + "/ui"
+
+
+def forget(path: Path) -> None:
+    for each in (path, path.with_name(f".{path.name}.lock")):
+        with contextlib.suppress(OSError):
+            each.unlink()

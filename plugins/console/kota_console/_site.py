@@ -1,0 +1,101 @@
+"""The console's routes: its files for anyone, and its actions for the owner or an admin."""
+
+import hmac
+import inspect
+from pathlib import Path
+
+from kota_audit import History
+from kota_console._actions import CHANGES, Actions
+from kota_console._announcement import folder_of
+from kota_console._keys import Sessions
+from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, encode_json
+
+INSTANCE_HEADER = "x-kota-instance"
+_KEY_HEADER = "x-kota-console"
+_STATIC = Path(__file__).with_name("static")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'"
+_HEADERS = {
+    "content-security-policy": f"{_POLICY}; form-action 'none'; frame-ancestors 'none'",
+    "cache-control": "no-store",
+    "referrer-policy": "no-referrer",
+}
+_LONGEST_SIGN_IN = 1000
+_OWNER = Caller("console")
+
+
+def proof(secret: str, challenge: str) -> str:
+    return hmac.new(secret.encode(), challenge.encode(), "sha256").hexdigest()
+
+
+class Site:
+    def __init__(self, bundle: Bundle, secret: str) -> None:
+        """`secret` is also in this gateway's announcement."""
+        self._bundle = bundle
+        self._gateway = bundle.gateway
+        self._secret = secret
+        self._sessions = Sessions(folder_of(bundle.gateway))
+        self._files = {path.name: path for path in _STATIC.iterdir()}
+
+    def page(self, request: HttpRequest) -> HttpResponse:
+        if request.path in ("/", "/ui/"):
+            return HttpResponse(status=302, headers={"location": "ui" if request.path == "/" else "../ui"})
+        if (path := self._files.get(request.params.get("file", "index.html"))) is None:
+            return _answer({"error": "There is no such file."}, 404)
+        headers = {**_HEADERS, "content-type": f"{_TYPES[path.suffix]}; charset=utf-8"}
+        if challenge := request.headers.get(INSTANCE_HEADER):
+            headers[INSTANCE_HEADER] = proof(self._secret, challenge)
+        return HttpResponse(path.read_bytes(), headers=headers)
+
+    async def for_owner(self, request: HttpRequest) -> HttpResponse:
+        action, key = request.params["action"], request.headers.get(_KEY_HEADER, "")
+        if action == "sign_in":
+            if opened := len(key) < _LONGEST_SIGN_IN and self._sessions.begin(key):
+                return _answer({"key": opened})
+            return _answer({"error": "This link has been used, or has expired. Run kota ui for a new one."}, 401)
+        if not self._sessions.is_open(key):
+            return _answer({"error": "You are not signed in. Run kota ui for a link."}, 401)
+        if action == "sign_out":
+            self._sessions.end(key)
+            return _answer({})
+        return await self._act(request, _OWNER)
+
+    async def for_admin(self, request: HttpRequest) -> HttpResponse:
+        caller = request.caller
+        if caller.name == Caller().name:
+            # Without a token, the gateway takes every user of this machine for its owner.
+            if not self._gateway.environ.get("MCP_AUTH_TOKEN", "").strip():
+                return _answer({"error": "This gateway has no tokens. Run kota ui for a link."}, 401)
+            caller = _OWNER
+        elif caller.permits and not all(map(caller.permits, self._gateway.catalog.values())):
+            return _answer(
+                {"error": "The console shows everything, so it needs an --admin token that may use everything."}, 403
+            )
+        return await self._act(request, caller)
+
+    async def _act(self, request: HttpRequest, caller: Caller) -> HttpResponse:
+        name, given = request.params["action"], request.json()
+        if name.startswith("_") or (action := getattr(Actions(self._bundle, caller), name, None)) is None:
+            return _answer({"error": "There is no such action."}, 404)
+        types = {key: each.annotation for key, each in inspect.signature(action).parameters.items()}
+        if not isinstance(given, dict) or {key: type(value) for key, value in given.items()} != types:
+            return _answer({"error": f"{name} takes {', '.join(types) or 'an empty object'}. Reload the page."}, 400)
+        outcome = "error"
+        try:
+            answer, outcome = await action(**given), "ok"
+            return _answer(answer)
+        except KotaError as error:
+            return _answer({"error": self._gateway.secrets.redact(str(error))}, 400)
+        finally:
+            if name in CHANGES:
+                await self._record(caller, name, given, outcome)
+
+    async def _record(self, caller: Caller, action: str, given: JSON, outcome: str) -> None:
+        try:
+            await self._bundle.run(self._gateway.service(History).note, caller.name, "console", action, given, outcome)
+        except KotaError as error:  # the change has been made, and its maker must be told so
+            self._gateway.warn(f"{caller.name} used {action} in the console with {given}, unrecorded: {error}")
+
+
+def _answer(value: JSON, status: int = 200) -> HttpResponse:
+    return HttpResponse(encode_json(value), status, {**_HEADERS, "content-type": "application/json"})

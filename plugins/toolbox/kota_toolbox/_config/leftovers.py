@@ -1,0 +1,31 @@
+"""What an entry says that KOTA does not act on. Clients keep much in their files, so it is no error."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kota_core import JSON, did_you_mean
+from kota_toolbox._config.schema import SERVER_KEYS
+
+_REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*):(?![-?+=])[^{}]*\}")
+_KNOWN_KINDS = ("env", "input")
+_OWN_TYPES = ("stdio", "http", "sse")
+
+
+def ignored_in(entry: JSON) -> Iterator[str]:
+    """Each begins with the key's path in the entry, and ends with a fix."""
+    if entry.get("type", "stdio") in _OWN_TYPES:  # another connector has keys of its own
+        for key in (key for key in entry if key not in SERVER_KEYS):
+            fix = did_you_mean(key, SERVER_KEYS) or " Remove it, unless a client reads it."
+            yield f"{key}: KOTA does not act on this key.{fix}"
+    for key, value in entry.items():
+        yield from _references(value, key)
+
+
+def _references(value: Any, path: str) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _references(item, f"{path}.{key}" if isinstance(value, dict) else f"{path}[{key}]")
+    elif isinstance(value, str):
+        for kind in sorted(set(_REFERENCE.findall(value)).difference(_KNOWN_KINDS)):
+            yield f"{path}: KOTA does not know ${{{kind}:…}}, and passes it on as text. Use ${{NAME}} for a variable."

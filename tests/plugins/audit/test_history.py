@@ -1,0 +1,42 @@
+"""`kota audit` as the owner's history."""
+
+import json
+import subprocess
+
+from support.databases import engine as engine
+from support.processes import KOTA, Process, StdioClient, run_kota
+from support.servers import scripted, write_config
+
+
+def audit(*words):
+    return json.loads(run_kota("audit", "--json", *words).stdout)
+
+
+def test_the_history_says_who_called_what_and_how_large_the_answer_was(kota_home, engine):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"\narguments = true')
+    write_config(kota_home, {"up": scripted()})
+    with StdioClient() as client:
+        client.call("up__bulk", size=50_000, password="opensesame", note="n" * 20_000)
+        client.error("up__die")
+    run_kota("call", "up__bulk", "size=10", env={"KOTA_AUDIT_RESULTS": "true"})
+    first, _, last = audit("--since", "1h 30m")["records"]
+    assert (first["client"], last["client"]) == ("test", "kota call") and 50_000 < first["result_bytes"] < 50_100
+    assert "opensesame" not in first["arguments"] and len(first["arguments"]) < 10_100
+    assert audit("--show", first["id"])["result"] is None and "y" * 10 in str(audit("--show", last["id"])["result"])
+    assert audit("--client", "kota*")["records"] == [last] and not audit("--since", "0s")["records"]
+    totals = audit("--totals", "--server", "up")
+    assert [(row["name"], row["calls"], row["errors"]) for row in totals["tools"]] == [
+        ("up__bulk", 2, 0),
+        ("up__die", 1, 1),
+    ]
+    assert [(row["source"], row["calls"]) for row in totals["sources"]] == [("up", 3)]
+    assert {"up__echo", "up__bulk"} & {row["name"] for row in totals["unused"]} == {"up__echo"}
+    assert "NEVER USED" in run_kota("audit", "--totals").stdout and "kota call" in run_kota("audit").stdout
+
+
+def test_follow_shows_calls_as_they_end(kota_home):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
+    with Process([KOTA, "audit", "--follow"], stdout=subprocess.PIPE) as following, StdioClient() as client:
+        for name in ("toolkit_list_bundles", "toolkit_get_context"):
+            client.call(name)
+            assert name.encode() in following.process.stdout.readline()
