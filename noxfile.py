@@ -117,6 +117,12 @@ def memory(session):
 
 
 @nox.session
+def shell(session):
+    """Time `kota call`, by itself and through a warm shared gateway."""
+    run(session, "python", "tests/benchmarks/shell.py")
+
+
+@nox.session
 def endurance(session):
     """100,000 calls from 50 clients, with cancellations, reconnections, edits and kills."""
     run(session, "python", "tests/benchmarks/endurance.py")

@@ -55,8 +55,8 @@ def _check_json(path: Path) -> Iterator[Finding]:
     yield Finding("ok", path.name, "is valid JSON.")
     if path.name == "context.json":
         for key in document.keys() - CONTEXT["properties"].keys():
-            if hint := did_you_mean(key, CONTEXT["properties"]):
-                yield Finding("warning", path.name, f"{key}: unknown key, ignored.", hint.strip())
+            for meant in difflib.get_close_matches(key, CONTEXT["properties"], 1):
+                yield Finding("warning", path.name, f"{key}: unknown key, ignored.", f"Did you mean {meant}?")
 
 
 def _check_modes(gateway: Gateway, config: Path) -> Iterator[Finding]:

@@ -40,5 +40,7 @@ def test_the_hand_written_schemas_have_the_keys_that_the_code_uses(kota, kota_ho
     filters, context = (json.loads(current[name])["properties"].keys() for name in SCHEMAS[1:3])
     enforced = {"filters", *(key for each in running.gateway.collect("kota_filters") for key in each.enforces)}
     assert filters == enforced
+    running.call("toolkit_switch", names=["toolkit_list_bundles"], on=False)
+    running.run(running.gateway.bundles.switch(lambda lists: lists["disabled_servers"].append("old")))
     running.run(running.gateway.bundles.save_preset("work"))
     assert json.loads((kota_home / "context.json").read_text()).keys() == context

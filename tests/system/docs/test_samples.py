@@ -98,7 +98,7 @@ def test_the_sample_filter_ranker_and_table_work(kota):
     assert found["tools"][0]["name"].startswith("birds_") and "notices" not in found
 
 
-@pytest.mark.parametrize("page", ["clients.md", "how-to.md"])
+@pytest.mark.parametrize("page", ["clients.md", "console.md", "every-day.md", "how-to.md"])
 def test_each_command_line_is_one_that_kota_takes(kota, page):
     parser = parser_of(kota(*own_plugins()).gateway)
     lines = [line.partition(" > ")[0] for text in samples(page, "sh") for line in text.splitlines()]
@@ -118,7 +118,7 @@ def test_the_service_units_start_a_gateway():
 
 
 @pytest.mark.parametrize(
-    "page", ["configuration.md", "gating.md", "how-to.md", "search.md", "sign-in.md", "toolboxes.md"]
+    "page", ["configuration.md", "every-day.md", "gating.md", "how-to.md", "search.md", "sign-in.md", "toolboxes.md"]
 )
 def test_each_config_sample_is_valid(page, tmp_path):
     found = blocks(page, "json|toml")

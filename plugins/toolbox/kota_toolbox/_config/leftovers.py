@@ -16,10 +16,14 @@ def ignored_in(entry: JSON) -> Iterator[str]:
     """Each begins with the key's path in the entry, and ends with a fix."""
     if entry.get("type", "stdio") in _OWN_TYPES:  # another connector has keys of its own
         for key in (key for key in entry if key not in SERVER_KEYS):
-            fix = did_you_mean(key, SERVER_KEYS) or " Remove it, unless a client reads it."
-            yield f"{key}: KOTA does not act on this key.{fix}"
+            if not any(is_near(key, known) for known in SERVER_KEYS):  # such a one is warned of at every start
+                yield f"{key}: KOTA does not act on this key. Remove it, unless a client reads it."
     for key, value in entry.items():
         yield from _references(value, key)
+
+
+def is_near(key: str, known: str) -> bool:
+    return abs(len(key) - len(known)) <= 2 and key[:1].lower() == known[0] and bool(did_you_mean(key, [known]))
 
 
 def _references(value: Any, path: str) -> Iterator[str]:

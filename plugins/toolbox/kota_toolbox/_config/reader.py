@@ -10,7 +10,7 @@ from typing import Any
 from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.dialects import in_own_terms, names_kota
-from kota_toolbox._config.leftovers import ignored_in
+from kota_toolbox._config.leftovers import ignored_in, is_near
 from kota_toolbox._config.oauth import check_complete, in_own_spelling
 from kota_toolbox._config.overrides import check_overrides
 from kota_toolbox._config.schema import OAUTH_KEYS, SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
@@ -146,7 +146,7 @@ class ConfigReader:
             if key in keys and value is not None and not fits(value, keys[key]):
                 raise ConfigError(f"{prefix}{key}: expected {expectation(keys[key])}.")
             # Clients keep much else in their files, so only a near miss is worth a word.
-            near = (known for known in keys if key not in keys and _is_near(key, known))
+            near = (known for known in keys if key not in keys and is_near(key, known))
             if (meant := next(near, None)) and key not in ("servers", "$schema"):
                 self._gateway.warn(f"{self._path}: {prefix}{key}: unknown key, ignored. Did you mean {meant}?")
 
@@ -167,7 +167,3 @@ class ConfigReader:
             raise ConfigError(f"{path}.envFile: {self._beside(name)} does not exist. Make it, or remove the key.")
         values = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
         return {key: value for key, value in values.items() if value is not None}
-
-
-def _is_near(key: str, known: str) -> bool:
-    return abs(len(key) - len(known)) <= 2 and key[:1].lower() == known[0] and bool(did_you_mean(key, [known]))
