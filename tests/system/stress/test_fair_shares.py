@@ -127,3 +127,17 @@ def test_a_body_of_too_many_values_is_refused_and_a_long_text_is_not(kota_home):
         status, _, said = fetch(f"{server.url}/mcp", "POST", b"[" + b"[]," * 300_000 + b"1]", POST)
         assert status == 413 and b"max_request_values" in said
         assert server.client().value("up__echo", text='[",' * 600_000)["text"].count(",") == 600_000
+
+
+def test_a_session_keeps_little_of_what_its_client_said_of_itself(kota):
+    def who(call: Call) -> dict:
+        """Name the client."""
+        return dict(call.client_info)
+
+    plugin = type("Plugin", (), {"kota_register": hookimpl(lambda _, bundle: bundle.add_tool(who))})()
+    url, large = kota(plugins={"own": plugin}).serve(), "x" * 100_000
+    hello = {"protocolVersion": "2025-11-25", "clientInfo": {"name": "painter", "icons": [{"src": large}]}}
+    refused = HttpClient(url).request("initialize", capabilities={"experimental": {large: {}}}, **hello)
+    assert "params.capabilities" in refused["error"]["message"]
+    (client := HttpClient(url)).result("initialize", capabilities={}, **hello)
+    assert client.value("own_who") == {"name": "painter"}
