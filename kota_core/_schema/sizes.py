@@ -12,19 +12,24 @@ _HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
 class Sizes:
-    """Measures one call's arguments. A parameter that states its own `maxLength` or `maxItems` is left to that."""
+    """Measures one call's arguments. A parameter's own `maxLength` or `maxItems` takes the place of that one bound."""
 
     def __init__(self, most_characters: int) -> None:
         self.items = 0
         self._most_characters = most_characters
+        self._most_items = most_characters // _CHARACTERS_PER_ITEM
 
     def admit(self, arguments: JSON, properties: JSON) -> JSON:
         """The arguments, with U+FFFD for each half of a surrogate pair, which nothing could store or send on."""
         admitted = {}
         for name, value in arguments.items():
             self._name, self._characters, schema = name[:80], 0, properties.get(name, {})
-            self._is_bounded = "maxLength" in schema or "maxItems" in schema
+            self._has_own_length = "maxLength" in schema and type(value) is str
+            self._has_own_count = "maxItems" in schema and type(value) is list
+            before = self.items
             admitted[self._text(name)] = self._walk(value)
+            if self._has_own_count:  # its items do not count against the next argument
+                self._most_items += self.items - before
         return admitted
 
     def _walk(self, value: Any) -> Any:
@@ -33,19 +38,18 @@ class Sizes:
         if type(value) is not list and type(value) is not dict:
             return value
         self.items += len(value)
-        if self.items > (most := self._most_characters // _CHARACTERS_PER_ITEM):
-            self._refuse(f"{most:,} items")
+        if self.items > self._most_items and not self._has_own_count:
+            self._refuse(f"{self._most_characters // _CHARACTERS_PER_ITEM:,} items")
         if isinstance(value, list):
             return [self._walk(item) for item in value]
         return {self._walk(key): self._walk(item) for key, item in value.items()}
 
     def _text(self, text: str) -> str:
         self._characters += len(text)
-        if self._characters > self._most_characters:
+        if self._characters > self._most_characters and not self._has_own_length:
             self._refuse(f"{self._most_characters:,} characters")
         return text if text.isascii() else _HALF_PAIR.sub("\ufffd", text)
 
     def _refuse(self, limit: str) -> None:
-        if not self._is_bounded:
-            advice = "Send less at a time. max_argument_characters in kota.toml sets the limit."
-            raise ToolError(f"{self._name}: has more than {limit}. {advice}")
+        advice = "Send less at a time. max_argument_characters in kota.toml sets the limit."
+        raise ToolError(f"{self._name}: has more than {limit}. {advice}")

@@ -1,11 +1,12 @@
 """Whatever a local bundle's tool is given, it answers in words that a model can act on."""
 
 import random
+from typing import Annotated
 
 import pytest
 from support.databases import engine as engine
 
-from kota_core import ToolError
+from kota_core import ToolError, hookimpl
 
 BUNDLES = "content_calendar daily decisions delegations kwc memory reminders tasks toolkit webhooks workspace".split()  # noqa: SIM905
 LONG = random.Random(1).randbytes(30_000).hex()  # which no database can compress into an index
@@ -83,3 +84,20 @@ def test_an_argument_past_its_bound_is_refused(kota, kota_home, arguments, limit
     (kota_home / "workspace").mkdir()
     with pytest.raises(ToolError, match=limit):
         kota("workspace").call("workspace_map", **arguments)
+
+
+def test_a_tools_own_bound_lifts_only_the_limit_of_its_kind(kota):
+    def take(
+        text: Annotated[str, {"maxLength": 90_000}] = "",
+        items: Annotated[list[str] | None, {"maxItems": 500}] = None,
+        more: list[str] | None = None,
+    ) -> int:
+        """Count."""
+        return len(text) + len(items or ()) + len(more or ())
+
+    plugin = type("Plugin", (), {"kota_register": hookimpl(lambda _, bundle: bundle.add_tool(take))})()
+    gateway = kota(settings="max_argument_characters = 10000", plugins={"own": plugin})
+    assert "90505" in str(gateway.call("own_take", text="x" * 90_000, items=["x"] * 500, more=["x"] * 5))
+    for arguments, limit in (({"items": ["x" * 10_001]}, "10,000 characters"), ({"text": ["x"] * 51}, "50 items")):
+        with pytest.raises(ToolError, match=limit):
+            gateway.call("own_take", **arguments)
