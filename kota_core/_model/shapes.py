@@ -29,6 +29,16 @@ def check_shape(value: object, expected: Any, place: str) -> None:
         raise TypeError(f"{place}: expected {type_name(expected)}, but {problem}.")
 
 
+def check_arguments(function: abc.Callable[..., object], names: tuple[str, ...], place: str) -> None:
+    """Raises a `TypeError` if it cannot be called with these. Later, that would fail other plugins' calls."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*names)
+    except TypeError as error:
+        raise TypeError(f"{place}: expected a function of ({', '.join(names)}): {error}.") from None
+    except ValueError:  # a built-in
+        pass
+
+
 def type_name(kind: Any) -> str:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, types.UnionType):

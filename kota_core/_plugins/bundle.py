@@ -19,7 +19,7 @@ from kota_core._model.entries import Entry, Tool
 from kota_core._model.filters import View
 from kota_core._model.plugins import PluginInfo
 from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse, Route, path_pattern
-from kota_core._model.shapes import check_shape
+from kota_core._model.shapes import check_arguments, check_shape
 from kota_core._model.sources import Source
 from kota_core._plugins.rules import Rules
 from kota_core._runtime.catalog import LIST_CHANGED
@@ -168,6 +168,7 @@ class Bundle:
         A lower order is further out. A negative one is outside the access check, and sees denied calls too.
         """
         check_shape((interceptor, order), tuple[Callable[..., Any], int | float], "add_interceptor")
+        check_arguments(interceptor, ("call", "proceed"), "add_interceptor")
         self._add(self._own.interceptors, (order, interceptor))
 
     def add_view(self, name: str, select: View) -> None:

@@ -50,6 +50,7 @@ def test_a_wrong_item_fails_its_plugin_alone(site):
         "bare": "@hookimpl\ndef kota_commands(): return Command('x', 'X.', print)",
         "fields": "@hookimpl\ndef kota_commands(): return [Command(None, 'X.', print)]",
         "source": "    bundle.add_source(object())",
+        "interceptor": "    bundle.add_interceptor(lambda call: call)",
     }
     for key, source in wrong.items():
         install_plugin(site, f"bad_{key}", PING + source)
