@@ -3,6 +3,7 @@
 
 import argparse
 import asyncio
+import gc
 import inspect
 import io
 import os
@@ -41,6 +42,7 @@ def main() -> NoReturn:
         code = 130
     except BrokenPipeError:
         os._exit(1)
+    gc.freeze()  # spares the exit a last walk over every object
     if any(not thread.daemon and not _ends(thread) for thread in threading.enumerate()[1:]):
         sys.stderr.flush()
         os._exit(code)  # a blocked tool must not keep the process alive

@@ -29,3 +29,5 @@ class PluginInfo:
     """Why it will never load."""
     load: Callable[[], object] = field(repr=False, eq=False)
     """Imports it."""
+    read_record: Callable[[], str | None] = field(default=lambda: None, repr=False, eq=False)
+    """Reads the installer's list of its files, with their hashes."""

@@ -77,6 +77,7 @@ def _describe(
         required="kota:required" in keywords,
         problem=problem,
         load=point.load,
+        read_record=lambda: point.dist.read_text("RECORD") if point.dist else None,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from attrs import frozen
 
-from kota_core import Bundle, Command, Gateway, hookimpl
+from kota_core import Bundle, Command, Gateway, SingleServers, hookimpl
 
 __all__: list[str] = []
 
@@ -24,6 +24,8 @@ class _Settings:
 
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
+    if bundle.gateway.find_service(SingleServers) is None:
+        return  # loaded alone, for `kota call`, which has no use for the settings
     settings = bundle.settings(_Settings)
     if state := bundle.gateway.environ.get(_STATE_VARIABLE):
         from kota_bridge._hosting import Host

@@ -3,9 +3,10 @@
 import hashlib
 from importlib import metadata
 
+from kota_core import Gateway, __version__
 
-def installed_build() -> str:
-    packages = [metadata.distribution("kota-core"), *(each.dist for each in metadata.entry_points(group="kota"))]
-    # RECORD has a hash of each installed file.
-    texts = sorted(f"{each.read_text('METADATA')}{each.read_text('RECORD')}" for each in packages if each)
-    return hashlib.sha256("".join(texts).encode()).hexdigest()[:32]
+
+def installed_build(gateway: Gateway) -> str:
+    plugins = [(key, each.version, each.read_record()) for key, each in gateway.bundles.installed.items()]
+    core = __version__, metadata.distribution("kota-core").read_text("RECORD")
+    return hashlib.sha256(repr([core, plugins]).encode()).hexdigest()[:32]

@@ -65,7 +65,12 @@ class Host:
         if not (token := self._gateway.environ.get("MCP_AUTH_TOKEN")):
             raise StartupError("A shared gateway needs a token. Let `kota stdio --shared` start it.")
         self._server = await asyncio.start_server(self._hold, "127.0.0.1", 0)
-        facts = {"pid": os.getpid(), "url": self._gateway.endpoint, "token": token, "build": installed_build()}
+        facts = {
+            "pid": os.getpid(),
+            "url": self._gateway.endpoint,
+            "token": token,
+            "build": installed_build(self._gateway),
+        }
         facts |= {"lifeline": self._server.sockets[0].getsockname()[1], "knock": self._knock, "answer": self._answer}
         self._state.unlink(missing_ok=True)  # a new file is its owner's alone, whatever mode the last one had
         TextFile(self._state).update_text(lambda _: json.dumps(facts))

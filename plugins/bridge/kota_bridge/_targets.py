@@ -72,13 +72,15 @@ class Shared:
         self._state = gateway.home / "shared" / f"{self._name}.json"
         self._log = gateway.log_dir / f"shared-{self._name}.log"
         self._lifeline: asyncio.Task[None] | None = None
-        self._wanted_build: str | None = installed_build()
+        self._wanted_build: str | None = installed_build(gateway)
         """Until the first join. After that any will do, or two installations would replace each other's for ever."""
         if self._name in gateway.environ.get("KOTA_ANCESTORS", "").split():
             raise KotaError(f"{self._config} names KOTA itself as a server. Remove or disable that entry.")
 
     async def find(self, on_lost: OnLost) -> Address:
         """`on_lost` is called when that gateway ends; its address must not be used after that."""
+        if address := await self._join(on_lost):
+            return address
         from filelock import FileLock, Timeout
 
         try:

@@ -89,7 +89,12 @@ class Toolboxes:
 
         An entry that the config itself has off is `locked`.
         """
-        return overview(self._gateway, self.config_path, self._workbench.config, self.status())
+        rows = self.status()
+        for row in rows:
+            if row["tools"] is not None and not self._gateway.gate.is_server_on(row["name"]):
+                tools = self._workbench.tools[row["name"]]  # what enabling it would bring
+                row |= {"tools": len(tools), "tokens": sum(tool.tokens for tool in tools)}
+        return overview(self._gateway, self.config_path, self._workbench.config, rows)
 
     def log_lines(self, server: str, count: int) -> list[str]:
         """The end of a server's log."""
