@@ -28,4 +28,13 @@ def _create_tables(op: "Operations") -> None:
     op.create_index("reminders_by_urgency", "reminders", ["completed", "due_order", "priority", "id"])
 
 
-MIGRATIONS = [_create_tables]
+def _add_repeats_and_snoozes(op: "Operations") -> None:
+    import sqlalchemy as sa
+
+    op.add_column("reminders", sa.Column("repeat", sa.Text))
+    # The first due date, in ISO form with no zone: a repeat keeps to the clock on the user's wall.
+    op.add_column("reminders", sa.Column("repeats_from", sa.Text))
+    op.add_column("reminders", sa.Column("snoozed_until", sa.DateTime(timezone=True)))
+
+
+MIGRATIONS = [_create_tables, _add_repeats_and_snoozes]
