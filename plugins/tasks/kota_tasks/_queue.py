@@ -17,12 +17,14 @@ Priority = Literal["high", "medium", "low"]
 Project = Annotated[str, {"pattern": r"^[\w.-]{1,100}$"}]
 Title = Annotated[str, {"minLength": 1, "maxLength": 200}]
 OptionalTitle = Annotated[str | None, {"minLength": 1, "maxLength": 200}]
-Agent = Annotated[str, "The agent's own unique name", {"minLength": 1}]
+NewAgent = Annotated[str | None, "Any name for yourself, so that no other agent can finish the task", {"minLength": 1}]
+Agent = Annotated[str | None, "The name that you gave tasks_claim, if you gave one", {"minLength": 1}]
 
 NOT_FOUND = "Not found:"
 CONFLICT = "Conflict:"
 _PRIORITIES = get_args(Priority)
 _HELD = ("claimed", "in_progress")
+_NAMELESS = ""
 
 
 class Queue:
@@ -83,8 +85,10 @@ class Queue:
         with self._database.write() as tx:
             return {"deleted": self._show(tx.delete(tx.tables["tasks"], _require(tx, project_id, task_id)["id"]))}
 
-    def claim(self, project_id: str, adw_id: Agent, task_id: str | None = None, worktree: str | None = None) -> Row:
-        """Take a task before working on it; without task_id, the most urgent. Claim it again before it expires."""
+    def claim(
+        self, project_id: str, adw_id: NewAgent = None, task_id: str | None = None, worktree: str | None = None
+    ) -> Row:
+        """Take a task before working on it; without task_id, the most urgent. tasks_start renews it."""
         with self._database.write() as tx:
             task = _require(tx, project_id, task_id) if task_id else self._next(tx, project_id)
             if task is None:
@@ -94,11 +98,11 @@ class Queue:
             if not (task["status"] in _HELD and task["adw_id"] == adw_id):
                 if task["status"] != "pending" and not self._has_expired(task):
                     raise _conflict(task)
-                changes |= {"status": "claimed", "adw_id": adw_id, "claimed_at": now}
+                changes |= {"status": "claimed", "adw_id": adw_id or _NAMELESS, "claimed_at": now}
             return {"claimed": True} | self._change(tx, task, changes)
 
-    def start(self, project_id: str, task_id: str, adw_id: Agent) -> Row:
-        """Say that work on a claimed task has begun. This renews the claim."""
+    def start(self, project_id: str, task_id: str, adw_id: Agent = None) -> Row:
+        """Say that work on a task has begun, or goes on. This renews the claim."""
         expiry = self._clock.now().astimezone(dt.UTC) + self._claim_time
         return self._advance(project_id, task_id, adw_id, {"status": "in_progress", "claim_expires_at": expiry})
 
@@ -106,17 +110,17 @@ class Queue:
         self,
         project_id: str,
         task_id: str,
-        adw_id: Agent,
+        adw_id: Agent = None,
         result: dict[str, Any] | None = None,
         commit_hash: str | None = None,
         worktree: str | None = None,
     ) -> Row:
-        """Finish a task that you claimed, with what came of it."""
+        """Finish a task that you claimed or that nobody holds, with what came of it."""
         outcome = {"status": "completed", "result": result, "commit_hash": commit_hash, "worktree": worktree}
         return self._advance(project_id, task_id, adw_id, outcome | {"completed_at": self._clock.now()})
 
-    def fail(self, project_id: str, task_id: str, adw_id: Agent, error: str, worktree: str | None = None) -> Row:
-        """Give up a task that you claimed, saying why. It is not queued again."""
+    def fail(self, project_id: str, task_id: str, error: str, adw_id: Agent = None, worktree: str | None = None) -> Row:
+        """Give up a task, saying why. It is not queued again."""
         outcome = {"status": "failed", "error": error, "worktree": worktree, "completed_at": self._clock.now()}
         return self._advance(project_id, task_id, adw_id, outcome)
 
@@ -143,9 +147,11 @@ class Queue:
         heads = (tx.first(query.where(table.c.status == "pending")), tx.first(query.where(self._expired(tx))))
         return min(filter(None, heads), key=lambda task: (task["priority"], task["created_at"]), default=None)
 
-    def _advance(self, project_id: str, task_id: str, agent: str, changes: Row) -> Row:
+    def _advance(self, project_id: str, task_id: str, agent: str | None, changes: Row) -> Row:
         with self._database.write() as tx:
-            task = _require(tx, project_id, task_id)
+            task, agent = _require(tx, project_id, task_id), agent or _NAMELESS
+            if agent == _NAMELESS and (task["status"] == "pending" or self._has_expired(task)):
+                return self._change(tx, task, changes | {"adw_id": agent, "claimed_at": self._clock.now()})
             if task["adw_id"] == agent and task["status"] in _HELD:
                 return self._change(tx, task, changes)
             if task["adw_id"] == agent and task["status"] == changes["status"]:
@@ -170,6 +176,7 @@ class Queue:
 
     def _show(self, task: Row) -> Row:
         shown = {"task_id": task["id"]} | task | {"id": None, "priority": _PRIORITIES[task["priority"]]}
+        shown["adw_id"] = task["adw_id"] or None
         if self._has_expired(task):
             shown |= {"status": "pending", "adw_id": None, "claimed_at": None}
         if shown["status"] not in _HELD:
@@ -194,5 +201,8 @@ def _require(tx: Transaction, project_id: str, task_id: str) -> Row:
 
 def _conflict(task: Row) -> kota_core.ToolError:
     if task["status"] == "pending":
-        return kota_core.ToolError(f"{CONFLICT} {task['id']} is not claimed. Claim it first.")
-    return kota_core.ToolError(f"{CONFLICT} {task['id']} is {task['status']}, by {task['adw_id']}. Claim another task.")
+        return kota_core.ToolError(f"{CONFLICT} {task['id']} is not claimed. Claim it first, or leave out adw_id.")
+    holder = f", by {task['adw_id']}" if task["adw_id"] else ""
+    own = "give that name as adw_id" if holder else "call tasks_start, tasks_complete or tasks_fail without adw_id"
+    advice = f"If the claim is yours, {own}. If not, claim" if task["status"] in _HELD else "Claim"
+    return kota_core.ToolError(f"{CONFLICT} {task['id']} is {task['status']}{holder}. {advice} another task.")

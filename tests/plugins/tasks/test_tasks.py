@@ -53,6 +53,23 @@ def test_a_claim_can_be_renewed_and_then_expires(gateway, clock):
         call(gateway, "complete", task_id=id, adw_id="slow")
 
 
+def test_one_agent_needs_no_name_but_cannot_finish_a_named_ones_task(gateway, clock):
+    free, nameless, held = (call(gateway, "create", title=title)["task_id"] for title in "abc")
+    done = call(gateway, "complete", task_id=free)
+    assert done["status"] == "completed" and "adw_id" not in done and call(gateway, "complete", task_id=free) == done
+    assert call(gateway, "claim", task_id=nameless)["claimed"]
+    with pytest.raises(ToolError, match="is claimed"):
+        call(gateway, "claim", task_id=nameless)
+    assert call(gateway, "fail", task_id=nameless, error="No access")["status"] == "failed"
+    call(gateway, "claim", task_id=held, adw_id="worker")
+    with pytest.raises(ToolError, match="give that name as adw_id"):
+        call(gateway, "complete", task_id=held)
+    clock.shift(dt.timedelta(hours=1))
+    assert call(gateway, "start", task_id=held)["status"] == "in_progress"
+    with pytest.raises(ToolError, match="Conflict"):
+        call(gateway, "complete", task_id=held, adw_id="worker")
+
+
 def test_the_rest_routes_are_the_same_queue_behind_auth(gateway):
     url = gateway.serve() + "/api/tasks"
 
