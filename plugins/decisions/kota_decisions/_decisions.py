@@ -88,6 +88,7 @@ class Decisions:
                 "id": f"decision-stale:{row['id']}",
                 "priority": "medium",
                 "title": f"Pending for {(now - row['created_at']).days} days: {row['title']}",
+                "short_title": f"Decision {row['id']} has been pending for {(now - row['created_at']).days} days",
                 "action": "Carry it out, defer it or reverse it, then call decisions_update.",
             }
 

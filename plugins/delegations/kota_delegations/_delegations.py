@@ -73,8 +73,12 @@ class Delegations:
             return tx.page("delegations", query, limit, offset, self._show)
 
     def pending_section(self) -> list[Row]:
-        rows = self.list(status="active", limit=SECTION_CAP + 1)["delegations"]
-        return [_only(row, "id", "task", "due_date", "delegated_to") for row in rows]
+        """Without the overdue ones, which have a section of their own."""
+        with self._database.read() as tx:
+            due, query = tx.tables["delegations"].c.due_date, _active(tx).limit(SECTION_CAP + 1)
+            # Two look-ups that the index serves, where one would read every overdue row.
+            rows = tx.rows(query.where(due >= self._clock.today())) + tx.rows(query.where(due.is_(None)))
+        return [_only(self._show(row), "id", "task", "due_date", "delegated_to") for row in rows]
 
     def overdue_section(self) -> list[Row]:
         rows = self.check_overdue(limit=SECTION_CAP + 1)["delegations"]
@@ -91,6 +95,7 @@ class Delegations:
                 "id": f"delegation-{'overdue' if overdue else 'due'}:{row['id']}",
                 "priority": "high",
                 "title": f"{'Overdue since' if overdue else 'Due'} {row['due_date']}: {row['task']}",
+                "short_title": f"Follow up delegation {row['id']}",
                 "action": f"Ask {row['delegated_to']} how it stands, then call delegations_update.",
             }
 

@@ -14,6 +14,7 @@ Key = Annotated[str, {"minLength": 1, "maxLength": 250}]
 
 _NOTES_KEY = "conversation_notes"
 _DEEPEST_PAGE = 10_000
+_BRIEFING_CHARACTERS = 2000
 
 
 class Memory:
@@ -31,14 +32,15 @@ class Memory:
             return self._show(row) | {"replaced": {"category": old["category"], "value": json.loads(old["value"])}}
         return self._show(row)
 
-    def get(self, query: Annotated[Key, "A key, category:key, or a few words"]) -> Row:
+    def get(self, query: Annotated[Key, "A key, category:key, a few words or a question"]) -> Row:
         """Recall one fact: the exact key, else the best match with a confidence below 1."""
         with self._database.read() as tx:
             exact = _exact(tx, query)
             category, words = _split_category(query)
             match = (exact, 1.0) if exact else _recall.best_match(tx, words, category)
-        if match is None:
-            return {"found": False}
+            if match is None:
+                related = _recall.related_keys(tx, words, category)
+                return {"found": False} | ({"related_keys": related} if related else {})
         return {"found": True, **self._show(match[0]), "confidence": match[1]}
 
     def search(self, query: Key, category: Category | None = None, limit: Limit = 10, offset: Offset = 0) -> Row:
@@ -91,7 +93,7 @@ class Memory:
         capturedAt: str | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> Row:
-        """Before a conversation ends, leave notes for the next, under conversation_notes. Older notes are archived."""
+        """Before a conversation ends, leave notes for the next one's briefing. Older notes are archived."""
         captured = self._clock.read_moment(capturedAt, "capturedAt", "past") if capturedAt else self._clock.now()
         notes = {"summary": summary, "flow": flow, "tone": tone, "highlights": highlights, "nextSteps": nextSteps}
         more = {"additionalContext": additionalContext, "capturedAt": captured, "metadata": metadata}
@@ -99,6 +101,23 @@ class Memory:
             if earlier := _exact(tx, _NOTES_KEY):
                 self._archive(tx, earlier)
             return self._show(self._put(tx, _NOTES_KEY, self._clock.show(notes | more), "state"))
+
+    def section(self) -> Any:
+        if not self._database.is_used():
+            return None
+        with self._database.read() as tx:
+            row = _exact(tx, _NOTES_KEY)
+        if row is None:
+            return None
+        notes = json.loads(row["value"])
+        if len(row["value"]) <= _BRIEFING_CHARACTERS:
+            return notes
+        summary = notes.get("summary", notes) if isinstance(notes, dict) else notes
+        return {
+            "summary": " ".join(texts_in(summary))[:_BRIEFING_CHARACTERS],
+            "capturedAt": self._clock.write(row["last_updated"]),
+            "more": f"memory_get with {_NOTES_KEY} gives the whole notes.",
+        }
 
     def list(self, category: Category | None = None, limit: Limit = 100, offset: Offset = 0) -> Row:
         """See what is remembered, as category:key, newest first."""

@@ -1,5 +1,6 @@
 """Finding memories. Every query reads a bounded part of an index, so its cost does not follow the store's size."""
 
+import re
 from typing import Any
 
 import kota_core
@@ -13,6 +14,16 @@ _CANDIDATES = 25
 _FILLER = (
     "a an and are about at did do does for from how i in is it me my of on or s that the to was what when where which "
     "who why with"
+)
+_MOST_RELATED = 5
+# In "what tea do I usually like to drink?", only "tea" says what the question is about.
+_ASKING = (
+    "again always am be best can could favorite favourite go had has have her his know like normally often our please "
+    "prefer preferred remember remind should tell their typically user usual usually we were would you your"
+)
+_VERB = re.compile(
+    r"\b(?:(?:do|does|did|should) (?:(?:the|my|our) )?\w+|i|we|you|he|she|they|user)"
+    r" ((?:(?:\w+ly|always|often) )*\w+(?: to \w+)?)"
 )
 
 
@@ -49,8 +60,30 @@ def best_match(tx: Transaction, query: str, category: str | None) -> tuple[Row, 
         table.select().where(key < folded).order_by(key.desc()),
     ):
         candidates += tx.rows(_within(beside, table, category).limit(_CANDIDATES))
-    scored = [(row, _confidence(row, folded, terms)) for row in candidates]
+    subject = _subject(folded, terms)
+    scored = [(row, max(_confidence(row, folded, terms), _as_answer(row, subject, terms))) for row in candidates]
     return max((pair for pair in scored if pair[1] >= _LEAST_CONFIDENCE), key=lambda pair: pair[1], default=None)
+
+
+def related_keys(tx: Transaction, query: str, category: str | None) -> list[str]:
+    """For words that matched nothing well: the keys that have some of them, for the caller to judge."""
+    if len(query.split()) < 2:
+        return []
+    return [row["key"] for row in search(tx, query_terms(query), category, _MOST_RELATED)[0][:_MOST_RELATED]]
+
+
+def _subject(folded: str, terms: list[str]) -> list[str]:
+    """The terms of a question without its verb and its way of asking, which a key seldom shares."""
+    asking = search_terms(" ".join([_ASKING, *_VERB.findall(folded)]))
+    return [term for term in terms if term not in asking]
+
+
+def _as_answer(row: Row, subject: list[str], terms: list[str]) -> float:
+    """The whole subject must be there, or Sam's address would answer a question about Kim's."""
+    if _share(subject, row["terms"]) < 1:
+        return 0
+    by_key = 0.05 * _share(subject, row["key_terms"]) + 0.05 * _share(row["key_terms"].split(), " ".join(subject))
+    return round(_LEAST_CONFIDENCE + by_key + 0.1 * _share(terms, row["terms"]), 2)
 
 
 def _matches(tx: Transaction, column: str, terms: list[str], category: str | None, count: int) -> dict[int, Row]:

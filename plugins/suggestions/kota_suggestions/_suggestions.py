@@ -43,7 +43,7 @@ class Suggestions:
         suggestions, failed = self._best(SECTION_CAP + 1, caller)
         if failed:
             raise kota_core.ToolError(f"These rules failed: {', '.join(failed)}.")
-        return suggestions
+        return [_shown(each, "short_title") for each in suggestions]
 
     def _rules(self, caller: kota_core.Caller) -> list[tuple[str, Rule]]:
         """A rule that is named after a tool shows that tool's data, so it is for those who may use the tool."""
@@ -82,7 +82,7 @@ class Suggestions:
     def list(self, call: kota_core.Call, limit: Limit = 20, offset: Annotated[Offset, {"maximum": 10_000}] = 0) -> Row:
         """Answer "what should I do next?": what is overdue, stale or unhandled, the most urgent first."""
         suggestions, failed = self._best(offset + limit + 1, call.caller)
-        page: Row = {"suggestions": suggestions[offset : offset + limit]}
+        page: Row = {"suggestions": [_shown(each, "title") for each in suggestions[offset : offset + limit]]}
         if len(suggestions) > offset + limit:
             page["next_offset"] = offset + limit
         return page | ({"unavailable": failed} if failed else {})
@@ -106,4 +106,10 @@ def _batches(rule: Rule, size: int) -> Iterator[list[Row]]:
 def _checked(suggestion: Row) -> Row:
     if suggestion["priority"] not in _PRIORITIES:
         raise ValueError(f"priority must be one of {_PRIORITIES}")
-    return {field: str(suggestion[field]) for field in ("id", "priority", "title", "action")}
+    checked = {field: str(suggestion[field]) for field in ("id", "priority", "title", "action")}
+    return checked | {"short_title": str(suggestion.get("short_title") or checked["title"])}
+
+
+def _shown(suggestion: Row, title: str) -> Row:
+    """The briefing takes the short title, which points to a row of another section and does not repeat it."""
+    return {field: suggestion[title if field == "title" else field] for field in ("id", "priority", "title", "action")}

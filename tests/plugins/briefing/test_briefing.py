@@ -47,6 +47,7 @@ def test_what_a_real_client_stored_is_there_after_a_restart(engine, kota_home):
             await client.call_tool(
                 "delegations_create", {"task": "Audit", "delegated_to": "Sales", "due_date": "2025-01-02"}
             )
+            await client.call_tool("delegations_create", {"task": "Plan", "delegated_to": "Sales"})
             await client.call_tool("decisions_create", {"title": "Hire"})
             await client.call_tool("reminders_create", {"title": "Pay rent", "due_date": "tomorrow"})
 
@@ -80,9 +81,7 @@ def test_what_a_real_client_stored_is_there_after_a_restart(engine, kota_home):
     assert context["calendar_today"] == [
         {"title": "Standup", "start": f"{today}T09:00:00+00:00", "end": f"{today}T09:15:00+00:00"}
     ]
-    assert context["pending_delegations"] == [
-        {"id": 1, "task": "Audit", "due_date": "2025-01-02", "delegated_to": "Sales"}
-    ]
+    assert context["pending_delegations"] == [{"id": 2, "task": "Plan", "due_date": None, "delegated_to": "Sales"}]
     assert context["overdue_delegations"][0]["days_overdue"] == (today - dt.date(2025, 1, 2)).days
     assert (context["pending_decisions"][0]["title"], context["due_reminders"][0]["title"]) == ("Hire", "Pay rent")
     assert context["unprocessed_webhooks"] == 1
@@ -93,11 +92,11 @@ def test_what_a_real_client_stored_is_there_after_a_restart(engine, kota_home):
 def test_a_disabled_bundles_sections_and_rules_are_absent(kota, clock):
     gateway = kota("briefing", "delegations", "suggestions", "toolkit", settings='timezone = "UTC"')
     gateway.call("delegations_create", task="Audit", delegated_to="Sales", due_date="yesterday")
-    assert len(gateway.read(URI)) == 4
+    assert len(gateway.read(URI)) == 3
     gateway.call("toolkit_disable_bundle", bundle="delegations")
     assert gateway.read(URI) == {"today": "2031-03-12"}
     gateway.call("toolkit_enable_bundle", bundle="delegations")
-    assert len(gateway.read(URI)) == 4
+    assert len(gateway.read(URI)) == 3
 
 
 def test_a_section_that_fails_or_hangs_is_named_and_the_rest_arrive(kota):
@@ -150,3 +149,29 @@ def test_tools_that_say_they_only_read_change_nothing(kota, kota_home):
         if tool["annotations"]["readOnlyHint"]:
             gateway.call(name, **{field: values[field] for field in tool["inputSchema"].get("required", ())})
     assert run_kota("export").stdout == before
+
+
+def test_each_matter_is_spelled_out_once(kota, engine, clock):
+    gateway = kota("briefing", "delegations", "decisions", "suggestions")
+    gateway.call("decisions_create", title="Hire")
+    clock.shift(dt.timedelta(days=8))
+    for task, due_date in (("Audit", "yesterday"), ("Report", "today"), ("Plan", None)):
+        gateway.call("delegations_create", task=task, delegated_to="Sales", due_date=due_date)
+    context = gateway.read(URI)
+    assert [json.dumps(context).count(word) for word in ("Audit", "Report", "Plan", "Hire")] == [1] * 4
+    assert len(context["proactive_suggestions"]) == 3
+    assert "Audit" in gateway.call("suggestions_list")["suggestions"][0]["title"]
+
+
+def test_the_last_conversations_notes_are_there_until_cleared(kota, engine):
+    gateway = kota("briefing", "memory")
+    assert list(gateway.read(URI)) == ["today"]
+    gateway.call("memory_save_conversation_notes", summary="Planned the trip", nextSteps=["Book the train"])
+    assert gateway.read(URI)["conversation_notes"]["nextSteps"] == ["Book the train"]
+    guest = kota_core.Caller("guest", lambda entry: entry.name != "memory_get")
+    assert "trip" not in str(gateway.request("tools/call", {"name": "briefing_get"}, caller=guest))
+    gateway.call("memory_save_conversation_notes", summary="Long " * 5000)
+    notes = gateway.read(URI)["conversation_notes"]
+    assert len(notes["summary"]) == 2000 and "memory_get" in notes["more"]
+    gateway.call("memory_clear_state")
+    assert list(gateway.read(URI)) == ["today"]

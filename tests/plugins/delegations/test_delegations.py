@@ -66,6 +66,7 @@ def test_overdue_follows_the_users_zone(kota, gateway):
 def test_sections_keep_the_ten_most_urgent_and_say_so(gateway):
     for days in range(1, 13):
         create(gateway, f"{days} late", due_date=str(dt.date(2031, 3, 12) - dt.timedelta(days)))
+        create(gateway, f"in {days}", due_date=f"in {days} days")
     context = gateway.read("session://context")
     assert [row["days_overdue"] for row in context["overdue_delegations"]] == list(range(12, 2, -1))
     assert len(context["pending_delegations"]) == 10

@@ -50,6 +50,24 @@ def test_get_finds_the_best_match_or_says_that_there_is_none(gateway):
         assert gateway.call("memory_get", query=query) == {"found": False}
 
 
+def test_a_question_finds_its_subject_and_no_other_persons(gateway):
+    facts = {"coffee order": "flat white", "sam_email": "s@example.com", "wife tea": "sencha", "editor": "Helix"}
+    for key, value in (facts | {"gym schedule": "Mondays", "office": "has a coffee machine"}).items():
+        gateway.call("memory_set", key=key, value=value)
+    for query, key in {
+        "what coffee do I drink?": "coffee order",
+        "How do I usually take my coffee?": "coffee order",
+        "what's my favourite coffee": "coffee order",
+        "Which tea does my wife like to drink?": "wife tea",
+        "which editor does the user work in?": "editor",
+        "When do I visit the gym?": "gym schedule",
+        "what coffee does Kim drink?": None,
+        "what car do I drive?": None,
+    }.items():
+        assert gateway.call("memory_get", query=query).get("key") == key, query
+    assert gateway.call("memory_get", query="What is Kim's email?") == {"found": False, "related_keys": ["sam_email"]}
+
+
 def test_update_merges_appends_and_joins(gateway):
     for value, addition, merged in [
         (
