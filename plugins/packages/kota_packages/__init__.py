@@ -1,4 +1,4 @@
-"""`kota plugins`."""
+"""`kota plugins` and `kota upgrade`."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -35,9 +35,13 @@ def _configure(parser: ArgumentParser) -> None:
         "names", metavar="NAME", nargs="*", help="a plugin's key; for add, also a path, a URL or any requirement"
     )
     parser.add_argument("-e", "--editable", action="store_true", help="link to a folder, so that edits apply")
+    parser.set_defaults(refuse=parser.error)
+    _configure_installer(parser)
+
+
+def _configure_installer(parser: ArgumentParser) -> None:
     parser.add_argument("--source", help="a clone, a folder of wheels or a git URL with KOTA's own packages")
     parser.add_argument("--dry-run", action="store_true", help="print the installer's command, and run nothing")
-    parser.set_defaults(refuse=parser.error)
 
 
 def _run(gateway: Gateway, arguments: Namespace) -> int | None:
@@ -49,6 +53,21 @@ def _run(gateway: Gateway, arguments: Namespace) -> int | None:
     return actions[arguments.action](gateway, arguments)
 
 
+def _upgrade(gateway: Gateway, arguments: Namespace) -> int:
+    from kota_packages._upgrading import upgrade
+
+    return upgrade(gateway, arguments)
+
+
 @hookimpl
 def kota_commands() -> list[Command]:
-    return [Command("plugins", "List, install or uninstall plugins.", _run, _configure, group="Plugins")]
+    return [
+        Command("plugins", "List, install or uninstall plugins.", _run, _configure, group="Plugins"),
+        Command(
+            "upgrade",
+            "Renew KOTA and every plugin, from where they came.",
+            _upgrade,
+            _configure_installer,
+            group="Plugins",
+        ),
+    ]

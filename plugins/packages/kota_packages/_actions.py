@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from kota_core import JSON, Gateway, KotaError, PluginInfo, did_you_mean, print_json, print_table
 from kota_packages import _installers
+from kota_packages._newest import followed_revisions, keep_revisions
 from kota_packages._origin import CORE, Origin
 from kota_packages._requests import interpret, own_request
 
@@ -65,7 +66,8 @@ def remove(gateway: Gateway, arguments: Namespace) -> int:
     return _carry_out(gateway, _installers.uninstall(packages, arguments.source), arguments)
 
 
-def _install(invocation: _installers.Invocation) -> None:
+def run_installer(invocation: _installers.Invocation, new_revisions: dict[str, str] | None = None) -> None:
+    revisions = followed_revisions() | (new_revisions or {})
     try:
         for path, lines in [(_installers.PINS, invocation.pins), *invocation.lists]:
             if lines:
@@ -74,10 +76,16 @@ def _install(invocation: _installers.Invocation) -> None:
         raise KotaError(f"{sys.prefix} cannot be written ({error.strerror}). Run this as its owner.") from None
     if code := subprocess.run(invocation.command, env=os.environ | invocation.env, stdout=sys.stderr).returncode:
         raise KotaError(f"The installer failed with code {code}. Its own message is above.")
+    keep_revisions(revisions)  # afterwards, since uv may make the environment anew
     importlib.invalidate_caches()
 
 
-def _add_what_is_needed(origin: Origin) -> None:
+def print_plan(invocation: _installers.Invocation, arguments: Namespace) -> None:
+    shown = {"command": invocation.command, "constraints": invocation.pins}
+    print_json(shown) if arguments.json else print(shlex.join(invocation.command))
+
+
+def add_what_is_needed(origin: Origin) -> None:
     """An installer cannot see the keyword `kota:needs:KEY`, which stands in place of a dependency on our packages."""
     points, prefix = metadata.entry_points(group="kota"), "kota:needs:"
     keywords = [
@@ -88,19 +96,18 @@ def _add_what_is_needed(origin: Origin) -> None:
     ]
     absent = {word.removeprefix(prefix) for word in keywords if word.startswith(prefix)} - points.names
     if ours := sorted({canonicalize_name(f"kota-{key}") for key in absent} & set(origin.packages())):
-        _install(_installers.install([own_request(name, [], origin) for name in ours], origin))
+        run_installer(_installers.install([own_request(name, [], origin) for name in ours], origin))
 
 
 def _carry_out(
     gateway: Gateway, invocation: _installers.Invocation, arguments: Namespace, adding_from: Origin | None = None
 ) -> int:
     if arguments.dry_run:
-        shown = {"command": invocation.command, "constraints": invocation.pins}
-        print_json(shown) if arguments.json else print(shlex.join(invocation.command))
+        print_plan(invocation, arguments)
         return 0
-    _install(invocation)
+    run_installer(invocation)
     if adding_from:
-        _add_what_is_needed(adding_from)
+        add_what_is_needed(adding_from)
     before, after = gateway.bundles.installed.keys(), metadata.entry_points(group="kota").names
     added, removed = sorted(after - before), sorted(before - after)
     if arguments.json:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from kota_core import JSON, KotaError
-from kota_packages._origin import Origin, location_of
+from kota_packages._origin import Origin
 from kota_packages._receipt import LISTS, option_flags, requirement_line
 from kota_packages._requests import Request, own_request
 
@@ -51,6 +51,19 @@ def install(requests: list[Request], origin: Origin) -> Invocation:
             return Invocation([*command, *words], {}, _uv_pins(origin))
     command = [sys.executable, "-m", "pip", "install", "--constraint", str(PINS), *_words(requests)]
     return Invocation(command, {}, _pip_pins(origin))
+
+
+def upgrade(packages: list[str], origin: Origin) -> Invocation:
+    """Each is installed anew, since a clone or a branch changes without a change of version."""
+    # The receipt says what a uv tool has, with the extras that may now bring more.
+    requests = [] if manager() == "uv tool" else [_from_receipt({"name": name}, origin) for name in packages]
+    plain = install(requests, origin)
+    if "--constraint" in plain.command:  # pip's spelling
+        # A linked package is pinned to its installed version, which may be just what has changed.
+        pins = [line for line in plain.pins if "==" not in line.partition(" @ ")[0]]
+        return plain._replace(command=[*plain.command, "--upgrade", "--force-reinstall"], pins=pins)
+    flags = [f"--{verb}-package={name}" for name in packages for verb in ("upgrade", "reinstall")]
+    return plain._replace(command=[*plain.command, *(flag for flag in flags if flag not in plain.command)])
 
 
 def uninstall(packages: list[str], source: str | None) -> Invocation:
@@ -136,7 +149,7 @@ def _from_receipt(requirement: JSON, origin: Origin) -> Request:
     if name in origin.packages():
         return own_request(name, extras, origin)
     brackets = f"[{','.join(extras)}]" if extras else ""
-    if (location := location_of(name)) is None:
+    if (location := origin.outside_location(name)) is None:
         marker = f"; {requirement['marker']}" if "marker" in requirement else ""
         return Request(f"{name}{brackets}{requirement.get('specifier', '')}{marker}", name)
     text = f"{location.url}{brackets}" if location.editable else f"{name}{brackets} @ {location.url}"

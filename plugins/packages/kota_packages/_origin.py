@@ -86,6 +86,10 @@ class Origin:
             return installed
         return Location(self._derived(package))
 
+    def outside_location(self, package: str) -> Location | None:
+        """For a package that is not KOTA's own. None stands for an index."""
+        return location_of(package)
+
     def pin(self, package: str) -> str:
         return f"{package} @ {self.location(package).url}"
 
