@@ -20,6 +20,8 @@ from kota_core._server.session_table import HttpSessions
 from kota_core.wire import INVALID_REQUEST, METHOD_NOT_FOUND
 
 _SMALL_BYTES = 16 << 10
+# A stream's request is in memory for as long as the stream is open, and a token needs no grant to open one.
+_MOST_STREAM_BYTES, _MOST_STREAM_VALUES = 256 << 10, 5000
 _STATELESS_STATUS = {
     wire.HEADER_MISMATCH: 400,
     wire.MISSING_CAPABILITY: 400,
@@ -96,7 +98,10 @@ class StreamableHttp:
             if has_more_values(body, most):
                 advice = "max_request_values in kota.toml sets the limit."
                 raise Refusal(413, f"The request has more than {most:,} JSON values. {advice}")
-            return read_message(body)
+            message = read_message(body)
+            if request.visit and message.get("method") == "subscriptions/listen":
+                _check_stream_size(body)
+            return message
         finally:
             if request.visit:
                 undeclared = (len(body) - request.declared_size) * pacing.SECONDS_PER_BYTE
@@ -137,6 +142,12 @@ class StreamableHttp:
 
     def _find_session(self, request: Request, caller: Caller) -> HttpSession:
         return self.sessions.find(caller, request.headers["mcp-session-id"])
+
+
+def _check_stream_size(body: bytes) -> None:
+    if len(body) > _MOST_STREAM_BYTES or has_more_values(body, _MOST_STREAM_VALUES):
+        limit = f"{_MOST_STREAM_BYTES} bytes and {_MOST_STREAM_VALUES} JSON values"
+        raise Refusal(413, f"subscriptions/listen takes up to {limit}. Spread its URIs over several streams.")
 
 
 def _check_headers(message: JSON, headers: Mapping[str, str]) -> None:

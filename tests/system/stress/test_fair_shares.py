@@ -141,3 +141,10 @@ def test_a_session_keeps_little_of_what_its_client_said_of_itself(kota):
     assert "params.capabilities" in refused["error"]["message"]
     (client := HttpClient(url)).result("initialize", capabilities={}, **hello)
     assert client.value("own_who") == {"name": "painter"}
+
+
+@pytest.mark.parametrize("ballast", ["x" * 300_000, [[]] * 6000], ids=["bytes", "values"])
+def test_a_token_cannot_hold_memory_with_its_streams(kota, ballast):
+    token = new_token("greedy", "--allow", "nothing")
+    client = HttpClient(kota("tokens").serve(), token=token, version=STATELESS)
+    assert "takes up to" in str(client.request("subscriptions/listen", notifications={}, ballast=ballast))
