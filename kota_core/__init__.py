@@ -5,12 +5,14 @@ from kota_core._base.errors import ConfigError, KotaError, ProtocolError, Startu
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
+from kota_core._base.secrets import Secrets
 from kota_core._base.terminal import printable
 from kota_core._base.trust import http_client_options
 from kota_core._base.version import VERSION
 from kota_core._cli.call import call_from_shell
 from kota_core._cli.serve import serving_privately
 from kota_core._config.context import ContextStore
+from kota_core._config.environment import SecretStore
 from kota_core._config.files import JsonFile, TextFile
 from kota_core._gateway import Gateway
 from kota_core._model.call import Call, Handler, ReplicaRelay
@@ -61,6 +63,8 @@ __all__ = [
     "ProtocolError",
     "RawResult",
     "ReplicaRelay",
+    "SecretStore",
+    "Secrets",
     "Section",
     "Selection",
     "ServerSpec",

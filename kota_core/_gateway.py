@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
-from kota_core._config.settings import Settings, read_environment
+from kota_core._config.environment import Environment, SecretStore
+from kota_core._config.settings import Settings
 from kota_core._config.watch import Watch
 from kota_core._model.call import Call, Channel
 from kota_core._model.callers import OWNER, Caller
@@ -72,8 +73,14 @@ class Gateway:
         self._home_is_set = bool(environ.get("KOTA_HOME"))
         self.home = Path(environ.get("KOTA_HOME") or "~/.kota").expanduser().absolute()
         self.config = config
-        self.environ: Mapping[str, str] = read_environment(self.home, environ, refuse)
+        self._parts: dict[Any, Any] = {}
+        variables = Environment(
+            self.home, environ, refuse, lambda: self.find_service(SecretStore) if self._parts else None
+        )
+        self.environ: Mapping[str, str] = variables
         """The environment, over `.env` in the home."""
+        self.secret_variables: Mapping[str, str] = variables.secret_names
+        """For each variable that `.env` gives as `${secret:NAME}`, that name. `environ` reads one when asked for it."""
         self.endpoint: str | None = None
         """"stdio", the URL that it serves, or None when it runs for one command."""
         self.instance = os.urandom(8).hex()
@@ -89,6 +96,8 @@ class Gateway:
         options = settings.read_top_level(refuse)
         self.timezone = options.timezone
         """The name of the user's time zone, if one is configured."""
+        self.settings_tables = frozenset(settings.tables())
+        """The names of the tables in `kota.toml`."""
         installed = _installed(only, plugins or {})
         for table in settings.tables() - installed.keys():
             hint = did_you_mean(table, installed)
@@ -106,7 +115,7 @@ class Gateway:
         self._watches.own.append(Watch(self.home / "context.json", self._board.refresh))
         # The core's other layers ask for these by their types, which no plugin can import.
         parts = (settings, options, rules, registry, self._clients, self._background, self._filters, self._path)
-        self._parts: dict[Any, Any] = {type(part): part for part in (*parts, self._board)}
+        self._parts |= {type(part): part for part in (*parts, self._board)}
         self.gate = ToolGateController(self)
         self.bundles = Bundles(self.home, self._board, rules, registry, loader)
 

@@ -8,8 +8,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)
-def _own_home(kota_home):
-    """No test may touch the developer's real home."""
+def _own_home(kota_home, monkeypatch):
+    """No test may touch the developer's real home or keyring."""
+    monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", f"unix:path={kota_home}/no-bus")
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.SecretService.Keyring")
 
 
 @pytest.fixture(params=[HANDSHAKE, STATELESS], ids=["handshake", "stateless"])

@@ -11,6 +11,7 @@ _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,256}@")
 # Hosted servers put a key in the path, and some programs take one with no flag before it.
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{12})[\w=+-]{24,}", re.A)
 _NAMED_VALUE = re.compile(r"([\w-]{1,64})(?:=|: ?)(.+)", re.S)
+_ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$\{\w+:[\w.-]+\}")
 # Masking anything shorter would garble ordinary words and numbers.
 _SHORTEST_SECRET = 6
 
@@ -23,6 +24,8 @@ class Secrets:
 
     def add(self, value: str) -> None:
         """Mask `value` from now on."""
+        if _ONLY_A_REFERENCE.fullmatch(value):  # errors must be able to name it
+            return
         # Also as JSON would write it, and line by line, since output is cut at lines.
         lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_SECRET]
         forms = {value, json.dumps(value, ensure_ascii=False)[1:-1], *lines}
@@ -53,6 +56,10 @@ class Secrets:
                     self.add_named({name: form})
             if _OPAQUE.fullmatch(part):
                 self.add(part)
+
+    def found_in(self, text: str) -> list[str]:
+        """The known secrets that `text` holds, longest first."""
+        return [value for value in self._values if value in text]
 
     def redact(self, text: str) -> str:
         """`text` with each known secret, and each password in a URL, as `***`."""

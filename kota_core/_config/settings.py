@@ -1,7 +1,6 @@
-"""Settings from `kota.toml`, `.env` and the environment."""
+"""Settings from `kota.toml` and the environment."""
 
 import contextlib
-import io
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -40,28 +39,12 @@ Refuse = Callable[[ConfigError], None]
 """Hears what is wrong with a file. If it returns, the rest of the file is read as far as it can be."""
 
 
-def _text_of(path: Path, refuse: Refuse) -> str | None:
+def text_of(path: Path, refuse: Refuse) -> str | None:
     try:
         return TextFile(path).read_text()
     except ConfigError as error:
         refuse(error)
         return None
-
-
-def read_environment(home: Path, environ: Mapping[str, str], refuse: Refuse) -> dict[str, str]:
-    """`environ`, over the variables of `.env` in the home."""
-    path = home / ".env"
-    if (text := _text_of(path, refuse)) is None:
-        return dict(environ)
-    from dotenv.parser import parse_stream
-
-    from_file = {}
-    for binding in parse_stream(io.StringIO(text, newline=None)):
-        if binding.error:
-            refuse(ConfigError(f"{path}: line {binding.original.line}: expected NAME=value. Check the quotes."))
-        elif binding.key and binding.value is not None:
-            from_file[binding.key] = binding.value
-    return {**from_file, **environ}
 
 
 class Settings:

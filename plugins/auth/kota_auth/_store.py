@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from kota_core import Gateway, TextFile
+from kota_core import Gateway, KotaError, TextFile
 
 # A change may spend a refresh token, so there must be room for its successor beforehand.
 _RESERVED_BYTES = 32 << 10
+ENCRYPTED = "kota-encrypted:"
 
 
 class CredentialStore(Protocol):
@@ -25,7 +26,21 @@ class CredentialStore(Protocol):
         """
 
 
-class _Files:
+class ListedStore(CredentialStore, Protocol):
+    """A store whose values can be encrypted all at once. Return it from `kota_credential_stores`."""
+
+    def keys(self) -> list[str]:
+        """Those that may have a value."""
+
+
+class Encryption(Protocol):
+    """A service that stands between plugins and the store."""
+
+    def around(self, store: CredentialStore) -> CredentialStore:
+        """The store as plugins should see it. An encrypted value in `store` begins with `ENCRYPTED`."""
+
+
+class Files:
     """A file for each key, in a folder that only its owner can enter."""
 
     def __init__(self, folder: Path) -> None:
@@ -44,11 +59,36 @@ class _Files:
         self._file(key).update_text(rewrite, reserve=_RESERVED_BYTES)
         return stored[0]
 
+    def keys(self) -> list[str]:
+        return [unquote(path.stem) for path in self._folder.glob("*.secret")]
+
     def _file(self, key: str) -> TextFile:
         # A damaged file reads as a damaged record, which signing in or out replaces.
         return TextFile(self._folder / f"{quote(key, safe='')}.secret", errors="replace")
 
 
+class _WithoutEncryption:
+    """Where encryption is wanted and its plugin is missing, nothing may be misread, or written as plain text."""
+
+    def __init__(self, store: CredentialStore, *, is_wanted: bool) -> None:
+        self._store = store
+        self._is_wanted = is_wanted
+
+    def get(self, key: str) -> str | None:
+        return self._checked(self._store.get(key), is_wanted=False)
+
+    def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
+        return self._store.update(key, lambda value: change(self._checked(value, is_wanted=self._is_wanted)))
+
+    def _checked(self, value: str | None, *, is_wanted: bool) -> str | None:
+        if is_wanted or (value or "").startswith(ENCRYPTED):
+            raise KotaError("Sign-ins are encrypted here, and no plugin for that runs. Run `kota plugins add secrets`.")
+        return value
+
+
 def credentials(gateway: Gateway) -> CredentialStore:
     """The gateway's store: by default the folder `credentials` in the home. Ask for it when you need it."""
-    return gateway.find_service(CredentialStore) or _Files(gateway.home / "credentials")
+    store = gateway.find_service(CredentialStore) or Files(gateway.home / "credentials")
+    if encryption := gateway.find_service(Encryption):
+        return encryption.around(store)
+    return _WithoutEncryption(store, is_wanted=bool(gateway.environ.get("KOTA_SECRET_KEY")))

@@ -1,9 +1,11 @@
 """`kota setup`, `kota import`, `kota install`, `kota add` and `kota remove`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 from kota_clients._commands import COMMANDS
-from kota_core import Command, Gateway, hookimpl
+from kota_core import Command, Gateway, Hook, hookimpl
 
 __all__: list[str] = []
 
@@ -18,3 +20,16 @@ def kota_checks() -> list[Callable[[Gateway], Iterable[object]]]:
     from kota_clients._checks import check_clients
 
     return [check_clients]
+
+
+@hookimpl
+def kota_adoptions() -> list[Callable[[Gateway, Mapping[str, str]], Iterable[Path]]]:
+    from kota_clients._adopted import forget_keys
+
+    return [forget_keys]
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    purpose = "Return functions that give a step to offer after `kota setup`, and the `kota` arguments that do it."
+    return [Hook("kota_setup_offers", Callable[[Gateway], tuple[str, list[str]] | None], purpose)]

@@ -27,6 +27,7 @@ def _configure_setup(parser: ArgumentParser) -> None:
     parser.add_argument("--bundles", metavar="KEY,…", type=_names, help="give the clients these bundles' tools too")
     parser.add_argument("--add", metavar="NAME,…", type=_names, help="give the clients these servers of KOTA's, or all")
     parser.add_argument("--yes", "-y", action="store_true", help="ask nothing; that chooses no bundles and no sign-ins")
+    parser.add_argument("--pin", action="store_true", help="approve the tools as they are, and hold back changes")
     parser.add_argument("--paste", action="store_true", help="sign in with a browser elsewhere, and paste back")
     parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
     parser.add_argument("--undo", action="store_true", help="put back what an earlier setup changed")
@@ -89,6 +90,7 @@ def _configure_add(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--header", metavar="NAME:VALUE", action="append", type=lambda text: _pair(text, ":"), help="a URL's header"
     )
+    parser.add_argument("--pin", action="store_true", help="approve its tools as they are, and hold back changes")
     parser.add_argument("--replace", action="store_true", help="replace a server of this name")
 
 

@@ -7,6 +7,7 @@ from argparse import Namespace
 
 from kota_clients._configured import configured_servers
 from kota_clients._documents import edit_document, read_document, table
+from kota_clients._follow_ups import pin, require_pinning
 from kota_clients._output import say
 from kota_clients._variables import variables_in
 from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
@@ -18,6 +19,8 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
     for word in (name, *([] if toolbox is None else [toolbox])):
         if not word.strip() or "/" in word or word.startswith("_comment") or not word.isprintable():
             raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
+    if arguments.pin:
+        require_pinning(gateway)
     entry, document = _entry(arguments), read_document(path)
     if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
         raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
@@ -34,6 +37,10 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
     notes = [f"It needs {each}. Put {each}=value in {gateway.home / '.env'}." for each in unset]
     if "command" in entry and "$" not in entry["command"] and not shutil.which(entry["command"]):
         notes.append(f"{entry['command']} was not found on PATH. Install it, or give its full path.")
+    if arguments.pin:
+        if problem := pin(gateway, [full_name]):
+            raise KotaError(" ".join([f"Added {full_name} to {path}.", *notes, problem]))
+        notes.append("Its tools are pinned: one that it adds or changes waits for `kota approve`.")
     if arguments.json:
         print_json({"added": full_name, "config": str(path), "notes": notes})
     else:

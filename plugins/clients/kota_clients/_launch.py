@@ -75,6 +75,7 @@ def needed_variables(servers: list[JSON]) -> list[str]:
     """What the servers read from KOTA's environment, beyond what every client passes on."""
     names = [name for server in servers for name in variables_in(server)]
     names += [str(name) for server in servers for name in items(server, "inheritEnv")]
+    names += ["KOTA_SECRET_KEY"] * ("KOTA_SECRET_KEY" in os.environ)  # for secrets and sign-ins; no server gets it
     return [name for name in dict.fromkeys(names) if name.isidentifier() and name not in _ALWAYS_PASSED]
 
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from kota_clients._adopted import with_keys
 from kota_clients._documents import Edits, KeyPath, edit_document, items, read_document, table, value_at
 from kota_clients._entries import own_keys
 from kota_core import JSON, ConfigError, Gateway, JsonFile, KotaError, TextFile
@@ -23,6 +24,7 @@ class Records:
     """
 
     def __init__(self, gateway: Gateway, ledger: str) -> None:
+        self._gateway = gateway
         self._file, self._ledger = JsonFile(gateway.home / "installs.json"), ledger
 
     def all(self) -> dict[Path, JSON]:
@@ -96,7 +98,7 @@ class Records:
         return is_exact
 
     def reversal(self, path: Path) -> Edits:
-        return _reversal(self.all().get(path, {}).get("changes", []), read_document(path))
+        return _reversal(with_keys(self._gateway, self.all().get(path, {}).get("changes", [])), read_document(path))
 
     def forget(self, path: Path) -> None:
         self._store(path, None)

@@ -19,7 +19,8 @@ _OPENCODE_REFERENCE = re.compile(r"\{(env|file):([^{}]+)\}")
 def variables_in(server: JSON, *, needed: bool = False) -> list[str]:
     """The names that an entry refers to; with `needed`, only those without a default."""
     references = _REFERENCE.findall(json.dumps(server, default=str))
-    names = [name for _, name, default in references if not (needed and default) and name not in _EDITOR_VARIABLES]
+    variables = [(name, default) for scope, name, default in references if scope in ("", "env", "input")]
+    names = [name for name, default in variables if not (needed and default) and name not in _EDITOR_VARIABLES]
     return list(dict.fromkeys(names))
 
 

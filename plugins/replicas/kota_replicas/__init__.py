@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from kota_core import Bundle, ConfigError, hookimpl
-from kota_replicas._state import MIGRATIONS
+from kota_replicas._state import CREDENTIALS, MIGRATIONS, SharedTexts
 from kota_storage import Storage
 
 __all__: list[str] = []
@@ -22,6 +22,11 @@ def kota_register(bundle: Bundle) -> None:
 
     bundle.provide(Replica, Replica(bundle, database, environ["KOTA_REDIS_URL"]))
     bundle.mark_configured()
+
+
+@hookimpl
+def kota_credential_stores(bundle: Bundle) -> list[SharedTexts]:
+    return [SharedTexts(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS), CREDENTIALS)]
 
 
 @hookimpl

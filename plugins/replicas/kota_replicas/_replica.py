@@ -12,7 +12,7 @@ from kota_policy import Limiter
 from kota_replicas._bus import EVERYONE, Bus, needing_redis
 from kota_replicas._limiter import SharedLimiter
 from kota_replicas._relay import Relay
-from kota_replicas._state import SharedContext, SharedTexts
+from kota_replicas._state import CREDENTIALS, SharedContext, SharedTexts
 from kota_storage import Database
 
 log = logging.getLogger("kota")
@@ -35,7 +35,7 @@ class Replica:
         self._open: set[str] = set()
         self._bus.handlers |= dict.fromkeys(("context", "toolbox"), lambda _: self._behind.set())
         bundle.provide(ContextStore, self._context)
-        bundle.provide(CredentialStore, SharedTexts(database, "credential:"))
+        bundle.provide(CredentialStore, SharedTexts(database, CREDENTIALS))
         bundle.provide(Limiter, SharedLimiter(self._bus.redis))
         bundle.provide(ReplicaRelay, Relay(gateway, self._bus, self._spawn))
         bundle.add_lifespan(self._running)

@@ -18,6 +18,7 @@ def _create_tables(op: "Operations") -> None:
 
 
 MIGRATIONS = [_create_tables]
+CREDENTIALS = "credential:"
 
 
 class SharedTexts:
@@ -32,6 +33,13 @@ class SharedTexts:
             state = tx.tables["replicas_state"]
             row = tx.first(state.select().where(state.c.key == self._prefix + key))
         return row["value"] if row else None
+
+    def keys(self) -> list[str]:
+        if not self._database.is_used():
+            return []
+        with self._database.read() as tx:
+            names = [row["key"] for row in tx.rows(tx.tables["replicas_state"].select())]
+        return [name.removeprefix(self._prefix) for name in names if name.startswith(self._prefix)]
 
     def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
         with self._database.write() as tx:

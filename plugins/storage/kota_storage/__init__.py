@@ -1,7 +1,8 @@
 """Tables for bundles, in SQLite or PostgreSQL. Ask for the service with `gateway.service(Storage)`."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import kota_core
 
@@ -45,6 +46,11 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 @kota_core.hookimpl
 def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
     return bundle.gateway.service(Storage).backend.first_imports()
+
+
+@kota_core.hookimpl
+def kota_hookspecs() -> list[kota_core.Hook[Any]]:
+    return [kota_core.Hook("kota_before_export", Callable[[], object], "Return what `kota export` must run first.")]
 
 
 @kota_core.hookimpl

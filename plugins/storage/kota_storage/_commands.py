@@ -24,6 +24,8 @@ def _export(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
 
     from ._archive import export
 
+    for prepare in gateway.collect("kota_before_export"):
+        prepare()
     backend = gateway.service(Storage).backend
     if arguments.file == "-":
         export(backend, sys.stdout.buffer)

@@ -5,11 +5,12 @@ from typing import Any
 from kota_core import Bundle, Command, Hook, hookimpl
 from kota_toolbox._commands import COMMANDS
 from kota_toolbox._config.dialects import names_kota
+from kota_toolbox._config.extensions import REFERENCE_KINDS, SERVER_KEY_OWNERS, ReferenceKind, ServerKey
 from kota_toolbox._config.schema import config_schema
 from kota_toolbox._config.servers import ServerConfig
 from kota_toolbox._service import Toolboxes
 
-__all__ = ["ServerConfig", "Toolboxes", "config_schema", "names_kota"]
+__all__ = ["ReferenceKind", "ServerConfig", "ServerKey", "Toolboxes", "config_schema", "names_kota"]
 
 
 @hookimpl
@@ -30,4 +31,7 @@ def kota_commands() -> list[Command]:
 
 @hookimpl
 def kota_hookspecs() -> list[Hook[Any]]:
-    return [Hook("kota_toolboxes", Toolboxes, "Gives the toolboxes' service to a plugin that must work without it.")]
+    service = Hook[Any](
+        "kota_toolboxes", Toolboxes, "Gives the toolboxes' service to a plugin that must work without it."
+    )
+    return [service, REFERENCE_KINDS, SERVER_KEY_OWNERS]

@@ -33,6 +33,7 @@ from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._status import StatusFile
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import last_lines
+from kota_toolbox._upstream.references import References
 from kota_toolbox._upstream.server import Server
 from kota_toolbox._upstream.unions import has_union
 
@@ -78,6 +79,13 @@ class Toolboxes:
     def read_config(self) -> list[ServerConfig]:
         """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
         return [server for toolbox in self._read().toolboxes.values() for server in toolbox.servers]
+
+    async def filled_options(self, server: ServerConfig) -> JSON:
+        """Its options, with their `references` read. Raises `ConfigError`."""
+        try:
+            return await References(self._gateway).fill(server, server.options)
+        except ConfigError as error:
+            raise ConfigError(f"{server.place}.{error}") from None
 
     def status(self, caller: Caller = _OWNER) -> list[JSON]:
         """Each server's `name`, `toolbox`, `open`, `state`, `tools`, `tokens` and `last_error`. Starts nothing."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kota_clients._clients import known_clients, own_files
 from kota_clients._documents import KeyPath, items, read_document, table, value_at
+from kota_clients._follow_ups import make_offers, pin, require_pinning
 from kota_clients._output import ask, confirm, count, say
 from kota_clients._record import INSTALLS, OWN, SETUPS, Records
 from kota_clients._setup.checking import check
@@ -24,6 +25,8 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
     if arguments.undo:
         _undo(gateway, arguments)
         return 0
+    if arguments.pin:
+        require_pinning(gateway)
     everyone, on_offer = known_clients(), _bundles_on_offer(gateway)
     clients = [everyone[key] for key in dict.fromkeys(arguments.client or ())]
     clients = clients or [client for client in everyone.values() if own_files(client)]
@@ -67,7 +70,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
         "bundles": [cost | {"key": key, "chosen": key in bundles} for key, cost in on_offer.items()],
         "history": _turn_on_history(gateway, dry_run=arguments.dry_run) if is_in_use else None,
         "backups": list(map(str, backups)),
-        "notes": _notes(gateway, plan, bundles),
+        "notes": _notes(gateway, plan, bundles) + (_follow_up(gateway, plan, arguments) if is_in_use else []),
         "errors": plan.errors,
     }
     report = json.loads(gateway.secrets.redact(json.dumps(report)))
@@ -169,6 +172,19 @@ def _notes(gateway: Gateway, plan: Plan, bundles: list[str]) -> list[str]:
                 undo = f"kota install {file.client.key} --undo"
                 notes.append(f"To give each of its servers an entry again, run `{undo}`, and then `kota setup`.")
     return list(dict.fromkeys(notes))
+
+
+def _follow_up(gateway: Gateway, plan: Plan, arguments: Namespace) -> list[str]:
+    if arguments.dry_run:
+        return []
+    notes = []
+    if arguments.pin:
+        servers = [step.server.name for step in plan.steps if step.server and step.outcome != LEFT]
+        if problem := pin(gateway, list(dict.fromkeys(servers))):
+            plan.errors.append(problem)
+        else:
+            notes.append("The tools are pinned: one that a server adds or changes waits for `kota approve`.")
+    return notes + make_offers(gateway, asks=not arguments.yes)
 
 
 def _undo(gateway: Gateway, arguments: Namespace) -> None:

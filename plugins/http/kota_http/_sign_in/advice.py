@@ -4,6 +4,7 @@ import re
 
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
+from kota_core import KotaError
 from kota_http._certificates import TRUST_ADVICE, is_untrusted
 from kota_http._sign_in.account import Account
 
@@ -23,6 +24,8 @@ _BY_REASON = {
 
 
 def advice(error: OAuthError, account: Account) -> str:
+    if isinstance(error.__cause__, KotaError):  # from the store, which says what to do
+        return str(error.__cause__)
     if isinstance(error, PreRegistrationRequiredError):
         return (
             f"The issuer {error.issuer} registers no clients by itself. Register an app there with the redirect URI "

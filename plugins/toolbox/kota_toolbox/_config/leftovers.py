@@ -1,35 +1,27 @@
 """What an entry says that KOTA does not act on. Clients keep much in their files, so it is no error."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
 
 from kota_core import JSON, did_you_mean
 from kota_toolbox._config.schema import SERVER_KEYS
+from kota_toolbox._config.variables import texts_in
 
 _REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*):(?![-?+=])[^{}]*\}")
 _KNOWN_KINDS = ("env", "input")
 _OWN_TYPES = ("stdio", "http", "sse")
 
 
-def ignored_in(entry: JSON) -> Iterator[str]:
+def ignored_in(entry: JSON, plugins_keys: Collection[str], plugins_kinds: Collection[str]) -> Iterator[str]:
     """Each begins with the key's path in the entry, and ends with a fix."""
     if entry.get("type", "stdio") in _OWN_TYPES:  # another connector has keys of its own
-        for key in (key for key in entry if key not in SERVER_KEYS):
+        for key in (key for key in entry if key not in SERVER_KEYS and key not in plugins_keys):
             if not any(is_near(key, known) for known in SERVER_KEYS):  # such a one is warned of at every start
                 yield f"{key}: KOTA does not act on this key. Remove it, unless a client reads it."
-    for key, value in entry.items():
-        yield from _references(value, key)
+    for path, text in texts_in(entry):
+        for kind in sorted(set(_REFERENCE.findall(text)).difference(_KNOWN_KINDS, plugins_kinds)):
+            yield f"{path}: KOTA does not know ${{{kind}:…}}, and passes it on as text. Use ${{NAME}} for a variable."
 
 
 def is_near(key: str, known: str) -> bool:
     return abs(len(key) - len(known)) <= 2 and key[:1].lower() == known[0] and bool(did_you_mean(key, [known]))
-
-
-def _references(value: Any, path: str) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _references(item, f"{path}.{key}" if isinstance(value, dict) else f"{path}[{key}]")
-    elif isinstance(value, str):
-        for kind in sorted(set(_REFERENCE.findall(value)).difference(_KNOWN_KINDS)):
-            yield f"{path}: KOTA does not know ${{{kind}:…}}, and passes it on as text. Use ${{NAME}} for a variable."

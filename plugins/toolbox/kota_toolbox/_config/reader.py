@@ -10,15 +10,18 @@ from typing import Any
 from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.dialects import in_own_terms, names_kota
+from kota_toolbox._config.extensions import REFERENCE_KINDS, RESERVED_KINDS, SERVER_KEY_OWNERS, refuse_misspelled_keys
 from kota_toolbox._config.leftovers import ignored_in, is_near
 from kota_toolbox._config.oauth import check_complete, in_own_spelling
 from kota_toolbox._config.overrides import check_overrides
 from kota_toolbox._config.schema import OAUTH_KEYS, SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
 from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
-from kota_toolbox._config.variables import expand, with_client_variables
+from kota_toolbox._config.variables import Expansion, texts_in, with_client_variables
 from kota_toolbox._config.worktrees import with_worktrees
 
 _CLIENT_SECTIONS = ("mcpServers", "servers", "context_servers")
+# Of the toolbox's own keys, these go to the server. KOTA acts on the others before any start.
+_FOR_THE_SERVER = ("command", "args", "env", "url", "headers", "oauth", "toolOverrides")
 
 
 class ConfigReader:
@@ -29,6 +32,8 @@ class ConfigReader:
         self._path = path
         self._disabled: dict[str, tuple[str, ...]] = {}
         self._variables = with_client_variables(gateway.environ, path)
+        self._late_kinds = {*RESERVED_KINDS, *(each.kind for each in gateway.collect(REFERENCE_KINDS))}
+        self._plugins_keys = {each.key for each in gateway.collect(SERVER_KEY_OWNERS)}
 
     def read(self, document: JSON) -> Config:
         try:
@@ -59,13 +64,16 @@ class ConfigReader:
 
     def _text(self, toolbox: JSON) -> str:
         try:
-            return str(expand(toolbox.get("description") or "", self._variables, "description"))
+            return str(self._expansion().expand(toolbox.get("description") or "", "description"))
         except ConfigError:
             return str(toolbox["description"])
 
+    def _expansion(self) -> Expansion:
+        return Expansion(self._gateway, self._variables, self._late_kinds)
+
     def _server(self, name: str, toolbox: str, server: str, entry: Any, keys: tuple[str, ...]) -> ServerConfig | None:
         options: JSON = {}
-        problem, path, ignored = None, ".".join(keys), []
+        problem, path, ignored, expansion = None, ".".join(keys), [], self._expansion()
         try:
             if not isinstance(entry, dict):
                 raise ConfigError(f'{path}: expected an object, like {{"command": "npx", "args": []}}.')
@@ -75,8 +83,11 @@ class ConfigReader:
             if entry.get("disabled") is True:
                 self._disabled[name] = keys
                 return None
-            ignored = list(ignored_in(entry))
-            options = self._options(expand(entry, self._variables, path), path)
+            refuse_misspelled_keys(entry, path)
+            ignored = list(ignored_in(entry, self._plugins_keys, self._late_kinds))
+            entry = expansion.expand(entry, path)
+            _refuse_early_use(entry, expansion.late, path)
+            options = self._options(entry, path)
             if self._is_this_gateway(server, options):
                 return None
         except ConfigError as error:
@@ -90,6 +101,7 @@ class ConfigReader:
             options=options,
             error=problem,
             ignored=tuple(ignored),
+            references=frozenset(expansion.late),
         )
 
     def _is_this_gateway(self, server: str, entry: JSON) -> bool:
@@ -167,3 +179,10 @@ class ConfigReader:
             raise ConfigError(f"{path}.envFile: {self._beside(name)} does not exist. Make it, or remove the key.")
         values = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
         return {key: value for key, value in values.items() if value is not None}
+
+
+def _refuse_early_use(entry: JSON, references: set[str], path: str) -> None:
+    early = {key: value for key, value in entry.items() if key in SERVER_KEYS and key not in _FOR_THE_SERVER}
+    for place, text in texts_in(early, path) if references else ():
+        for reference in (each for each in references if each in text):
+            raise ConfigError(f"{place}: is needed before {reference} is read. Use a variable here.")

@@ -39,6 +39,7 @@ SERVER_KEYS: dict[str, JSON] = {
     "envFile": _key("string", "A file of NAME=value lines to add to its environment."),
     "inheritEnv": _key({**_TEXTS, "type": ["array", "boolean"]}, "Globs of more variables of KOTA's to pass on."),
     "cwd": _key("string", "Its working directory."),
+    "sandbox": _key({"type": ["boolean", "object"]}, "Confine it: true, or lists of what to read, write and network."),
     "url": _key("string", "Where a remote server is."),
     "headers": _key(_VALUES, "Headers for each request."),
     "oauth": _key({"type": ["object", "boolean"], "properties": OAUTH_KEYS}, "How to sign in; false for never."),

@@ -32,6 +32,8 @@ class ServerConfig:
     """Why the entry cannot be used."""
     ignored: tuple[str, ...] = ()
     """What it says that KOTA does not act on."""
+    references: frozenset[str] = frozenset()
+    """The `${KIND:NAME}` that `options` still holds. `Toolboxes.filled_options` reads them."""
 
     @cached_property
     def prefix(self) -> str:

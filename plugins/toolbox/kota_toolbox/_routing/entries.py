@@ -126,6 +126,7 @@ class Entries:
         server.offer.refresh_if_older("tools", _FRESH_SECONDS)
         params = {**call.params, "name": own}
         if fixed := server.config.options.get("toolOverrides", {}).get(own, {}).get("arguments"):
+            fixed = await run.references.fill(server.config, fixed)
             params["arguments"] = with_fixed(call.arguments, fixed)
         result = await relay(run, call, params, needs_task=needs_task)
         if not alone:

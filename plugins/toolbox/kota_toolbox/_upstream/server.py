@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from kota_core import JSON, Call, Caller, ConfigError, Gateway, LinkError, ProtocolError, ToolError, printable
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND
+from kota_toolbox._config.extensions import launch_steps
 from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._upstream.cache import Cache
 from kota_toolbox._upstream.connecting import Attempt
@@ -17,6 +18,7 @@ from kota_toolbox._upstream.log import ServerLog
 from kota_toolbox._upstream.offer import Offer
 from kota_toolbox._upstream.peer import Peer
 from kota_toolbox._upstream.persona import Persona
+from kota_toolbox._upstream.references import References
 from kota_toolbox._upstream.roots import ClientRoots, Roots
 from kota_toolbox._upstream.subscriptions import Subscriptions
 
@@ -74,6 +76,7 @@ class Server:
         self.offer = Offer(self, None if main or config.error else cache, self.warn, partial(host.offer_changed, self))
         self.roots = Roots(host.client_roots, self.spawn)
         self.subscriptions = Subscriptions(self)
+        self.references = References(host.gateway)
         self.one_at_a_time = asyncio.Lock()
         self.last_error = config.error
         self.failures = 0
@@ -291,12 +294,17 @@ class Server:
         return str(error) if isinstance(error, LinkError) else f"failed to start: {type(error).__name__}: {error}"
 
     async def _connect(self, stateless: bool) -> Peer:
-        options, order = self.config.options, self._eras(stateless)
+        self.references = References(self.host.gateway)  # a changed secret holds from the next start
+        steps, order = launch_steps(self.host.gateway, self.config), self._eras(stateless)
+        options = await self.references.fill(self.config, self.config.options)
         variables = {**options.get("env", {}), **self.host.child_variables}
+        program_options = {**self.persona.launch_options(options), "env": variables}
+        for step in steps:
+            program_options = await asyncio.to_thread(step, self.config, program_options)
         attempt = Attempt(
             name=self.config.name,
             options=options,
-            program_options={**self.persona.launch_options(options), "env": variables},
+            program_options=program_options,
             eras=order,
             habits=self.offer.habits,
             timeout=self.start_timeout,

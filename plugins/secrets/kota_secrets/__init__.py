@@ -1,0 +1,78 @@
+"""`${secret:NAME}`, `kota secret`, encrypted sign-ins, and the guard for known secrets."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from attrs import field, frozen
+
+from kota_auth import Encryption
+from kota_core import Bundle, Command, Gateway, Hook, SecretStore, hookimpl
+from kota_secrets._cipher import Cipher
+from kota_secrets._command import COMMAND
+from kota_secrets._sign_ins import SignIns
+from kota_secrets._table import MIGRATIONS, EncryptedTable
+from kota_secrets._vault import Vault
+from kota_storage import Storage
+
+__all__: list[str] = []
+
+
+@frozen
+class SecretsSettings:
+    commands: Annotated[dict[str, list[str]], "For a secret's name, the program that prints it, and its arguments."] = (
+        field(factory=dict)
+    )
+    guard: Annotated[bool, "Mask known secrets in results, and refuse them in arguments to other servers."] = False
+
+
+@hookimpl
+def kota_register(bundle: Bundle) -> None:
+    gateway, settings = bundle.gateway, bundle.settings(SecretsSettings)
+    cipher = Cipher(gateway.environ)
+    table = EncryptedTable(gateway.service(Storage).database(bundle.key, MIGRATIONS), cipher)
+    vault, sign_ins = Vault(gateway, settings.commands, table, cipher), SignIns(bundle, cipher)
+    for kind, service in ((SecretStore, vault), (Vault, vault), (Encryption, sign_ins), (SignIns, sign_ins)):
+        bundle.provide(kind, service)
+    if cipher.has_key:
+        bundle.add_lifespan(sign_ins.encrypted_at_start)
+    if settings.guard:
+        from kota_secrets._guard import Guard
+
+        bundle.add_interceptor(Guard(bundle, vault).intercept, order=95)
+        bundle.mark_configured()
+
+
+@hookimpl
+def kota_reference_kinds(bundle: Bundle) -> list[Vault]:
+    return [bundle.gateway.service(Vault)]
+
+
+@hookimpl
+def kota_before_export(bundle: Bundle) -> list[Callable[[], object]]:
+    return [bundle.gateway.service(SignIns).encrypt_plain]
+
+
+@hookimpl
+def kota_commands() -> list[Command]:
+    return [COMMAND]
+
+
+@hookimpl
+def kota_checks() -> list[Callable[[Gateway], Iterable[object]]]:
+    from kota_secrets._checks import check_secrets
+
+    return [check_secrets]
+
+
+@hookimpl
+def kota_setup_offers() -> list[Callable[[Gateway], tuple[str, list[str]] | None]]:
+    from kota_secrets._checks import offer_adoption
+
+    return [offer_adoption]
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    purpose = "Return functions that get adopted keys' names by value, drop their copies, and name files to look in."
+    return [Hook("kota_adoptions", Callable[[Gateway, Mapping[str, str]], Iterable[Path]], purpose)]

@@ -1,0 +1,86 @@
+"""Encrypting what plugins keep in the credential store. The methods block."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from kota_auth import ENCRYPTED, CredentialStore, ListedStore
+from kota_core import Bundle, KotaError
+from kota_secrets._cipher import Cipher, Unreadable
+
+
+def _is_plain(stored: str | None) -> bool:
+    return bool(stored and not stored.startswith(ENCRYPTED))
+
+
+class _Encrypted:
+    def __init__(self, store: CredentialStore, cipher: Cipher) -> None:
+        self._store = store
+        self._cipher = cipher
+
+    def get(self, key: str) -> str | None:
+        return self._opened(key, self._store.get(key))
+
+    def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
+        # Before `change` may spend a refresh token that could then not be replaced.
+        if self._cipher.has_key or any(self._is_encrypted(each) for each in getattr(self._store, "keys", list)()):
+            self._cipher.require_key()
+
+        def rewrite(stored: str | None) -> str | None:
+            value = change(self._opened(key, stored))
+            return self._cipher.encrypt(f"sign-in/{key}", value) if value and self._cipher.has_key else value
+
+        return self._opened(key, self._store.update(key, rewrite))
+
+    def _is_encrypted(self, key: str) -> bool:
+        return (self._store.get(key) or "").startswith(ENCRYPTED)
+
+    def _opened(self, key: str, stored: str | None) -> str | None:
+        return self._cipher.decrypt(f"sign-in/{key}", stored) if stored and not _is_plain(stored) else stored
+
+
+class SignIns:
+    def __init__(self, bundle: Bundle, cipher: Cipher) -> None:
+        self._bundle = bundle
+        self._cipher = cipher
+
+    def around(self, store: CredentialStore) -> CredentialStore:
+        return _Encrypted(store, self._cipher)
+
+    @contextlib.asynccontextmanager
+    async def encrypted_at_start(self) -> AsyncIterator[None]:
+        try:
+            await self._bundle.run(self.encrypt_plain)
+        except KotaError as error:
+            self._bundle.gateway.warn(f"Sign-ins from before the key was set could not be encrypted. {error}")
+        yield
+
+    def encrypt_plain(self) -> None:
+        """Encrypt those that were stored before there was a key."""
+        records = list(self._records()) if self._cipher.has_key else []
+        plain = [(store, key) for store, key, stored in records if _is_plain(stored)]
+        # A mistyped key must not split the store in two.
+        for store, key in [(store, key) for store, key, stored in records if plain and not _is_plain(stored)][:1]:
+            self.around(store).get(key)
+        for store, key in plain:
+            self.around(store).update(key, lambda value: value)
+
+    def unreadable(self) -> list[tuple[ListedStore, str]]:
+        found = []
+        for store, key, _ in self._records():
+            try:
+                self.around(store).get(key)
+            except Unreadable:
+                found.append((store, key))
+        return found
+
+    def encrypt_anew(self) -> int:
+        """Returns how many there are. If it is cut short, running it again finishes the work."""
+        self._cipher.require_key()
+        records = list(self._records())
+        for store, key, _ in records:
+            self.around(store).update(key, lambda value: value)
+        return len(records)
+
+    def _records(self) -> Iterator[tuple[ListedStore, str, str]]:
+        for store in self._bundle.gateway.collect("kota_credential_stores"):
+            yield from ((store, key, stored) for key in store.keys() if (stored := store.get(key)))  # noqa: SIM118

@@ -1,0 +1,79 @@
+"""Which place a secret comes from. The methods block."""
+
+import re
+from collections.abc import Mapping
+
+from kota_core import Gateway, KotaError, did_you_mean
+from kota_secrets._cipher import KEY, Cipher
+from kota_secrets._keyring import Keyring, environment_without_keys
+from kota_secrets._programs import LONGEST_SECRET, printed_by
+from kota_secrets._table import EncryptedTable
+
+_NAME = re.compile(r"\w[\w.-]{0,199}")
+
+
+class Vault:
+    """A command, if the name has one; else the encrypted store, if there is a key; else the keyring."""
+
+    kind = "secret"
+
+    def __init__(self, gateway: Gateway, commands: Mapping[str, list[str]], table: EncryptedTable, cipher: Cipher):
+        self._gateway = gateway
+        self._commands = commands
+        self._keyring = Keyring(gateway)
+        self.table = table
+        self.store = table if cipher.has_key else self._keyring
+        """Where secrets are put."""
+        self.handed_out: dict[str, str] = {}
+
+    def places(self) -> dict[str, str]:
+        """Where each secret is, by its name. It reads no value."""
+        places = {name: store.place for store in (self._keyring, self.table, self.store) for name in store.names()}
+        return dict(sorted((places | dict.fromkeys(self._commands, "command")).items()))
+
+    def get(self, name: str) -> str:
+        if name in self._commands:
+            place = f"{self._gateway.home / 'kota.toml'}: secrets.commands.{name}"
+            value = printed_by(self._commands[name], environment_without_keys(self._gateway), place)
+        else:
+            value = self._stored(name)
+        self._gateway.secrets.add(value)
+        self.handed_out[name] = value
+        return value
+
+    def set(self, name: str, value: str) -> None:
+        self.check_settable(name)
+        if not value or len(value) > LONGEST_SECRET or "\0" in value:
+            raise KotaError("A secret is a text of 1 to 65,536 characters. Type it at the prompt, or pipe it in.")
+        self._gateway.secrets.add(value)
+        self.store.set(name, value)
+
+    def check_settable(self, name: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise KotaError("That cannot name a secret. Use letters, digits, _ . and -, and give the value on stdin.")
+        if name in self._commands:
+            raise KotaError(f"{name} comes from a command. Remove it from [secrets.commands] in kota.toml first.")
+
+    def remove(self, name: str) -> None:
+        self.check_settable(name)
+        is_in_keyring = name in self._keyring.names()
+        was_in_table = self.table.remove(name)
+        asks_keyring = is_in_keyring or (self.store is self._keyring and not was_in_table)
+        if not (asks_keyring and self._keyring.remove(name)) and not was_in_table:
+            raise KotaError(f"No secret is named {name}.{did_you_mean(name, self.places())} See `kota secret list`.")
+
+    def _stored(self, name: str) -> str:
+        # Without the key, the table says so. That helps more than a keyring that was never used.
+        is_only_in_table = (
+            self.store is self._keyring and name not in self._keyring.names() and name in self.table.names()
+        )
+        try:
+            value = (self.table if is_only_in_table else self.store).get(name)
+        except KotaError as error:
+            raise KotaError(f"the secret {name} cannot be read. {error}") from None
+        if value is None:
+            hint = did_you_mean(name, self.places().keys() - {name})
+            if self.store is self.table and name in self._keyring.names():
+                hint = f" It is in the keyring, which is not used while {KEY} is set."
+            raise KotaError(f"the secret {name} is not set.{hint} Run `kota secret set {name}`.")
+        return value

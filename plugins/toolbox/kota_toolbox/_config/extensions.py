@@ -1,0 +1,66 @@
+"""What other plugins add to a server's entry: kinds of reference, and keys. Both act only when the server starts."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from kota_core import JSON, ConfigError, Gateway, Hook, did_you_mean
+from kota_toolbox._config.servers import ServerConfig
+
+# Whoever writes one of these relies on it. So without its plugin the server fails, where any other word is ignored.
+RESERVED_KINDS = ("secret",)
+RESERVED_KEYS = ("sandbox",)
+
+
+class ReferenceKind(Protocol):
+    """Gives the values of `${KIND:NAME}`. Return it from `kota_reference_kinds`."""
+
+    @property
+    def kind(self) -> str:
+        """The word before the colon."""
+
+    def get(self, name: str) -> str:
+        """The value, which is masked from then on. It runs on a thread, and raises a `KotaError` with the fix."""
+
+
+class ServerKey(Protocol):
+    """Acts on a key of a server's entry. Return it from `kota_server_keys`."""
+
+    @property
+    def key(self) -> str:
+        """Its name in an entry."""
+
+    def apply(self, server: ServerConfig, options: JSON) -> JSON:
+        """The options to start with. It runs on a thread before each start of any server, with this key or without.
+
+        A `ConfigError` that begins with the key at fault stops the start.
+        """
+
+
+REFERENCE_KINDS = Hook[ReferenceKind](
+    "kota_reference_kinds", ReferenceKind, "Return kinds of `${KIND:NAME}`, which are read when a server starts."
+)
+SERVER_KEY_OWNERS = Hook[ServerKey](
+    "kota_server_keys", ServerKey, "Return keys of a server's entry that change how it starts."
+)
+
+
+def missing_plugin(what: str) -> str:
+    return f"no enabled plugin handles {what}. Install or mend the one that does; `kota doctor` shows failures."
+
+
+def refuse_misspelled_keys(entry: Mapping[str, Any], path: str) -> None:
+    for key, value in entry.items():
+        near = [each for each in RESERVED_KEYS if key != each and key[:1].lower() == each[0]]
+        if value is not False and (hint := did_you_mean(key.lower(), near)):
+            raise ConfigError(f"{path}.{key}: unknown key.{hint}")
+
+
+def launch_steps(gateway: Gateway, server: ServerConfig) -> list[Callable[[ServerConfig, JSON], JSON]]:
+    """What the plugins' keys do to a start. Raises `ConfigError` if a reserved key is in use and has no plugin."""
+    owners = gateway.collect(SERVER_KEY_OWNERS)
+    for key in set(RESERVED_KEYS).difference(owner.key for owner in owners):
+        if server.options.get(key, False) is not False:
+            raise ConfigError(f"{key}: {missing_plugin('this key')}")
+        if key not in server.options and "command" in server.options and key in gateway.settings_tables:
+            raise ConfigError(f"{key}: {missing_plugin(f'[{key}] in kota.toml')}")
+    return [owner.apply for owner in owners]
