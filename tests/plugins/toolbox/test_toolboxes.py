@@ -83,7 +83,7 @@ def test_each_bad_server_is_explained_and_spares_the_rest(kota_home):
         "typo": (scripted({"toolFilter": ["echo"]}), "Did you mean toolFilters"),
         "folder": (scripted({"cwd": "nowhere"}), "folder.cwd:"),
         "kind": ({"type": "pigeon"}, "no enabled connector serves pigeon"),
-        "dies": (scripted(broken=True), "exited with code 1. Its last lines on stderr:\nno licence key"),
+        "dies": (scripted(broken=True), "exited with code 1.\nIts last lines on stderr:\nno licence key"),
         "mute": (scripted({"startTimeout": 0.5}, mute=True), "did not start within 0.5 s"),
     }
     write_config(kota_home, toolboxes={"dev": toolbox(good=scripted(), **{key: bad[key][0] for key in bad})})
