@@ -123,6 +123,12 @@ def shell(session):
 
 
 @nox.session
+def scripts(session):
+    """Count the tokens of five tasks by single calls and by script, and time a script's calls."""
+    run(session, "python", "tests/benchmarks/scripts.py")
+
+
+@nox.session
 def endurance(session):
     """100,000 calls from 50 clients, with cancellations, reconnections, edits and kills."""
     run(session, "python", "tests/benchmarks/endurance.py")

@@ -20,7 +20,7 @@ from kota_core._model.callers import Caller, Endpoint
 from kota_core._model.commands import Command, print_json, print_table
 from kota_core._model.connectors import Connector, Link, LinkError, LinkEvents, ServerSpec
 from kota_core._model.entries import Entry, Tool
-from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools
+from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
 from kota_core._model.hooks import Hook, hookimpl
 from kota_core._model.plugins import API_VERSION, PluginInfo
 from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse
@@ -77,6 +77,7 @@ __all__ = [
     "ToolFilter",
     "ToolGateController",
     "Tools",
+    "View",
     "call_from_shell",
     "decode_json",
     "did_you_mean",

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 from kota_core._base.errors import ProtocolError, ToolError
 from kota_core._base.json import JSON, decode_json, encode_json
@@ -43,7 +44,6 @@ class Channel:
     """The client's end of a call. This one is for calls from the shell or a route, where nobody listens."""
 
     __slots__ = (
-        "around_questions",
         "capabilities",
         "client",
         "client_info",
@@ -63,7 +63,6 @@ class Channel:
         self.log_level: str | None = None
         self.progress_token: str | int | None = None
         self.has_asked = False
-        self.around_questions: AroundQuestions | None = None
 
     @property
     def is_cancelled(self) -> bool:
@@ -79,7 +78,17 @@ class Channel:
 class Call:
     """A request, as tools and interceptors see it. A tool gets it through a parameter of this type."""
 
-    __slots__ = ("_channel", "caller", "entry", "gateway", "method", "params", "parent")
+    __slots__ = (
+        "_around_questions",
+        "_channel",
+        "_on_progress",
+        "caller",
+        "entry",
+        "gateway",
+        "method",
+        "params",
+        "parent",
+    )
 
     entry: Entry
     """What is being called. It is set once the name has been looked up."""
@@ -99,6 +108,8 @@ class Call:
         self.caller = caller
         self.parent = parent
         self._channel = channel
+        self._around_questions: AroundQuestions | None = None
+        self._on_progress: Callable[[JSON], None] | None = None
 
     @property
     def arguments(self) -> JSON:
@@ -119,6 +130,12 @@ class Call:
     def from_client(self) -> bool:
         """False for a call from the shell, a route or a program."""
         return type(self._channel) is not Channel
+
+    @property
+    def from_script(self) -> bool:
+        """Whether a script made it, directly or through another tool. It must then end with its final result."""
+        parent = self.parent
+        return parent is not None and (getattr(parent.entry, "runs_scripts", False) or parent.from_script)
 
     @property
     def capabilities(self) -> JSON:
@@ -147,11 +164,12 @@ class Call:
 
     def notify(self, method: str, params: JSON) -> None:
         """Send the client a notification. Safe from any thread; dropped if the client does not keep up."""
-        loop = self._channel.path.loop
+        loop, listener = self._channel.path.loop, self._on_progress if method == "notifications/progress" else None
+        deliver = listener or partial(self._channel.notify, method)
         if _runs_on(loop):
-            self._channel.notify(method, params)
+            deliver(params)
         else:
-            loop.call_soon_threadsafe(self._channel.notify, method, params)
+            loop.call_soon_threadsafe(deliver, params)
 
     def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         """Report progress, if the client asked for it."""
@@ -161,13 +179,13 @@ class Call:
     async def ask(self, method: str, params: JSON) -> JSON:
         """Send the client a request, in either era. Raises `ProtocolError` if it cannot or will not answer."""
         self._channel.has_asked = True
-        around = self._channel.around_questions if method == "elicitation/create" else None
+        around = self._around_questions if method == "elicitation/create" else None
         async with around() if around else contextlib.nullcontext():
             return await self._channel.ask(method, params)
 
     def while_user_is_asked(self, context: AroundQuestions) -> None:
         """Have a context entered around each question to the user, to let go of what should not wait for a person."""
-        self._channel.around_questions = context
+        self._around_questions = context
 
     async def elicit(self, message: str, schema: JSON) -> JSON | None:
         """Ask the user to fill in a form. None means that they declined."""
@@ -201,9 +219,12 @@ class Call:
         self._channel.path.check_access(inner)
         return inner.entry
 
-    async def forward(self, name: str, arguments: Any) -> JSON:
-        """Call another tool for the same caller, through the whole call path. Returns its result in wire form."""
-        return await self._channel.path.run(self._inner(name, arguments))
+    async def forward(self, name: str, arguments: Any, *, on_progress: Callable[[JSON], None] | None = None) -> JSON:
+        """Call another tool for the same caller, through the whole call path. Returns its result in wire form.
+
+        `on_progress` hears that tool's reports in the client's place.
+        """
+        return await self._channel.path.run(self._inner(name, arguments, on_progress))
 
     async def on_replica(self, instance: str) -> JSON | None:
         """This request's result from the replica with that `gateway.instance`; None if there can be no such other."""
@@ -215,9 +236,14 @@ class Call:
             raise ProtocolError.from_wire(response["error"])
         return dict(response["result"])
 
-    def _inner(self, name: str, arguments: Any) -> "Call":
-        params = {**self.params, "name": name, "arguments": arguments}
-        return Call(self.gateway, "tools/call", params, self.caller, self._channel, self)
+    def _inner(self, name: str, arguments: Any, on_progress: Callable[[JSON], None] | None = None) -> Self:
+        # A task, or the answer to a question, belongs to one call, and so to none of a script's many.
+        is_script = getattr(getattr(self, "entry", None), "runs_scripts", False)
+        shared = {key: value for key, value in self.params.items() if key == "_meta"} if is_script else self.params
+        params = {**shared, "name": name, "arguments": arguments}
+        inner: Self = type(self)(self.gateway, "tools/call", params, self.caller, self._channel, self)
+        inner._around_questions, inner._on_progress = self._around_questions, on_progress or self._on_progress
+        return inner
 
 
 def _runs_on(loop: asyncio.AbstractEventLoop) -> bool:

@@ -61,6 +61,8 @@ class Tool(Entry):
     kind: Kind = "tool"
     essential: bool = False
     """Needed to reach other tools, so a limit on the list must keep it."""
+    runs_scripts: bool = False
+    """It forwards many calls, each of which counts against its caller's limits."""
 
     @cached_property
     def tokens(self) -> int:

@@ -49,7 +49,7 @@ class Exchange(Channel):
         self.path = session.server.path
         self.client = session
         self._questions: dict[str, tuple[JSON, asyncio.Future[JSON]]] = {}
-        self.has_asked, self.around_questions = False, None
+        self.has_asked = False
         self._held: tuple[str, JSON] | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._attach(session, request, reply)

@@ -47,11 +47,14 @@ def tools_of(servers):
                 )
 
 
-async def measure(plugin, home, tools, queries):
+async def measure(plugin, home, tools, queries, view="search"):
     """The view's list, how long indexing took, and each query's result and time."""
     environ = {**os.environ, "KOTA_HOME": home}
-    async with kota_core.Gateway(environ=environ, only=[plugin], plugins={"catalog": Catalog(tools)}) as gateway:
-        listed = await gateway.gate.get_available_tools(kota_core.FilterContext(view="search"))
+    async with kota_core.Gateway(
+        environ=environ, only=[plugin, "scripts"], plugins={"catalog": Catalog(tools)}
+    ) as gateway:
+        listed = await gateway.gate.get_available_tools(kota_core.FilterContext(view=view))
+        caller = kota_core.Caller(endpoint=kota_core.Endpoint(view=view))
         start = time.perf_counter()
         while notices := (await gateway.call("kota_search", {"query": "get"}))["structuredContent"].get("notices"):
             if "still being built" not in notices[0]:
@@ -60,15 +63,15 @@ async def measure(plugin, home, tools, queries):
         indexing, results, times = f"{time.perf_counter() - start:.1f} s", [], []
         for row in queries:
             start = time.perf_counter()
-            results.append(await gateway.call("kota_search", {"query": row["query"]}))
+            results.append(await gateway.call("kota_search", {"query": row["query"]}, caller=caller))
             times.append(time.perf_counter() - start)
     return list(listed.tools.values()), indexing, results, times
 
 
-def recall(queries, results):
+def recall(queries, results, keys):
     hits = defaultdict(list)
     for row, result in zip(queries, results, strict=True):
-        hit = any(tool["name"] in row["answers"] for tool in result["structuredContent"]["tools"])
+        hit = any(tool["name"] in row["answers"] for key in keys for tool in result["structuredContent"][key])
         # Halved by the tool asked for, so that the two halves share none.
         for group in ("all", row["set"], f"half {1 + zlib.crc32(row['answers'][0].encode()) % 2}"):
             hits[group].append(hit)
@@ -98,11 +101,18 @@ async def main():
     print(f"{len(catalog):,} tools cost {list_tokens(catalog):,} tokens of {options.tokenizer}")
     for plugin in options.plugins:
         with tempfile.TemporaryDirectory() as home:
-            listed, indexing, results, _ = await measure(plugin, home, catalog, queries)
-            sizes = [tokens(result["content"][0]["text"]) for result in results]
-            print(f"\n{plugin}\n  in the top five: {recall(queries, results)}")
-            print(f"  tokens: list {list_tokens(listed)}, median result {statistics.median(sizes):.0f}")
-            print(f"  index: {indexing}")
+            for view in ("search", "code"):
+                listed, indexing, results, _ = await measure(plugin, home, catalog, queries, view)
+                texts = [result["content"][0]["text"] for result in results]
+                named = [sum(len(result["structuredContent"][key]) for key in ("tools", "more")) for result in results]
+                print(f"\n{plugin}, in the view {view}\n  in the top five: {recall(queries, results, ['tools'])}")
+                print(f"  named in the answer: {recall(queries, results, ['tools', 'more'])}")
+                characters = statistics.median(map(len, texts))
+                print(f"  median answer: {statistics.median(named):.0f} tools, {characters:.0f} characters")
+                print(
+                    f"  tokens: list {list_tokens(listed)}, median answer {statistics.median(map(tokens, texts)):.0f}"
+                )
+                print(f"  index: {indexing}")
             medians = []
             for count in (2_000, 20_000):
                 _, indexing, _, times = await measure(plugin, home, first(count), queries)

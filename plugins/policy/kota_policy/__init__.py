@@ -8,7 +8,7 @@ from attrs import frozen
 from kota_core import JSON, Bundle, Call, Handler, NamePatterns, hookimpl, wire
 from kota_policy._confirm import confirmed
 from kota_policy._grants import Access, Grant, caller_with, grants_of
-from kota_policy._limits import Limiter, LocalLimiter, OverLimit, limited
+from kota_policy._limits import Limiter, LocalLimiter, OverLimit, counts, limited
 
 __all__ = ["Grant", "Limiter", "OverLimit", "caller_with", "grants_of"]
 
@@ -24,8 +24,7 @@ def kota_register(bundle: Bundle) -> None:
 
     def limit(call: Call, proceed: Handler) -> Awaitable[JSON]:
         access = call.caller.permits
-        # A call through `kota_call` or the like counts once.
-        if isinstance(access, Access) and (access.rate or access.concurrency) and call.parent is None:
+        if isinstance(access, Access) and (access.rate or access.concurrency) and counts(call):
             return limited(bundle.gateway.find_service(Limiter) or local, access, call, proceed)
         return proceed(call)
 

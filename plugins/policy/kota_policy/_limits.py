@@ -8,11 +8,11 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from kota_core import JSON, Call, Handler, KotaError, ProtocolError, wire
+from kota_core import JSON, Call, Handler, KotaError, ProtocolError, Tool, wire
 from kota_policy._grants import Access
 
 WINDOW_SECONDS = 60
-_TURN_SECONDS = 0.1
+_TURN_SECONDS = 0.05
 
 
 class OverLimit(KotaError):
@@ -21,6 +21,7 @@ class OverLimit(KotaError):
     http_status = 429
 
     def __init__(self, limit: int, wait: float | None) -> None:
+        self.wait = wait
         if wait is None:
             super().__init__(f"Concurrency limit: this token may run {limit} calls at a time. Wait for one to finish.")
         else:
@@ -54,11 +55,11 @@ class LocalLimiter:
             raise OverLimit(concurrency, None)
         if rate:
             starts.append(now)
-        self._running[name] += 1
+        self._running[name] += bool(concurrency)
         try:
             yield
         finally:
-            self._running[name] -= 1
+            self._running[name] -= bool(concurrency)
 
 
 class _Slot:
@@ -70,8 +71,15 @@ class _Slot:
         self._questions = 0
         self._has_ended = False
 
-    async def take(self, rate: int | None) -> None:
-        await self._held.enter_async_context(self._limiter.slot(self._name, rate, self._concurrency))
+    async def take(self, rate: int | None, *, patiently: bool) -> None:
+        while not self._has_ended:
+            try:
+                await self._held.enter_async_context(self._limiter.slot(self._name, rate, self._concurrency))
+                break
+            except OverLimit as over:
+                if not patiently or over.wait is not None:
+                    raise
+            await asyncio.sleep(_TURN_SECONDS)
 
     async def end(self) -> None:
         self._has_ended = True
@@ -92,19 +100,26 @@ class _Slot:
             self._questions -= 1
 
     async def _take_back(self) -> None:
-        while self._questions == 1 and not self._has_ended:
-            try:
-                await self.take(None)
-                break
-            except OverLimit:
-                await asyncio.sleep(_TURN_SECONDS)
-            except KotaError as error:
-                raise ProtocolError(wire.INTERNAL_ERROR, str(error)) from None
+        try:
+            if self._questions == 1:
+                await self.take(None, patiently=True)
+        except KotaError as error:
+            raise ProtocolError(wire.INTERNAL_ERROR, str(error)) from None
+
+
+def counts(call: Call) -> bool:
+    """A call through `kota_call` or the like counts once. Each of a script's counts."""
+    return call.parent is None or _is_script(call.parent)
+
+
+def _is_script(call: Call) -> bool:
+    return isinstance(call.entry, Tool) and call.entry.runs_scripts
 
 
 async def limited(limiter: Limiter, access: Access, call: Call, proceed: Handler) -> JSON:
-    slot = _Slot(limiter, call.caller.name, access.concurrency)
-    await slot.take(access.rate)
+    # A script holds no slot, or with one allowed it could call nothing. Its calls wait for their turns.
+    slot = _Slot(limiter, call.caller.name, None if _is_script(call) else access.concurrency)
+    await slot.take(access.rate, patiently=call.parent is not None and call.parent.parent is None)
     if access.concurrency:
         call.while_user_is_asked(slot.lent)
     try:

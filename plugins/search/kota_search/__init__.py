@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from kota_core import Bundle, Hook, Tool, hookimpl
+from kota_search._calling import calling_tools
+from kota_search._finding import Finder
 from kota_search._rankers import RANKERS, Index, Ranker
 from kota_search._ranking import Ranking
 from kota_search._service import ToolSearch
+from kota_search._settings import Settings
 from kota_search._text import ToolText
-from kota_search._view import add_search_view
 
 __all__ = ["Index", "Ranker", "Ranking", "ToolSearch", "ToolText"]
 
@@ -24,9 +26,17 @@ class _LexicalRanker:
 
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
-    search = ToolSearch(bundle)
+    settings = bundle.settings(Settings)
+    search = ToolSearch(bundle, settings)
     bundle.provide(ToolSearch, search)
-    add_search_view(bundle, search)
+    finder, runners = Finder(search, settings.wait), calling_tools(bundle.key)
+    bundle.add_lifespan(finder.running)
+    bundle.add_interceptor(search.note_use, order=90)
+    bundle.add_tool(finder.kota_search, read_only=True, prefixed=False, listed=False, essential=True)
+    for tool in runners:
+        bundle.add_entry(tool)
+    bundle.add_view("search", search.view("search", [tool.name for tool in runners], detail=settings.detail))
+    bundle.add_instructions("Most tools are not listed. Find them with kota_search, and run them with kota_call.")
 
 
 @hookimpl

@@ -8,9 +8,9 @@ from typing import Annotated
 from weakref import WeakKeyDictionary
 
 from kota_core import JSON, Call, Tool, ToolError
+from kota_search._answers import MOST_MORE, Detail, answer
 from kota_search._service import ToolSearch
-
-OWN_TOOLS = ("kota_search", "kota_call", "kota_call_readonly")
+from kota_search._view import is_findable
 
 _CATCH_UP_SECONDS = 120
 # A connection outlives a conversation, so a server's instructions come again after a while.
@@ -31,9 +31,10 @@ class Finder:
         call: Call,
         query: Annotated[str, "What the tool should do, in a few words. Name the product, if there is one."],
         limit: Annotated[int, {"minimum": 1, "maximum": 100}] = 5,
+        detail: Detail | None = None,
     ) -> JSON:
         """Find tools for a task among all the user's connected services; most tools are not listed until found.
-        Returns the best matches with their input schemas. Run one with kota_call."""
+        Gives the best matches, and names the next in `more`. Search for an exact name to get all about that tool."""
         if not query.strip():
             raise ToolError('query is empty. Say what the tool should do, like "create a pull request".')
         gateway = call.gateway
@@ -43,11 +44,19 @@ class Finder:
         if pending and (self._catching_up is None or self._catching_up.done()):
             self._catching_up = asyncio.create_task(self._catch_up(call, pending))
         ranking = await self._search.rank(
-            query, lambda tool: tool.name not in OWN_TOOLS and gateway.gate.permits(tool, call.caller), limit
+            query,
+            lambda tool: is_findable(tool) and gateway.gate.permits(tool, call.caller),
+            limit + MOST_MORE,
+            caller=call.caller,
         )
         notices = ranking.notices + ["Nothing matches. Try other words, or fewer."] * (not ranking.tools)
-        extras = {"pending": pending, "notices": notices, "instructions": self._instructions(call, ranking.tools)}
-        return {"tools": [_described(tool) for tool in ranking.tools], **{k: v for k, v in extras.items() if v}}
+        extras = {
+            "pending": pending,
+            "notices": notices,
+            "instructions": self._instructions(call, ranking.tools[:limit]),
+        }
+        found = answer(query, ranking.tools, limit, detail or self._search.detail_for(call.caller))
+        return found | {key: value for key, value in extras.items() if value}
 
     def _instructions(self, call: Call, tools: list[Tool]) -> dict[str, str]:
         """Those of the tools' servers that this client has not been given lately."""
@@ -72,14 +81,3 @@ class Finder:
                 await self._search.prepare()
             if not pending:
                 return
-
-
-def _described(tool: Tool) -> JSON:
-    definition = tool.definition
-    return {
-        "name": tool.name,
-        **({"full_name": tool.aliases[0]} if tool.aliases else {}),
-        "description": definition.get("description") or definition.get("title") or "",
-        "inputSchema": definition.get("inputSchema", {"type": "object"}),
-        **({"read_only": True} if tool.read_only else {}),
-    }

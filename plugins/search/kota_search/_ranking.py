@@ -8,12 +8,14 @@ from functools import cache
 from typing import NamedTuple
 
 from kota_core import KotaError, Tool
+from kota_search._deprecation import successors
 from kota_search._rankers import Index, Ranker
 
 log = logging.getLogger("kota.search")
 
 _CANDIDATES = 200
 _MAX_QUERY_CHARACTERS = 2000
+_FAMILIAR_FACTOR, _DEPRECATED_FACTOR = 1.03, 0.8
 
 
 class Ranking(NamedTuple):
@@ -33,6 +35,7 @@ class FusedIndex:
         self._catalog: Mapping[str, Tool] | None = None
         self._tools: list[Tool] = []
         self._positions: dict[str, list[int]] = {}
+        self._successors: dict[int, int | None] = {}
         self._indexes: dict[int, tuple[Ranker, Index | None]] = {}
 
     def prepare(self, catalog: Mapping[str, Tool], rankers: Sequence[Ranker]) -> None:
@@ -46,10 +49,12 @@ class FusedIndex:
         query: str,
         allowed: Callable[[Tool], bool],
         limit: int,
+        is_familiar: Callable[[Tool], bool],
     ) -> Ranking:
         with self._lock:
             self._follow(catalog, rankers)
             tools, positions, indexes = self._tools, self._positions, self._indexes
+            replaced = self._successors
 
         @cache
         def is_allowed(position: int) -> bool:
@@ -73,8 +78,18 @@ class FusedIndex:
                 best = max(kept.values(), default=1)
                 for position, score in kept.items():
                     fused[position] += ranker.weight * score / best
-        named = filter(is_allowed, positions.get(query.casefold(), ()) if "_" in query or "-" in query else ())
-        order = dict.fromkeys([*named, *sorted(fused, key=lambda position: (-fused[position], position))])
+        for position in list(fused):
+            if is_familiar(tools[position]):
+                fused[position] *= _FAMILIAR_FACTOR
+        for old in replaced.keys() & fused.keys():
+            if (new := replaced[old]) is not None and is_allowed(new):
+                fused[new] = max(fused[new], fused[old])
+            fused[old] *= _DEPRECATED_FACTOR
+        alike = list(filter(is_allowed, positions.get(query.casefold(), ())))
+        exact = [position for position in alike if query in (tools[position].name, *tools[position].aliases)]
+        named = [position for position in alike if position not in replaced and ("_" in query or "-" in query)]
+        named.sort(key=lambda position: not is_familiar(tools[position]))
+        order = dict.fromkeys([*exact, *named, *sorted(fused, key=lambda position: (-fused[position], position))])
         return Ranking([tools[position] for position in list(order)[:limit]], notices)
 
     def _follow(self, catalog: Mapping[str, Tool], rankers: Sequence[Ranker]) -> None:
@@ -82,7 +97,7 @@ class FusedIndex:
             tools = [catalog[name] for name in sorted(catalog)]
             # Opening a toolbox makes new entries that say the same, which is no reason to index again.
             if list(map(_content, tools)) != list(map(_content, self._tools)):
-                self._indexes = {}
+                self._indexes, self._successors = {}, successors(tools)
                 self._positions = defaultdict(list)
                 for position, tool in enumerate(tools):
                     for name in tool.names:

@@ -1,22 +1,54 @@
 """Ranking, as a service to the search view and to other plugins."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from kota_core import Bundle, Tool
+from kota_core import JSON, Bundle, Call, Caller, Handler, NamePatterns, Tool, View
+from kota_search._answers import Detail
 from kota_search._rankers import RANKERS, Ranker
 from kota_search._ranking import FusedIndex, Ranking
+from kota_search._settings import Settings
+from kota_search._view import searching_view
+
+_MOST_USES = 100_000
 
 
 class ToolSearch:
     """Ranks the gateway's known tools. Get it with `gateway.service(ToolSearch)`."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, settings: Settings | None = None) -> None:
         self._bundle = bundle
+        self._settings = settings or Settings()
         self._index = FusedIndex()
+        self._details: dict[str, Detail] = {}
+        self._uses: set[tuple[str, str]] = set()
 
-    async def rank(self, query: str, allowed: Callable[[Tool], bool], limit: int) -> Ranking:
-        """The best tools of those that `allowed` accepts. It is called on a worker thread, and must check access."""
-        return await self._bundle.run(self._index.rank, *self._inputs(), query, allowed, limit)
+    async def rank(
+        self, query: str, allowed: Callable[[Tool], bool], limit: int, *, caller: Caller | None = None
+    ) -> Ranking:
+        """The best tools of those that `allowed` accepts. It is called on a worker thread, and must check access.
+
+        Of two that rank alike, one that `caller` has used comes first.
+        """
+
+        def is_familiar(tool: Tool) -> bool:
+            return caller is not None and (caller.name, tool.name) in self._uses
+
+        return await self._bundle.run(self._index.rank, *self._inputs(), query, allowed, limit, is_familiar)
+
+    def view(self, name: str, runners: Sequence[str], *, detail: Detail) -> View:
+        """For `add_view`: `kota_search`, the tools that run what it finds, and the pinned ones."""
+        self._details[name] = detail
+        return searching_view(runners, NamePatterns(self._settings.pinned))
+
+    def detail_for(self, caller: Caller) -> Detail:
+        """What a search gives by default in this caller's view."""
+        return self._details.get(caller.endpoint.view if caller.endpoint else "", self._settings.detail)
+
+    def note_use(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        """The interceptor through which it learns what each caller uses."""
+        if call.method == "tools/call" and len(self._uses) < _MOST_USES:
+            self._uses.add((call.caller.name, call.entry.name))
+        return proceed(call)
 
     async def prepare(self) -> None:
         """Index the catalog now, which a search would otherwise do first."""

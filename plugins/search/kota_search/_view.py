@@ -1,33 +1,39 @@
-"""The view `search`: its three tools, and the pinned ones."""
+"""Views that list `kota_search` and a way to run what it finds."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve
 
-from kota_core import Bundle, NamePatterns, Tools
-from kota_search._calling import calling_tools
-from kota_search._finding import OWN_TOOLS, Finder
-from kota_search._service import ToolSearch
+from kota_core import NamePatterns, Tool, Tools, View
 
-
-@frozen
-class Settings:
-    pinned: Annotated[tuple[str, ...], "Names or globs of tools that the search view lists too."] = ()
-    wait: Annotated[float, "Seconds that a search waits for servers to list their tools.", {"minimum": 0}] = 10
+SEARCH = "kota_search"
+_NAMES_CHARACTERS = 400
 
 
-def add_search_view(bundle: Bundle, search: ToolSearch) -> None:
-    settings = bundle.settings(Settings)
-    pinned = NamePatterns(settings.pinned)
-    finder = Finder(search, settings.wait)
-    bundle.add_lifespan(finder.running)
-    bundle.add_tool(finder.kota_search, read_only=True, prefixed=False, listed=False, essential=True)
-    for tool in calling_tools(bundle.key):
-        bundle.add_entry(tool)
-
+def searching_view(runners: Sequence[str], pinned: NamePatterns) -> View:
     def select(tools: Tools) -> Tools:
-        own = {name: tools[name] for name in OWN_TOOLS if name in tools}
+        own = {name: tools[name] for name in (SEARCH, *runners) if name in tools}
+        if search := own.get(SEARCH):
+            how = f" Run one with {runners[0]}." * (runners[0] in own)
+            description = f"{search.definition['description']}{how}{_behind(tools)}"
+            own[SEARCH] = evolve(search, definition={**search.definition, "description": description})
         return own | {name: tool for name, tool in tools.items() if pinned and pinned.matches(tool.names)}
 
-    bundle.add_view("search", select)
-    bundle.add_instructions("Most tools are not listed. Find them with kota_search, and run them with kota_call.")
+    return select
+
+
+def is_findable(tool: Tool) -> bool:
+    """A view's own tools are not."""
+    return tool.listed or not tool.essential or not tool.name.startswith("kota_")
+
+
+def _behind(tools: Tools) -> str:
+    """The servers, and then the bundles. Some clients keep the instructions from the model, so it is said here."""
+    sources = sorted({(tool.original_name is None, tool.source) for tool in tools.values() if not tool.essential})
+    names, kept, room = list(dict.fromkeys(source for _, source in sources)), [], _NAMES_CHARACTERS
+    for name in names:
+        if (room := room - len(name) - 2) < 0:
+            break
+        kept.append(name)
+    rest = f" and {len(names) - len(kept)} more" * (len(kept) < len(names))
+    return f"\nBehind it: {', '.join(kept)}{rest}." if kept else ""

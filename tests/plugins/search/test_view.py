@@ -37,7 +37,7 @@ def test_a_result_has_what_a_call_needs(gateway):
     result = gateway.request("tools/call", {"name": "kota_search", "arguments": {"query": "read file", "limit": 1}})
     schema = {"type": "object", "properties": {"path": TEXT}, "required": ["path"]}
     expected = {"tools": [{"name": "read", "description": "Read a file.", "inputSchema": schema, "read_only": True}]}
-    assert result["structuredContent"] == json.loads(result["content"][0]["text"]) == expected
+    assert result["structuredContent"] == json.loads(result["content"][0]["text"]) == {**expected, "more": []}
 
 
 def test_a_shortened_name_comes_with_the_full_one_and_both_are_callable(gateway):

@@ -83,7 +83,8 @@ export async function toolsPage(name) {
   const submit = async () => {
     if (!query.value.trim()) return fill(output, list(tools.map(row), "No tools are known yet."));
     const answer = await ask("call", { name: "kota_search", arguments: { query: query.value } });
-    const found = answer.result.structuredContent?.tools ?? [];
+    const { tools: best = [], more = [] } = answer.result.structuredContent ?? {};
+    const found = [...best, ...more];
     fill(output, list(found.map(row), "Nothing matched."), el("h2", "What a model gets"), el("div.card.padded", shown(answer)));
   };
   await submit();

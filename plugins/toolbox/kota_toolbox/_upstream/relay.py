@@ -97,7 +97,7 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
             first = eras.for_stateless_server(params, call, peer.persona.client_info, _offered(server, peer, call))
         else:
             first = eras.for_handshake_server(params) if call.stateless else params
-        as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client)
+        as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client or call.from_script)
         # Only a request that the server certainly did not act on is ever sent again.
         try:
             result = await (
@@ -159,11 +159,12 @@ async def _cancel_task(peer: Peer, begun: JSON) -> None:
 
 
 def _client_can_retry(server: Server, call: Call) -> bool:
-    """Not if KOTA must answer for the roots, if a guard would ask its own question again, or if the retry may reach a
-    replica with another process of the server."""
+    """Not if KOTA must answer for the roots, if a retry would repeat a guard's question or a script, or if it may
+    reach a replica with another process of the server."""
     options = server.config.options
     may_stray = "url" not in options and call.gateway.find_service(ReplicaRelay) is not None
-    return not may_stray and not call.has_asked and not isinstance(options.get("roots"), list)
+    is_whole_request = not call.has_asked and not call.from_script
+    return not may_stray and is_whole_request and not isinstance(options.get("roots"), list)
 
 
 async def _complete(server: Server, peer: Peer, call: Call, params: JSON, result: JSON, timeout: float) -> JSON:

@@ -1,0 +1,130 @@
+"""Running scripts in Monty, which has no files, network or environment, and runs in processes of its own."""
+
+import asyncio
+import contextlib
+import os
+from collections import Counter
+from typing import Any
+
+from pydantic_monty import (
+    AsyncMonty,
+    MontyCrashedError,
+    MontyError,
+    MontyRuntimeError,
+    MontySyntaxError,
+    ResourceLimits,
+)
+
+from kota_core import JSON, Call, ToolError, encode_json
+from kota_scripts._calls import Calls
+from kota_scripts._settings import Limits
+from kota_scripts._values import Converter, TooLarge
+
+MOST_SCRIPTS, MOST_PER_TOKEN, KEPT_FOR_OWNER = 16, 4, 4
+_LONGEST_SCRIPT = 200_000
+_LONGEST_CAUSE = 4000
+_PRINTED_FACTOR = 10
+_LOW_PRIORITY = 19
+# A call may take several round trips to the interpreter. This only bounds a script that goes on past its last call.
+_ROUND_TRIPS_PER_CALL = 5
+
+
+class _Printed:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._parts: list[str] = []
+        self._size = 0
+
+    def write(self, _stream: str, text: str) -> None:
+        self._parts += [text[: self._most - self._size]] if self._size < self._most else []
+        self._size += len(text)
+        if self._size > _PRINTED_FACTOR * self._most:
+            raise RuntimeError(f"The script has printed far more than {self._most:,} characters. Print less.")
+
+    def __str__(self) -> str:
+        return "".join(self._parts) + f"\n[cut at {self._most:,} characters]" * (self._size > self._most)
+
+
+class Runner:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._pool = AsyncMonty(min_processes=0, max_processes=MOST_SCRIPTS)
+        self._opening: asyncio.Future[Any] | None = None
+        self._running: Counter[str] = Counter()
+
+    async def close(self) -> None:
+        if self._opening and self._opening.done() and not self._opening.exception():
+            await self._pool.__aexit__(None, None, None)
+
+    async def run(self, call: Call, read_only: bool) -> JSON:
+        code, name = self._admit(call), call.caller.name
+        calls, printed = Calls(call, self._limits.calls, read_only=read_only), _Printed(self._limits.characters)
+        self._running[name] += 1
+        try:
+            value, cause = await self._interpret(code, calls, printed), None
+        except MontyError as error:
+            value, cause = None, self._cause(error)
+        finally:
+            self._running -= Counter([name])
+            had_loose_ends = await calls.end()
+        try:
+            if cause is None:
+                return self._result(value, str(printed), calls.report() if had_loose_ends else None)
+        except TooLarge as error:
+            cause = f"The script ran to its end, but its value {error}. Return less."
+        output = [f"It printed:\n{text}"] if (text := str(printed)) else []
+        raise ToolError("\n".join([cause, calls.report(), *output]))
+
+    def _admit(self, call: Call) -> str:
+        if not isinstance(code := call.arguments.get("code"), str) or len(code) > _LONGEST_SCRIPT:
+            raise ToolError(f'{call.entry.name} needs {{"code": "…"}}, of up to {_LONGEST_SCRIPT:,} characters.')
+        if call.from_script:
+            raise ToolError("A script cannot run another. Write a function instead.")
+        is_owner = call.caller.permits is None
+        if self._running.total() >= MOST_SCRIPTS - KEPT_FOR_OWNER * (not is_owner) or (
+            not is_owner and self._running[call.caller.name] >= MOST_PER_TOKEN
+        ):
+            raise ToolError("Too many scripts are running, so this one was not run. Try again shortly.")
+        return code.encode("utf-8", "replace").decode()
+
+    async def _interpret(self, code: str, calls: Calls, printed: _Printed) -> Any:
+        self._opening = self._opening or asyncio.ensure_future(self._pool.__aenter__())
+        await asyncio.shield(self._opening)
+        limits = ResourceLimits(
+            max_feed_duration_secs=self._limits.seconds,
+            max_total_sleep_secs=self._limits.seconds,
+            max_memory=self._limits.megabytes << 20,
+            max_suspensions=1000 + _ROUND_TRIPS_PER_CALL * self._limits.calls,
+        )
+        async with self._pool.checkout(limits=limits, os_policy={"sleep_system_max": self._limits.seconds}) as session:
+            with contextlib.suppress(AttributeError, OSError):  # so that a runaway leaves the cores to the gateway
+                if session.worker_pid:
+                    os.setpriority(os.PRIO_PROCESS, session.worker_pid, _LOW_PRIORITY)
+            functions = {"call": calls.call, "call_raw": calls.call_raw}
+            return await session.feed_run(code, external_lookup=functions, print_callback=printed.write)
+
+    def _cause(self, error: MontyError) -> str:
+        if isinstance(error, MontyCrashedError):
+            return f"The script {'ran out of time' if error.timed_out else 'crashed its interpreter'}."
+        if not isinstance(error, MontyRuntimeError | MontySyntaxError):
+            return f"The script failed: {error}"
+        cause, frames = error.display("type-msg")[:_LONGEST_CAUSE], error.traceback()
+        key = {"TimeoutError": "seconds", "MemoryError": "megabytes"}.get(cause.partition(":")[0])
+        cause += f" ({key} under [scripts] in kota.toml sets the limit)" if key and "limit" in cause else ""
+        if not frames:
+            return f"The script failed: {cause}"
+        return (
+            f"The script failed at line {frames[-1].line}: {cause}\n    {(frames[-1].source_line or '').strip()[:200]}"
+        )
+
+    def _result(self, value: Any, output: str, unawaited: str | None) -> JSON:
+        converter, most = Converter(lifts_content=True), self._limits.characters
+        answer, notices = {"result": converter.plain(value)}, []
+        if len(text := encode_json(answer["result"]).decode()) > most:
+            answer["result"] = text[:most]
+            notices.append(f"The value has {len(text):,} characters as JSON, and this is their beginning. Return less.")
+        if unawaited or "<coroutine external_future" in text:
+            notices.append(f"A call was not awaited. {unawaited or 'Write await before it.'}")
+        answer |= {key: each for key, each in (("output", output), ("notices", notices)) if each}
+        blocks = [{"type": "text", "text": encode_json(answer).decode()}, *converter.blocks]
+        return {"content": blocks, "structuredContent": answer}

@@ -1,0 +1,146 @@
+"""The view `code`."""
+
+import json
+import subprocess
+
+import pytest
+from support.processes import Serving, StdioClient, eventually, run_kota
+from support.servers import scripted, write_config
+from system.team.access_table import new_token
+
+from kota_core import ToolError
+
+PEEK = {"name": "peek", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+YES = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
+
+
+@pytest.fixture(autouse=True)
+def _servers(kota_home):
+    write_config(kota_home, {"up": scripted(more_tools=[PEEK]), "new": scripted(era="stateless")})
+
+
+@pytest.fixture
+def gateway(kota):
+    return kota("scripts", "stdio", "toolbox", "security", settings="[scripts]\nseconds = 1\nmegabytes = 20\ncalls = 50")
+
+
+def seen(client):
+    return json.dumps(client.value("up__facts")["seen"])
+
+
+def test_a_script_chains_calls_and_returns_only_its_value(kota_home, version):
+    (kota_home / "kota.toml").write_text("[large_results]\nmax_tokens = 500")
+    code = """
+import asyncio
+first = await call("up__echo", name="n", sizes=(1, 90_000))
+texts = await asyncio.gather(*[call("up__bulk", size=size) for size in first["sizes"]])
+print("got", len(texts))
+shaped = await call("up__mirror", result={"content": [], "structuredContent": {"a": 1}})
+asked = await asyncio.gather(call("up__ask"), call("new__ask"))
+[[len(text) for text in texts], shaped, [each["content"]["name"] for each in asked]]
+"""
+    with StdioClient("--view", "code", version=version, answers=YES) as client:
+        assert list(client.tools()) == ["kota_search", "kota_run", "kota_run_readonly"]
+        assert "kota_run" in client.hello["instructions"] and "kota_call" not in str([client.hello, client.tools()])
+        assert client.value("kota_search", query="up__peek")["tools"][0]["signature"] == "()"
+        assert client.value("kota_run", code=code) == {"result": [[1, 90_000], {"a": 1}, ["Ada", "Ada"]], "output": "got 2\n"}
+
+
+def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
+    code = "await call('up__peek')\nawait call('up__echo', note='paid')\nprint('so far')\nawait call('up__mirror', result=BAD)"
+    with pytest.raises(ToolError) as failure:
+        gateway.call("kota_run", code=code.replace("BAD", "{'isError': True, 'content': [{'type': 'text', 'text': 'No.'}]}"))
+    for part in ("line 4", "up__mirror failed: No.", 'up__echo({"note":"paid"}) succeeded', "up__peek ×1", "so far"):
+        assert part in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("x = 1\nx +", "line 2: SyntaxError"),
+        ("open('/etc/hostname').read()", "Permission denied"),
+        ("import os\nos.environ", "not supported"),
+        ("import socket", "No module"),
+        ("while True: pass", "seconds under"),
+        ("import time\nwhile True: time.sleep(5)", "TimeoutError"),
+        ("x = []\nwhile True: x.append(str(len(x)) * 999)", "megabytes under"),
+        ("while True: await call('up__peek')", "may make 50 calls"),
+        ("while True: print('x' * 1000)", "Print less"),
+        ("x = [1]\nfor _ in range(60): x = [x, x]\nx", "Return less"),
+        ("await call('up__echo', text=['y' * 10**6] * 10**4)", "was not run"),
+        ("await call('kota_call', name='kota_run', arguments={'code': '1'})", "cannot run another"),
+    ],
+)
+def test_a_script_is_confined_and_the_next_one_runs(gateway, code, said):
+    with pytest.raises(ToolError, match=said):
+        gateway.call("kota_run", code=code)
+    assert gateway.call("kota_run", code="{1: {2}}") == {"result": {"1": [2]}}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "'up__echo'",
+        "'kota_call', name='up__echo'",
+        "'kota_call_readonly', name='up__echo'",
+        "'workbench_use_tool', toolbox_name='up', tool_name='echo'",
+        "'kota_run', code='1'",
+    ],
+)
+def test_the_read_only_tool_reaches_no_other_by_any_route(gateway, call):
+    assert gateway.call("kota_run_readonly", code="await call('up__peek', a=1)") == {"result": {"a": 1}}
+    with pytest.raises(ToolError, match=r"read-only|Unknown"):
+        gateway.call("kota_run_readonly", code=f"await call({call})")
+    assert '"name": "echo"' not in json.dumps(json.loads(gateway.call("up__facts"))["seen"])
+
+
+def test_content_is_returned_and_too_long_a_value_is_marked(gateway):
+    image = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+    code = f"{{'chart': (await call('up__mirror', result={{'content': [{image}]}}))[0]}}"
+    result = gateway.request("tools/call", {"name": "kota_run", "arguments": {"code": code}})
+    assert result["content"][1:] == [image] and result["structuredContent"] == {"result": {"chart": "[image 1]"}}
+    long = gateway.call("kota_run", code="'y' * 200_000")
+    assert len(long["result"]) == 100_000 and "200,002 characters" in long["notices"][0]
+    assert "not awaited" in gateway.call("kota_run", code="call('up__peek')")["notices"][0]
+
+
+def test_every_guard_holds_for_each_of_a_scripts_calls(kota_home):
+    (kota_home / "filter-config.json").write_text('{"blocklist": ["die"]}')
+    (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["up__tell"]')
+    token = new_token("ci", "--allow", "up__*", "--rate", "12", "--concurrency", "1")
+    with Serving() as server:
+        client = server.client("/mcp?view=code", token=token)
+        together = "import asyncio\nawait asyncio.gather(*[call('up__wait', seconds=0.05) for _ in range(3)])"
+        assert len(client.value("kota_run", code=together)["result"]) == 3
+        for name, said in {"up__die": "Unknown", "new__echo": "Unknown", "up__tell": "confirmation"}.items():
+            assert said in client.error("kota_run", code=f"await call('{name}')")
+        said = client.error("kota_run", code="while True: await call('up__peek')")
+        assert "Rate limit" in said and "up__peek ×4" in said
+    records = json.loads(run_kota("audit", "--json", "--name", "up__wait").stdout)["records"]
+    assert [(each["caller"], each["via"]) for each in records] == [("token:ci", "kota_run")] * 3
+
+
+def test_progress_is_passed_on_and_cancelling_a_script_cancels_its_calls():
+    code = "await call('up__wait', steps=2)\nawait call('up__wait', seconds=0.05, steps=9999)"
+    with StdioClient("--view", "code") as client:
+        running = client.begin("tools/call", name="kota_run", arguments={"code": code}, _meta={"progressToken": "p"})
+        reports = eventually(lambda: (heard := client.notifications("notifications/progress"))[3:] and heard[:4])
+        assert [(each["progress"], each["message"][-1]) for each in reports] == [(1, "1"), (2, "2"), (3, "1"), (4, "2")]
+        client.cancel(running)
+        eventually(lambda: "notifications/cancelled" in seen(client))
+
+
+def test_a_crashed_interpreter_fails_its_script_alone():
+    with StdioClient("--view", "code") as client:
+        running = client.begin("tools/call", name="kota_run", arguments={"code": "await call('up__echo')\nwhile True: pass"})
+        eventually(lambda: '"name": "echo"' in seen(client))
+        (pid,) = subprocess.check_output(["pgrep", "-P", str(client.process.pid), "monty"], text=True).split()
+        subprocess.run(["kill", "-KILL", pid], check=True)
+        assert "crashed" in str(running.result(20)) and client.value("kota_run", code="2") == {"result": 2}
+
+
+def test_kota_run_runs_a_file(tmp_path):
+    (script := tmp_path / "job.py").write_bytes(b"\xef\xbb\xbfprint('hi')\r\nawait call('up__echo', a=1)\r\n")
+    assert run_kota("run", script).stdout.split() == ["hi", "{", '"a":', "1", "}"]
+    refused = run_kota("run", "--read-only", script, check=False)
+    assert refused.returncode == 1 and "line 2" in refused.stderr
