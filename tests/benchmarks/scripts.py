@@ -89,7 +89,9 @@ class Model:
 def run_tasks(folder, repository, way, tokenizer):
     (home := folder / way.__name__).mkdir()
     graph = node_server("memory", env={"MEMORY_FILE_PATH": str(home / "graph.jsonl")})
-    write_config(home, {"files": node_server("filesystem", repository), "git": python_server("mcp-server-git"), "graph": graph})
+    write_config(
+        home, {"files": node_server("filesystem", repository), "git": python_server("mcp-server-git"), "graph": graph}
+    )
     with launched([KOTA, "stdio", "--view", "code"], home) as gateway:
         client = Piped(gateway).greet()
         for code in TASKS.values():

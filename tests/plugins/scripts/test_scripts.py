@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support.processes import Serving, StdioClient, eventually, run_kota
-from support.servers import scripted, write_config
+from support.servers import ROOT, node_server, scripted, write_config
 from system.team.access_table import new_token
 
 from kota_core import ToolError
@@ -21,7 +21,9 @@ def _servers(kota_home):
 
 @pytest.fixture
 def gateway(kota):
-    return kota("scripts", "stdio", "toolbox", "security", settings="[scripts]\nseconds = 1\nmegabytes = 20\ncalls = 50")
+    return kota(
+        "scripts", "stdio", "toolbox", "security", settings="[scripts]\nseconds = 1\nmegabytes = 20\ncalls = 50"
+    )
 
 
 def seen(client):
@@ -43,13 +45,18 @@ asked = await asyncio.gather(call("up__ask"), call("new__ask"))
         assert list(client.tools()) == ["kota_search", "kota_run", "kota_run_readonly"]
         assert "kota_run" in client.hello["instructions"] and "kota_call" not in str([client.hello, client.tools()])
         assert client.value("kota_search", query="up__peek")["tools"][0]["signature"] == "()"
-        assert client.value("kota_run", code=code) == {"result": [[1, 90_000], {"a": 1}, ["Ada", "Ada"]], "output": "got 2\n"}
+        assert client.value("kota_run", code=code) == {
+            "result": [[1, 90_000], {"a": 1}, ["Ada", "Ada"]],
+            "output": "got 2\n",
+        }
 
 
 def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
     code = "await call('up__peek')\nawait call('up__echo', note='paid')\nprint('so far')\nawait call('up__mirror', result=BAD)"
     with pytest.raises(ToolError) as failure:
-        gateway.call("kota_run", code=code.replace("BAD", "{'isError': True, 'content': [{'type': 'text', 'text': 'No.'}]}"))
+        gateway.call(
+            "kota_run", code=code.replace("BAD", "{'isError': True, 'content': [{'type': 'text', 'text': 'No.'}]}")
+        )
     for part in ("line 4", "up__mirror failed: No.", 'up__echo({"note":"paid"}) succeeded', "up__peek ×1", "so far"):
         assert part in str(failure.value)
 
@@ -132,11 +139,20 @@ def test_progress_is_passed_on_and_cancelling_a_script_cancels_its_calls():
 
 def test_a_crashed_interpreter_fails_its_script_alone():
     with StdioClient("--view", "code") as client:
-        running = client.begin("tools/call", name="kota_run", arguments={"code": "await call('up__echo')\nwhile True: pass"})
+        running = client.begin(
+            "tools/call", name="kota_run", arguments={"code": "await call('up__echo')\nwhile True: pass"}
+        )
         eventually(lambda: '"name": "echo"' in seen(client))
         (pid,) = subprocess.check_output(["pgrep", "-P", str(client.process.pid), "monty"], text=True).split()
         subprocess.run(["kill", "-KILL", pid], check=True)
         assert "crashed" in str(running.result(20)) and client.value("kota_run", code="2") == {"result": 2}
+
+
+def test_the_manuals_script_works_on_the_real_filesystem_server(kota_home, tmp_path):
+    write_config(kota_home, {"files": node_server("filesystem", ROOT)})
+    code = (ROOT / "docs/scripts.md").read_text("utf-8").partition("```python\n")[2].partition("```")[0]
+    longest = max((ROOT / "docs").glob("*.md"), key=lambda page: len(page.read_text("utf-8")))
+    assert run_kota("run", "--read-only", "-", stdin=code).stdout == f"{longest.name}\n"
 
 
 def test_kota_run_runs_a_file(tmp_path):

@@ -29,7 +29,11 @@ def test_a_signature_keeps_types_required_arguments_enums_defaults_and_the_resul
     }
     definition = {
         "inputSchema": {"properties": fields, "required": ["path"], "$defs": {"node": node}},
-        "outputSchema": {"type": "object", "properties": {"lines": {"type": "array", "items": TEXT}}, "required": ["lines"]},
+        "outputSchema": {
+            "type": "object",
+            "properties": {"lines": {"type": "array", "items": TEXT}},
+            "required": ["lines"],
+        },
     }
     assert signature(definition, whole=False) == (
         "(path: str, mode?: 'a'|2 = 'a', head?: int|None = 10, since?: str(date), tree?: {kids?: [{kids?: [dict]}]}, "
@@ -80,4 +84,6 @@ def test_the_view_names_the_servers_that_its_caller_may_use_within_a_budget(kota
     line = gateway.tools(view="search")["kota_search"]["description"].rpartition("\n")[2]
     assert line.startswith("Behind it: a-server") and line.endswith(" more.") and len(line) < 440
     narrow = Caller("ann", lambda entry: entry.source == "search" or entry.source.endswith("07"))
-    assert gateway.tools(view="search", caller=narrow)["kota_search"]["description"].endswith("it: a-server-with-a-rather-long-name-number-07.")
+    assert gateway.tools(view="search", caller=narrow)["kota_search"]["description"].endswith(
+        "it: a-server-with-a-rather-long-name-number-07."
+    )
