@@ -29,8 +29,8 @@ TASKS = {
     "The longest page of the manual": """
 listing = (await call("files__list_directory", path=f"{REPO}/docs"))["content"]
 names = [line[7:] for line in listing.splitlines() if line.endswith(".md")]
-sizes = {name: len((await call("files__read_text_file", path=f"{REPO}/docs/{name}"))["content"].split()) for name in names}
-max(sizes, key=lambda name: sizes[name])
+pages = {name: await call("files__read_text_file", path=f"{REPO}/docs/{name}") for name in names}
+max(pages, key=lambda name: len(pages[name]["content"].split()))
 """,
     "The plugins that need storage": """
 found = (await call("files__search_files", path=f"{REPO}/plugins", pattern="*/pyproject.toml"))["content"].splitlines()
@@ -42,7 +42,8 @@ import re
 commits = re.findall(r"Commit: '?(\w{40})", await call("git__git_log", repo_path=REPO, max_count=10))
 counts = {}
 for commit in commits:
-    for folder in set(re.findall(r"(?m)^\+\+\+ (?:b/)?(\w+)/", await call("git__git_show", repo_path=REPO, revision=commit))):
+    diff = await call("git__git_show", repo_path=REPO, revision=commit)
+    for folder in set(re.findall(r"(?m)^\+\+\+ (?:b/)?(\w+)/", diff)):
         counts[folder] = counts.get(folder, 0) + 1
 sorted(counts.items())
 """,
@@ -56,8 +57,9 @@ len((await call("graph__create_entities", entities=entities))["entities"])
 """,
     "The stored pages on webhooks, and their sizes": """
 pages = (await call("graph__search_nodes", query="webhook"))["entities"]
-facts = [(page["name"], (await call("files__get_file_info", path=f"{REPO}/docs/handlers/{page['name']}"))["content"]) for page in pages]
-sorted([name, int(text.split()[1])] for name, text in facts)
+names = [page["name"] for page in pages]
+facts = [(name, await call("files__get_file_info", path=f"{REPO}/docs/handlers/{name}")) for name in names]
+sorted([name, int(info["content"].split()[1])] for name, info in facts)
 """,
 }
 
