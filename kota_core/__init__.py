@@ -2,6 +2,7 @@
 
 from kota_core import wire
 from kota_core._base.errors import ConfigError, KotaError, ProtocolError, StartupError, ToolError, did_you_mean
+from kota_core._base.invisible import invisible_in
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
@@ -85,6 +86,7 @@ __all__ = [
     "estimate_tokens",
     "hookimpl",
     "http_client_options",
+    "invisible_in",
     "json_schema",
     "print_json",
     "print_table",

@@ -90,6 +90,10 @@ def _configure_add(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--header", metavar="NAME:VALUE", action="append", type=lambda text: _pair(text, ":"), help="a URL's header"
     )
+    parser.add_argument("--sandbox", action="store_true", help="confine the program; the next three flags imply it")
+    parser.add_argument("--read", metavar="PATH", action="append", help="what it may read in its sandbox")
+    parser.add_argument("--write", metavar="PATH", action="append", help="what it may write in its sandbox")
+    parser.add_argument("--network", metavar="HOST[:PORT]", action="append", help="what it may reach from its sandbox")
     parser.add_argument("--pin", action="store_true", help="approve its tools as they are, and hold back changes")
     parser.add_argument("--replace", action="store_true", help="replace a server of this name")
 

@@ -61,8 +61,18 @@ def _entry(arguments: Namespace) -> JSON:
         # KOTA runs in whichever folder its client chooses.
         command, *words = [os.path.abspath(word) if _is_local_path(word) else word for word in arguments.target]
         entry = {"command": command, "args": words, "env": dict(arguments.env or ())}
-    entry |= {"type": arguments.type, "description": arguments.description}
+    if (sandbox := _sandbox(arguments)) and "url" in entry:
+        raise KotaError("A sandbox is for a program. A remote server runs elsewhere, so leave those flags out.")
+    entry |= {"sandbox": sandbox, "type": arguments.type, "description": arguments.description}
     return {key: value for key, value in entry.items() if value}
+
+
+def _sandbox(arguments: Namespace) -> JSON | bool:
+    def absolute(paths: list[str] | None) -> list[str]:
+        return [path if path.startswith(("~", "$")) else os.path.abspath(path) for path in paths or ()]
+
+    lists = {"read": absolute(arguments.read), "write": absolute(arguments.write), "network": arguments.network}
+    return {key: value for key, value in lists.items() if value} or bool(arguments.sandbox)
 
 
 def _is_local_path(word: str) -> bool:

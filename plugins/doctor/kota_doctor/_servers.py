@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from kota_core import Gateway
+from kota_core import Gateway, invisible_in
 from kota_doctor._findings import Finding, from_message
 from kota_toolbox import ServerConfig, Toolboxes
 
@@ -43,7 +43,7 @@ async def check_servers(gateway: Gateway, *, connect: bool) -> list[Finding]:
         waiting.remove(server.name)
         _show_progress(waiting)
         found += [from_message("warning", subject, f"{server.place}.{each}", "") for each in server.ignored]
-        return [*found, *_check_reach(gateway, server)]
+        return [*found, *_check_reach(gateway, server), *_check_descriptions(gateway, server)]
 
     _show_progress(waiting)
     return [finding for found in await asyncio.gather(*map(check, servers)) for finding in found]
@@ -89,11 +89,20 @@ def _find_command(gateway: Gateway, server: ServerConfig) -> Finding | None:
     return Finding("error", f"server {server.name}", f"{command} was not found.", "Install it, or give its full path.")
 
 
+def _check_descriptions(gateway: Gateway, server: ServerConfig) -> Iterator[Finding]:
+    for tool in gateway.catalog.values():
+        if tool.source == server.name and (hidden := invisible_in(tool.definition)):
+            message = f"tells the model what you cannot see, in {tool.name}: {hidden}."
+            yield Finding("warning", f"server {server.name}", message, f"Unless you trust it, disable {tool.name}.")
+
+
 def _check_reach(gateway: Gateway, server: ServerConfig) -> Iterator[Finding]:
     """Whether the server's tools, as far as its entry and their names tell, can change KOTA's files."""
     subject = f"server {server.name}"
     tools = [tool for tool in gateway.tools().values() if tool.source == server.name]
     if "command" not in server.options or (tools and all(tool.read_only for tool in tools)):
+        return
+    if server.options.get("sandbox", False) is not False:  # it does not start unless that is enforced
         return
     guarded = [gateway.home.resolve(), gateway.service(Toolboxes).config_path.resolve()]
     for folder in _folders(server):
@@ -103,7 +112,7 @@ def _check_reach(gateway: Gateway, server: ServerConfig) -> Iterator[Finding]:
             return
     if shell := next((tool for tool in tools if _RUNS_COMMANDS.fullmatch(tool.original_name or "")), None):
         message = f"can write to {gateway.home}, through {shell.name}, {_CONSEQUENCE}"
-        yield Finding("warning", subject, message, "Run it in a container, or exclude that tool in toolFilters.")
+        yield Finding("warning", subject, message, 'Give it "sandbox", or exclude that tool in toolFilters.')
 
 
 def _folders(server: ServerConfig) -> Iterator[Path]:

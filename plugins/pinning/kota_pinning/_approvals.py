@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from kota_core import JSON, Bundle, KotaError, Tool
+from kota_core import JSON, Bundle, KotaError, Tool, invisible_in
 from kota_pinning._store import PinStore, digest, own_name, pinned_text
 
 
@@ -14,7 +14,7 @@ class Approvals:
         self._store = store
 
     def changes(self, tools: Iterable[Tool]) -> list[JSON]:
-        """For each of these that differs: its `name`, `server`, `diff`, whether it is `new`, and its `digest`."""
+        """For each that differs: its `name`, `server`, `diff`, `digest`, whether it is `new`, and `invisible`."""
         approved = self._store.texts()
         changes = (_change(tool, approved.get(tool.source, {}).get(own_name(tool))) for tool in tools)
         return [change for change in changes if change["diff"]]
@@ -42,5 +42,5 @@ def _change(tool: Tool, approved: str | None) -> JSON:
     lines = difflib.unified_diff(
         (approved or "").splitlines(), text.splitlines(), f"{name} as approved", f"{name} now", lineterm=""
     )
-    facts = {"name": name, "server": tool.source, "new": approved is None}
+    facts = {"name": name, "server": tool.source, "new": approved is None, "invisible": invisible_in(tool.definition)}
     return {**facts, "diff": "\n".join(lines), "digest": digest(text).hex()}

@@ -35,6 +35,9 @@ async def run(store: PinStore, gateway: Gateway, arguments: Namespace) -> int:
         changes = gateway.service(Approvals).changes(chosen)
         if not arguments.json:
             print(printable("\n".join(change["diff"] for change in changes)) or "Nothing has changed.")
+        for change in (change for change in changes if change["invisible"]):
+            warning = f"Beware: {change['name']} holds what you cannot see: {change['invisible']}."
+            print(printable(warning), file=sys.stderr)
         if agreed := bool(changes) and (arguments.yes or _agrees(len(changes))):
             gateway.service(Approvals).approve({change["name"]: change["digest"] for change in changes})
     if arguments.json:

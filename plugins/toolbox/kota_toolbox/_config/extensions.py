@@ -49,10 +49,13 @@ def missing_plugin(what: str) -> str:
 
 
 def refuse_misspelled_keys(entry: Mapping[str, Any], path: str) -> None:
-    for key, value in entry.items():
-        near = [each for each in RESERVED_KEYS if key != each and key[:1].lower() == each[0]]
-        if value is not False and (hint := did_you_mean(key.lower(), near)):
-            raise ConfigError(f"{path}.{key}: unknown key.{hint}")
+    for key in (key for key, value in entry.items() if value is not False):
+        for meant in (each for each in RESERVED_KEYS if _is_miss(key, each)):
+            raise ConfigError(f"{path}.{key}: unknown key. Did you mean {meant}?")
+
+
+def _is_miss(word: str, reserved: str) -> bool:
+    return word != reserved and word.strip()[:1].lower() == reserved[0] and bool(did_you_mean(word.lower(), [reserved]))
 
 
 def launch_steps(gateway: Gateway, server: ServerConfig) -> list[Callable[[ServerConfig, JSON], JSON]]:
@@ -63,4 +66,7 @@ def launch_steps(gateway: Gateway, server: ServerConfig) -> list[Callable[[Serve
             raise ConfigError(f"{key}: {missing_plugin('this key')}")
         if key not in server.options and "command" in server.options and key in gateway.settings_tables:
             raise ConfigError(f"{key}: {missing_plugin(f'[{key}] in kota.toml')}")
+    for table in gateway.settings_tables if "command" in server.options else ():
+        for key in (key for key in RESERVED_KEYS if key not in server.options and _is_miss(table, key)):
+            raise ConfigError(f"{key}: kota.toml has [{table}], which may be meant for it. Did you mean [{key}]?")
     return [owner.apply for owner in owners]

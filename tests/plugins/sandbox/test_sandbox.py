@@ -1,0 +1,229 @@
+"""Confined servers. All that they try to reach is a file, a socket or a process that the test has made."""
+
+import asyncio
+import contextlib
+import json
+import os
+import socketserver
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from support.processes import Serving, StdioClient, eventually, run_kota
+from support.servers import DOWNLOADS, download_once, need, node_server, python_server, write_config
+
+from kota_core import Gateway
+from kota_toolbox import Toolboxes
+
+PROBE = {"command": sys.executable, "args": [str(Path(__file__).with_name("probe_server.py"))]}
+
+
+@pytest.fixture(autouse=True)
+def user(tmp_path, monkeypatch):
+    """A home with a private file, and the engine on PATH."""
+    folder = DOWNLOADS / "sandbox-runtime"
+    for program in ("bwrap", "socat", "rg"):
+        need(program)
+    download_once("srt", [need("npm"), "install", "--silent", "--prefix", str(folder), "@anthropic-ai/sandbox-runtime"])
+    monkeypatch.setenv("PATH", f"{folder}/node_modules/.bin{os.pathsep}{os.environ['PATH']}")
+    home = tmp_path / "user"
+    for name in ("notes", "out"):
+        (home / name).mkdir(parents=True)
+    (home / "diary").write_text("private")
+    (home / "notes/shown").write_text("public")
+    (home / "notes/way-out").symlink_to(home / "diary")
+    monkeypatch.setenv("HOME", str(home))
+    return home
+
+
+class Answering(socketserver.StreamRequestHandler):
+    def handle(self):
+        while self.rfile.readline().strip():
+            pass
+        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+
+@pytest.fixture
+def listen():
+    with contextlib.ExitStack() as stack:
+
+        def start(path=None):
+            kind = socketserver.ThreadingUnixStreamServer if path else socketserver.ThreadingTCPServer
+            server = stack.enter_context(kind(path or ("127.0.0.1", 0), Answering))
+            threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+            stack.callback(server.shutdown)
+            return path or server.server_address[1]
+
+        yield start
+
+
+def attempt(client, server, *action):
+    return client.value(f"{server}__try", action=action)
+
+
+def processes_with(word):
+    return subprocess.run(["pgrep", "-f", word], capture_output=True, text=True).stdout.split()
+
+
+def test_each_refusal_stands_beside_the_same_action_unconfined(kota_home, user, listen):
+    listed, unlisted, agent = listen(), listen(), listen(f"{user}/out/s")
+    sandbox = {"read": ["~/notes"], "write": [f"{user}/out"], "network": [f"127.0.0.1:{listed}"]}
+    config = write_config(kota_home, {"free": PROBE, "held": PROBE | {"sandbox": sandbox}})
+    allowed = [
+        ("read", f"{user}/notes/shown"),
+        ("read", os.__file__),
+        ("write", f"{user}/out/new"),
+        ("write", "$TMPDIR/new"),
+        ("fetch", f"http://127.0.0.1:{listed}/"),
+        ("connect", listed),
+        ("grandchild", "read", f"{user}/notes/shown"),
+    ]
+    refused = [
+        ("read", f"{user}/diary"),
+        ("read", f"{user}/notes/way-out"),
+        ("read", str(config)),
+        ("write", f"{user}/notes/new"),
+        ("write", f"{user}/new"),
+        ("write", f"{kota_home}/new"),
+        ("fetch", f"http://127.0.0.1:{unlisted}/"),
+        ("connect", unlisted),
+        ("local_socket", agent),
+        ("signal", os.getpid()),
+        ("grandchild", "read", f"{user}/diary"),
+        ("grandchild", "connect", unlisted),
+    ]
+    with StdioClient(env={"NO_PROXY": "*"}) as client:
+        outcomes = {action: attempt(client, "held", *action) for action in allowed + refused}
+        assert [action for action, outcome in outcomes.items() if "done" in outcome] == allowed, outcomes
+        assert (user / "out/new").exists() and not (user / "new").exists()
+        assert [action for action in refused if "done" not in attempt(client, "free", *action)] == []
+    assert f'"sandbox": {{"network": ["127.0.0.1:{unlisted}"]}}' in run_kota("logs", "held").stdout
+
+
+def test_kotas_home_and_port_stay_closed_within_what_is_open(user, listen, monkeypatch):
+    (home := user / ".kota").mkdir()
+    (home / ".env").write_text("A=b")
+    monkeypatch.setenv("KOTA_HOME", str(home))
+    write_config(home, {"free": PROBE, "held": PROBE | {"sandbox": {"write": ["~"], "network": ["127.0.0.1"]}}})
+    with Serving() as server:
+        client = server.client()
+        for action in [("write", f"{user}/new"), ("fetch", f"http://127.0.0.1:{listen()}/")]:
+            assert "done" in attempt(client, "held", *action)
+        for action in [("read", f"{home}/.env"), ("write", f"{home}/new"), ("fetch", f"{server.url}/health")]:
+            assert "refused" in attempt(client, "held", *action) and "done" in attempt(client, "free", *action)
+    report = run_kota("doctor", "--offline").stdout
+    assert "run outside its sandbox" in report and "every port of 127.0.0.1" in report
+
+
+def test_a_link_that_it_could_have_planted_does_not_widen_its_next_start(kota_home, user):
+    (user / "out/docs").symlink_to(user / "notes")
+    write_config(kota_home, {"held": PROBE | {"sandbox": {"read": ["~/out/docs"], "write": ["~/out"]}}})
+    assert "leads out of a folder that the server can write to" in run_kota("refresh", check=False).stdout
+    write_config(kota_home, {"held": PROBE | {"sandbox": {"read": ["~/out/docs"]}}})
+    with StdioClient() as client:
+        assert attempt(client, "held", "read", f"{user}/out/docs/shown") == {"done": "public"}
+
+
+def test_alone_it_gets_its_own_variables_and_not_the_clients(kota_home):
+    env = {"API_KEY": "it's $mine\n", "NODE_OPTIONS": "--no-such-flag"}
+    write_config(kota_home, {"held": PROBE | {"sandbox": True, "env": env, "inheritEnv": ["ASKED"]}})
+    with StdioClient("--server", "held", env={"ASKED": "yes", "OTHER_TOKEN": "not-for-it"}) as client:
+        seen = client.value("try", action=["environment"])["done"]
+        assert processes_with("[$]mine") == []
+    assert seen.items() >= {**env, "ASKED": "yes"}.items() and "not-for-it" not in json.dumps(seen)
+
+
+def test_it_is_restarted_and_nothing_of_it_outlives_a_killed_gateway(kota_home, tmp_path):
+    write_config(kota_home, {"held": PROBE | {"sandbox": True}})
+    with StdioClient(env={"TMPDIR": "/tmp"}) as client:
+        assert "exited with code 3" in client.error("held__try", action=["die"])
+        attempt(client, "held", "linger", str(tmp_path))
+        scratch = os.path.dirname(attempt(client, "held", "environment")["done"]["TMPDIR"])
+        assert processes_with(f"sleep.*{tmp_path}") and processes_with(scratch)
+        client.process.kill()
+        eventually(lambda: not processes_with(str(tmp_path)) and not processes_with(scratch))
+
+
+def test_the_filesystem_server_reaches_less_than_its_arguments_allow(kota_home, user):
+    files = node_server("filesystem", user)
+    write_config(kota_home, {"free": files, "held": files | {"sandbox": {"read": ["~/notes"], "write": ["~/out"]}}})
+    with StdioClient() as client:
+        assert "public" in str(client.call("held__read_text_file", path=f"{user}/notes/shown"))
+        client.call("held__write_file", path=f"{user}/out/new", content="hello")
+        assert (user / "out/new").read_text() == "hello"
+        for tool, name in [("read_text_file", "diary"), ("read_text_file", "notes/way-out"), ("write_file", "new")]:
+            assert client.error(f"held__{tool}", path=f"{user}/{name}", content="x")
+            assert not client.call(f"free__{tool}", path=f"{user}/{name}", content="x").get("isError")
+
+
+def test_a_python_server_runs_from_its_environment(kota_home, user):
+    for name in ("notes", "out"):
+        subprocess.run([need("git"), "init", "-q", user / name], check=True)
+    git = python_server("mcp-server-git")
+    write_config(kota_home, {"free": git, "held": git | {"sandbox": {"read": ["~/notes"]}}})
+    with StdioClient() as client:
+        assert "shown" in str(client.call("held__git_status", repo_path=f"{user}/notes"))
+        assert client.error("held__git_status", repo_path=f"{user}/out")
+        assert not client.call("free__git_status", repo_path=f"{user}/out").get("isError")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["npx", "-y", "@modelcontextprotocol/server-memory"], ["uv", "tool", "run", "mcp-server-time"]],
+    ids=["npx", "uv"],
+)
+def test_a_downloaded_server_needs_no_word_of_caches_or_registries(kota_home, user, words):
+    need(words[0])
+    before = sorted(user.rglob("*"))
+    run_kota("add", "got", "--sandbox", "--", *words)
+    assert json.loads(run_kota("refresh", "--json").stdout)["servers"][0]["tools"] >= 2
+    assert sorted(user.rglob("*")) == before and "reaches no host" in run_kota("doctor").stdout
+
+
+def test_the_default_confines_every_program_that_does_not_opt_out(kota_home, user):
+    (kota_home / "kota.toml").write_text("[sandbox]\ndefault = true")
+    write_config(kota_home, {"free": PROBE | {"sandbox": False}})
+    run_kota("add", "plain", "--", PROBE["command"], *PROBE["args"])
+    run_kota("add", "wide", "--read", user, "--network", "localhost:1", "--", PROBE["command"], *PROBE["args"])
+    with StdioClient() as client:
+        seen = ["done" in attempt(client, name, "read", f"{user}/diary") for name in ("free", "plain", "wide")]
+    report = run_kota("doctor", "--offline").stdout
+    assert seen == [True, False, True] and "whole network: free." in report
+    assert f"its own program, {user}; writes its private folders; and reaches localhost:1" in report
+
+
+@pytest.mark.parametrize(
+    ("keys", "settings", "said"),
+    [
+        ({"sandbox": True}, '[sandbox]\nengine = "absent"', "npm install -g"),
+        ({"sandbox": True}, '[sandbox]\nengine = "sh"', "is not @anthropic-ai/sandbox-runtime"),
+        ({"sandbox": {}}, 'locked_bundles = ["sandbox"]', "no enabled plugin handles this key"),
+        ({}, "[sandbox]\ndefualt = true", "Did you mean default?"),
+        ({}, "[sandbxo]\ndefault = true", "[sandbxo]"),
+        ({"Sandbx": True}, "", "Did you mean sandbox?"),
+        ({"sandbox": {"netwrok": []}}, "", "Did you mean network?"),
+        ({"sandbox": "true"}, "", "expected true or false"),
+        ({"sandbox": {"read": "~"}}, "", "expected a list"),
+        ({"sandbox": {"read": ["~/nowhere"]}}, "", "does not exist"),
+        ({"sandbox": {"network": ["http://localhost/"]}}, "", "is not HOST[:PORT]"),
+        ({"sandbox": True, "type": "http", "url": "http://127.0.0.1:1"}, "", "confines only a program"),
+    ],
+)
+def test_it_fails_closed(kota_home, tmp_path, keys, settings, said):
+    (kota_home / "kota.toml").write_text(settings)
+    write_config(kota_home, {"held": {"command": "touch", "args": [str(tmp_path / "started")], **keys}})
+    done = run_kota("refresh", check=False)
+    assert done.returncode == 1 and said in done.stdout + done.stderr and not (tmp_path / "started").exists()
+
+
+def test_a_default_holds_though_the_plugin_is_not_installed(kota_home):
+    (kota_home / "kota.toml").write_text("[sandbox]\ndefault = true")
+    write_config(kota_home, {"held": PROBE})
+
+    async def start():
+        async with Gateway(only=["toolbox", "stdio"]) as gateway:
+            return await gateway.service(Toolboxes).refresh()
+
+    assert "no enabled plugin handles [sandbox]" in asyncio.run(start())[0]["last_error"]
