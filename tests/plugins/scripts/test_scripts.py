@@ -52,8 +52,8 @@ asked = await asyncio.gather(call("up__ask"), call("new__ask"))
 
 
 def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
-    code = "await call('up__peek')\nawait call('up__echo', note='paid')\n"
-        "print('so far')\nawait call('up__mirror', result=BAD)"
+    code = "await call('up__peek')\nawait call('up__echo', note='paid')\nprint('so far')\n"
+    code += "await call('up__mirror', result=BAD)"
     with pytest.raises(ToolError) as failure:
         gateway.call(
             "kota_run", code=code.replace("BAD", "{'isError': True, 'content': [{'type': 'text', 'text': 'No.'}]}")
