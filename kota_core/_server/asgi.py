@@ -49,13 +49,15 @@ class Visit(Protocol):
 
 
 class Request:
-    __slots__ = ("headers", "receive", "scope", "send", "visit")
+    __slots__ = ("headers", "receive", "scope", "send", "size", "visit")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.receive = receive
         self.send = send
         self.visit: Visit | None = None
+        self.size = 0
+        """Of the body, as far as it has been read."""
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         if len(self.headers) < len(scope["headers"]):
             # Joined as HTTP defines, so that a repeated header matches nothing that one copy would.
@@ -74,17 +76,18 @@ class Request:
     async def body(self, limit: int) -> bytes:
         if self.declared_size > limit:
             raise _too_large(limit)
-        chunks, size, began = [], 0, asyncio.get_running_loop().time()
+        chunks, began = [], asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(_BODY_SECONDS) as deadline:
                 while True:
                     event = await self.receive()
                     chunks.append(event.get("body", b""))
-                    if (size := size + len(chunks[-1])) > limit:
+                    self.size += len(chunks[-1])
+                    if self.size > limit:
                         raise _too_large(limit)
                     if not event.get("more_body"):
                         break
-                    deadline.reschedule(began + _BODY_SECONDS + size / _SLOWEST_BYTES_A_SECOND)
+                    deadline.reschedule(began + _BODY_SECONDS + self.size / _SLOWEST_BYTES_A_SECOND)
         except TimeoutError:
             raise Refusal(408, "The request body stopped arriving.", {"connection": "close"}) from None
         if event["type"] == "http.disconnect":

@@ -44,4 +44,6 @@ class HttpApp:
             await request.respond(refusal.status, encode_json(body), [JSON_TYPE, *encode_headers(refusal.headers)])
         finally:
             if request.visit:
+                # A body that came in chunks, with no length, could not be charged beforehand.
+                request.visit.charge(max(request.size - request.declared_size, 0) * pacing.SECONDS_PER_BYTE)
                 request.visit.leave()

@@ -40,7 +40,7 @@ class HttpSession:
     async def answer(self, request: Request, message: JSON, caller: Caller, connection: ResponseStream) -> None:
         stream = self._new_stream(request, connection)
         connection.when_slow = stream.begin if _takes_priming(request) else None
-        if not start(self.session, message, caller, stream) and request.visit:
+        if not start(self.session, message, caller, stream, size=request.size) and request.visit:
             request.visit.charge(pacing.REFUSAL_SECONDS)
         await self._deliver(stream)
 

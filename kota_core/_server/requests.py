@@ -21,6 +21,7 @@ MOST_REQUESTS_PER_CLIENT = 1024
 MOST_REQUESTS = 4096
 # The last quarter is kept for the owner, and for callers who have few.
 _CROWDED, _FEW_REQUESTS = 3072, 16
+_LARGEST_REQUESTS_HELD = 4
 _OVERLOADED = "KOTA has too many requests in flight. Try again shortly."
 
 
@@ -30,17 +31,27 @@ def open_server(gateway: Gateway) -> Server:
     return server
 
 
-def start(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None = None) -> bool:
-    """Begin to answer a request; False if it was refused. `headers` are those of a stateless HTTP request."""
+def start(
+    session: Session,
+    request: JSON,
+    caller: Caller,
+    reply: Reply,
+    headers: dict[str, str] | None = None,
+    *,
+    size: int = 0,
+) -> bool:
+    """Begin to answer a request of `size` bytes; False if it was refused. `headers` are those of a stateless one."""
     try:
-        _admit(session, request, session.place(caller), reply, headers)
+        _admit(session, request, session.place(caller), reply, headers, size)
     except ProtocolError as error:
         reply.finish(protocol.error_response(request["id"], error))
         return False
     return True
 
 
-def _admit(session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None) -> None:
+def _admit(
+    session: Session, request: JSON, caller: Caller, reply: Reply, headers: dict[str, str] | None, size: int
+) -> None:
     server, params = session.server, request["params"]
     meta, answer = params.get("_meta"), respond
     if request["id"] in session.running:
@@ -54,7 +65,7 @@ def _admit(session: Session, request: JSON, caller: Caller, reply: Reply, header
                 return
             answer = resume_elsewhere
     share = None if _is_owner(caller) else (caller.name, request["method"] == "subscriptions/listen")
-    problem = _why_no_room(session, share)
+    problem = _why_no_room(session, share, size)
     if problem and (request["method"] == "subscriptions/listen" or not _drop_oldest_parked(server, caller)):
         raise ProtocolError(wire.OVERLOADED, problem)
     exchange = Exchange(session, request, caller, reply, headers)
@@ -63,19 +74,22 @@ def _admit(session: Session, request: JSON, caller: Caller, reply: Reply, header
     task.add_done_callback(server.running.pop)
     if share:
         server.shares[share] += 1
-        task.add_done_callback(partial(_give_back, server, share))
+        server.held_bytes[share] += size
+        task.add_done_callback(partial(_give_back, server, share, size))
 
 
 def _is_owner(caller: Caller) -> bool:
     return caller.permits is None and caller.name == OWNER.name
 
 
-def _why_no_room(session: Session, share: Share | None) -> str | None:
+def _why_no_room(session: Session, share: Share | None, size: int) -> str | None:
     server = session.server
     if share and (held := server.shares[share]):
         if held >= server.options.max_requests_per_caller:
             advice = "Wait for one to end, or raise max_requests_per_caller in kota.toml."
             return f"This caller has {held} {'streams open' if share[1] else 'requests in flight'}. {advice}"
+        if server.held_bytes[share] + size > _LARGEST_REQUESTS_HELD * server.options.max_request_bytes:
+            return "This caller's requests in flight are too large together. Wait for one to end."
         if held >= _FEW_REQUESTS and len(server.running) >= _CROWDED:
             return _OVERLOADED
     is_full = len(session.running) >= MOST_REQUESTS_PER_CLIENT or len(server.running) >= MOST_REQUESTS
@@ -91,10 +105,11 @@ def _drop_oldest_parked(server: Server, caller: Caller) -> bool:
     return False
 
 
-def _give_back(server: Server, share: Share, _: object) -> None:
+def _give_back(server: Server, share: Share, size: int, _: object) -> None:
+    server.held_bytes[share] -= size
     server.shares[share] -= 1
     if not server.shares[share]:
-        del server.shares[share]
+        del server.shares[share], server.held_bytes[share]
 
 
 async def _serve(exchange: Exchange, answer: Callable[[Exchange], Awaitable[JSON]]) -> None:

@@ -46,6 +46,7 @@ class Server:
         self.running: dict[asyncio.Task[None], Running] = {}
         self.parked: dict[str, Running] = {}
         self.shares: Counter[Share] = Counter()
+        self.held_bytes: Counter[Share] = Counter()
         self.listeners: set[Announce] = set()
         self._subscribers: Counter[str] = Counter()
         self._stamp = {wire.SERVER_INFO_KEY: self.info}

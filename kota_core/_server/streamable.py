@@ -82,7 +82,7 @@ class StreamableHttp:
             if lasting:
                 await lasting.answer(request, message, caller, reply)
                 return
-            if not start(session, message, caller, reply) and request.visit:
+            if not start(session, message, caller, reply, size=request.size) and request.visit:
                 request.visit.charge(pacing.REFUSAL_SECONDS)
             if not await reply.deliver(always_ok, extra):
                 session.give_up_asking(reply)
@@ -104,8 +104,7 @@ class StreamableHttp:
             return message
         finally:
             if request.visit:
-                undeclared = (len(body) - request.declared_size) * pacing.SECONDS_PER_BYTE
-                request.visit.charge(undeclared + (time.thread_time() - began) * pacing.PARSING_FACTOR)
+                request.visit.charge((time.thread_time() - began) * pacing.PARSING_FACTOR)
 
     async def _post_stateless(self, request: Request, message: JSON, caller: Caller) -> None:
         if "id" not in message:
@@ -120,7 +119,7 @@ class StreamableHttp:
         session = self._single_use_session(request)
         streams = message["method"] == "subscriptions/listen" or _accepts_events(request.headers)
         reply = ResponseStream(request, streams=streams)
-        is_started = start(session, message, caller, reply, request.headers)
+        is_started = start(session, message, caller, reply, request.headers, size=request.size)
         if request.visit and not is_started:
             request.visit.charge(pacing.REFUSAL_SECONDS)
         elif request.visit and message["method"] == "subscriptions/listen":  # a call that was admitted gets its answer

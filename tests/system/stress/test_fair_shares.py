@@ -59,6 +59,19 @@ def test_a_token_has_its_own_share_of_streams_and_calls(kota_home):
         eventually(lambda: "result" in flooders[0].request("tools/call", name="up__echo"))
 
 
+def test_a_token_cannot_keep_many_large_requests_in_memory(kota_home):
+    (kota_home / "kota.toml").write_text("max_request_bytes = 10_000")
+    write_config(kota_home, {"up": scripted()})
+    token, large = new_token("greedy"), "x" * 9000
+    with Serving() as server:
+        client = server.client(token=token)
+        waiting = [client.begin("tools/call", name="up__wait", arguments={"seconds": 60, "x": large}) for _ in range(4)]
+        eventually(lambda: json.dumps(client.value("up__facts")["seen"]).count('"wait"') == 4)
+        assert "too large together" in client.error("up__echo", x=large)
+        client.cancel(waiting[0])
+        eventually(lambda: "result" in client.request("tools/call", name="up__echo", arguments={"x": large}))
+
+
 def test_a_caller_leaves_threads_for_others_and_a_thread_can_see_that_it_is_cancelled(kota):
     running, tick = [], threading.Event()
 
