@@ -41,6 +41,8 @@ def read_policy(value: Any, folder: Path) -> Policy:
 
 def _path(text: str, folder: Path, key: str) -> Path:
     path = Path(os.path.abspath(folder / os.path.expanduser(text)))
+    if path == folder and not os.path.isabs(os.path.expanduser(text)):  # it was surely meant as the working folder
+        raise ConfigError(f"sandbox.{key}: {text} would be {folder}, where the config is. Give the folder's full path.")
     if not os.path.exists(path):
         fix = "Name a folder or file, without wildcards." if "*" in text else "Make it, or correct the path."
         raise ConfigError(f"sandbox.{key}: {path} does not exist. {fix}")

@@ -90,7 +90,7 @@ function newScratchFolder() {
   for (const name of fs.readdirSync(parent)) {
     const pid = /^kota-sandbox-(\d+)-\w{6}$/.exec(name)?.[1];
     const isOwn = pid && fs.lstatSync(`${parent}/${name}`, { throwIfNoEntry: false })?.uid === process.getuid();
-    if (isOwn && !fs.existsSync(`/proc/${pid}`)) fs.rmSync(`${parent}/${name}`, { recursive: true, force: true });
+    if (isOwn && !fs.existsSync(`/proc/${pid}/cwd`)) fs.rmSync(`${parent}/${name}`, { recursive: true, force: true });
   }
   return fs.mkdtempSync(`${parent}/kota-sandbox-${process.pid}-`);
 }

@@ -1,7 +1,7 @@
 """`kota secret`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from kota_core import Command, Gateway, KotaError, print_json, print_table
 from kota_secrets._cipher import KEY, OLD_KEY
@@ -15,11 +15,12 @@ def _configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     setting = actions.add_parser("set", help="store a secret, from a prompt or stdin")
     setting.add_argument("name", metavar="NAME", help="what follows the colon in ${secret:NAME}")
+    setting.add_argument("stray", nargs="*", help=SUPPRESS)  # or argparse would print the value in its error
     actions.add_parser("list", help="show the names, where each is kept, and the servers that use it")
     actions.add_parser("remove", help="delete a secret").add_argument("name", metavar="NAME", help="its name")
     adopting = actions.add_parser("adopt", help="move the keys in the toolbox config and .env into the store")
     adopting.add_argument("--dry-run", action="store_true", help="say what would move, and change nothing")
-    adopting.add_argument("--yes", "-y", action="store_true", help="changes nothing, since it asks no question")
+    adopting.add_argument("--yes", "-y", action="store_true", help="accepted for scripts; it asks no question anyway")
     rotating = actions.add_parser("rotate", help=f"encrypt all with {KEY}, reading with {OLD_KEY} too")
     rotating.add_argument("--discard-unreadable", action="store_true", help="delete what neither key opens")
 
@@ -27,6 +28,8 @@ def _configure(parser: ArgumentParser) -> None:
 def _set(gateway: Gateway, vault: Vault, arguments: Namespace) -> None:
     import getpass
 
+    if arguments.stray:
+        raise KotaError("A value on the command line stays in the shell's history. Give it at the prompt or on stdin.")
     name = arguments.name
     vault.check_settable(name)
     try:

@@ -88,8 +88,9 @@ def replace_keys(server: str, entry: JSON, replace: Replace) -> None:
 
 
 def is_kotas_own(variable: str) -> bool:
-    """KOTA reads these before it can read a secret."""
-    return variable in (KEY, OLD_KEY, "KOTA_DATABASE_URL", "KOTA_REDIS_URL", "MCP_AUTH_TOKEN")
+    """KOTA reads these before it can read a secret. A proxy's address is also inherited by every server."""
+    early = (KEY, OLD_KEY, "KOTA_DATABASE_URL", "KOTA_REDIS_URL", "MCP_AUTH_TOKEN")
+    return variable in early or variable.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
 def keys_among(variables: Mapping[str, str]) -> dict[str, str]:

@@ -88,6 +88,8 @@ class Guard:
         gateway, vault = self._bundle.gateway, self._vault
         is_stale = time.monotonic() >= self._values_fresh_until
         for name, place in vault.places().items():
+            if place == "keyring" and vault.store is vault.table:  # left from before there was a key
+                continue
             # A password manager may ask for a fingerprint, so it is asked once.
             if name not in vault.handed_out or (is_stale and place != "command"):
                 vault.get(name)

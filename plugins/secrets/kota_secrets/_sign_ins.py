@@ -32,7 +32,9 @@ class _Encrypted:
         return self._opened(key, self._store.update(key, rewrite))
 
     def _is_encrypted(self, key: str) -> bool:
-        return (self._store.get(key) or "").startswith(ENCRYPTED)
+        with contextlib.suppress(KotaError):  # a record that cannot be read concerns only its own account
+            return (self._store.get(key) or "").startswith(ENCRYPTED)
+        return False
 
     def _opened(self, key: str, stored: str | None) -> str | None:
         return self._cipher.decrypt(f"sign-in/{key}", stored) if stored and not _is_plain(stored) else stored

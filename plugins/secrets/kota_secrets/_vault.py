@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from kota_core import Gateway, KotaError, did_you_mean
 from kota_secrets._cipher import KEY, Cipher
@@ -34,7 +35,7 @@ class Vault:
     def get(self, name: str) -> str:
         if name in self._commands:
             place = f"{self._gateway.home / 'kota.toml'}: secrets.commands.{name}"
-            value = printed_by(self._commands[name], environment_without_keys(self._gateway), place)
+            value = printed_by(self._commands[name], self._environment_for(self._commands[name]), place)
         else:
             value = self._stored(name)
         self._gateway.secrets.add(value)
@@ -61,6 +62,12 @@ class Vault:
         asks_keyring = is_in_keyring or (self.store is self._keyring and not was_in_table)
         if not (asks_keyring and self._keyring.remove(name)) and not was_in_table:
             raise KotaError(f"No secret is named {name}.{did_you_mean(name, self.places())} See `kota secret list`.")
+
+    def _environment_for(self, words: list[str]) -> dict[str, str]:
+        """Of the secrets that `.env` names, a program gets its own: `op` gets `OP_SERVICE_ACCOUNT_TOKEN`."""
+        prefix, names = f"{Path(''.join(words[:1])).stem.upper()}_", self._gateway.secret_variables
+        own = [each for each in names if each.startswith(prefix) and names[each] not in self._commands]
+        return environment_without_keys(self._gateway) | {each: self._gateway.environ[each] for each in own}
 
     def _stored(self, name: str) -> str:
         # Without the key, the table says so. That helps more than a keyring that was never used.

@@ -14,7 +14,8 @@ import pytest
 from support.processes import Serving, StdioClient, eventually, run_kota
 from support.servers import DOWNLOADS, download_once, need, node_server, python_server, write_config
 
-from kota_core import Gateway
+from kota_core import ConfigError, Gateway
+from kota_sandbox._engine import find_engine
 from kota_toolbox import Toolboxes
 
 PROBE = {"command": sys.executable, "args": [str(Path(__file__).with_name("probe_server.py"))]}
@@ -137,13 +138,15 @@ def test_alone_it_gets_its_own_variables_and_not_the_clients(kota_home):
 
 def test_it_is_restarted_and_nothing_of_it_outlives_a_killed_gateway(kota_home, tmp_path):
     write_config(kota_home, {"held": PROBE | {"sandbox": True}})
-    with StdioClient(env={"TMPDIR": "/tmp"}) as client:
+    with StdioClient() as client:
         assert "exited with code 3" in client.error("held__try", action=["die"])
         attempt(client, "held", "linger", str(tmp_path))
         scratch = os.path.dirname(attempt(client, "held", "environment")["done"]["TMPDIR"])
         assert processes_with(f"sleep.*{tmp_path}") and processes_with(scratch)
         client.process.kill()
         eventually(lambda: not processes_with(str(tmp_path)) and not processes_with(scratch))
+    run_kota("refresh")
+    assert not os.path.exists(scratch)
 
 
 def test_the_filesystem_server_reaches_less_than_its_arguments_allow(kota_home, user):
@@ -205,6 +208,7 @@ def test_the_default_confines_every_program_that_does_not_opt_out(kota_home, use
         ({"Sandbx": True}, "", "Did you mean sandbox?"),
         ({"sandbox": {"netwrok": []}}, "", "Did you mean network?"),
         ({"sandbox": "true"}, "", "expected true or false"),
+        ({"sandbox": {"write": ["."]}}, "", "where the config is"),
         ({"sandbox": {"read": "~"}}, "", "expected a list"),
         ({"sandbox": {"read": ["~/nowhere"]}}, "", "does not exist"),
         ({"sandbox": {"network": ["http://localhost/"]}}, "", "is not HOST[:PORT]"),
@@ -216,6 +220,12 @@ def test_it_fails_closed(kota_home, tmp_path, keys, settings, said):
     write_config(kota_home, {"held": {"command": "touch", "args": [str(tmp_path / "started")], **keys}})
     done = run_kota("refresh", check=False)
     assert done.returncode == 1 and said in done.stdout + done.stderr and not (tmp_path / "started").exists()
+
+
+def test_another_platform_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(ConfigError, match="works only on Linux"):
+        find_engine("srt", os.environ["PATH"])
 
 
 def test_a_default_holds_though_the_plugin_is_not_installed(kota_home):

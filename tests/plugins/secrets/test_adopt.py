@@ -48,6 +48,17 @@ def test_a_bundle_still_finds_its_key_and_kotas_own_are_named(kota_home, key):
     assert "KOTA_SECRET_KEY is not set" in json.dumps(stripe(KOTA_SECRET_KEY=""))
 
 
+def test_a_password_manager_still_gets_its_own_token_and_no_other(kota_home, key):
+    (kota_home / ".env").write_text(f"SH_TOKEN={VALUE}\nSHOP_TOKEN=for-another\n")
+    (kota_home / "kota.toml").write_text(
+        """[secrets.commands]\nWORD = ["sh", "-c", "echo $SH_TOKEN$SHOP_TOKEN$KOTA_SECRET_KEY"]"""
+    )
+    write_config(kota_home, {"up": scripted({"env": {"WORD": "${secret:WORD}"}})})
+    run_kota("secret", "adopt")
+    with StdioClient() as client:
+        assert client.value("up__facts")["env"]["WORD"] == VALUE and holders(kota_home, VALUE) == []
+
+
 def test_with_nowhere_to_put_them_nothing_changes(kota_home):
     config = write_config(kota_home, {"up": scripted({"env": {"API_KEY": VALUE}})})
     assert "KOTA_SECRET_KEY" in failure("secret", "adopt") and VALUE in config.read_text()

@@ -62,6 +62,7 @@ def test_bad_input_is_refused(key):
         "secret", "set", "W", stdin="x" * 70000
     )
     assert VALUE not in failure("secret", "set", f"WORD={VALUE}", stdin="x")
+    assert VALUE not in failure("secret", "set", "WORD", VALUE)
     assert "shorter than 16" in failure("secret", "set", "WORD", stdin=VALUE, env={"KOTA_SECRET_KEY": "short"})
     store("WORD")
     assert "Did you mean WORD?" in failure("secret", "remove", "WORT")
