@@ -60,18 +60,22 @@ def _run(argv: list[str]) -> int:
     words += argv[own:]
     configure_logging(common.log_level or "warning")
     gateway = None
+    gc.disable()  # what is made while plugins load lives as long as the process, so collecting would only cost time
     try:
         gateway = _open_gateway(common, words)
         streams = ClaimedStreams()  # a plugin may print as it is imported
         try:
             commands = _load_commands(gateway, words)
-            parser = build_parser(commands, gateway.warn)
+            named = [each for each in commands if words[:1] == [each.name] and "_ARGCOMPLETE" not in os.environ]
+            parser = build_parser(named or commands, gateway.warn)
             with streams.original_stdout():
                 arguments = parse(parser, words, common)
             command = chosen_command(commands, arguments)
         except BaseException:
             streams.release()
             raise
+        gc.freeze()
+        gc.enable()
         if command is serve.STDIO:
             arguments.streams = streams
         else:

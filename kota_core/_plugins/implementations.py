@@ -30,7 +30,8 @@ class Implementations(pluggy.PluginManager):
         self.register(plugin, key)
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        options = super().parse_hookimpl_opts(plugin, name)
+        # pluggy's own test is slow, and a module has many names that are no hook.
+        options = super().parse_hookimpl_opts(plugin, name) if hasattr(getattr(plugin, name), "kota_impl") else None
         if options is None:
             if name.lower().startswith(_PREFIX) and callable(getattr(plugin, name)):
                 self._unmarked.append(name)

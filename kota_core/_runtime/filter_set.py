@@ -37,6 +37,7 @@ class FilterSet:
         self._config: JSON = {}
         self._installed: list[ToolFilter] = []
         self._unenforced = False
+        self._last_context = FilterContext()
 
     def permits(self, entry: Entry, caller: Caller) -> bool:
         if caller.permits is not None and not caller.permits(entry):
@@ -49,7 +50,9 @@ class FilterSet:
         if not isinstance(entry, Tool):
             return True
         if self.denying:
-            tools, context = {entry.name: entry}, FilterContext(caller=caller)
+            if (context := self._last_context).caller is not caller:
+                context = self._last_context = FilterContext(caller=caller)
+            tools = {entry.name: entry}
             for guard in self.denying:
                 if entry.name not in deny(guard, tools, context):
                     return False

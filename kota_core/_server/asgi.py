@@ -15,6 +15,8 @@ Receive: TypeAlias = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 Headers: TypeAlias = Iterable[tuple[bytes, bytes]]
 
+ARRIVED = "kota.arrived"
+"""In a scope: the whole request is there, so reading it needs no deadline."""
 JSON_TYPE = (b"content-type", b"application/json")
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
@@ -76,6 +78,11 @@ class Request:
     async def body(self, limit: int) -> bytes:
         if self.declared_size > limit:
             raise _too_large(limit)
+        if ARRIVED in self.scope:
+            self.size = len(whole := (await self.receive()).get("body", b""))
+            if self.size > limit:
+                raise _too_large(limit)
+            return bytes(whole)
         chunks, began = [], asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(_BODY_SECONDS) as deadline:

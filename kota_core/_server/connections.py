@@ -5,9 +5,11 @@ import contextlib
 import socket
 import sys
 import time
-from typing import Any
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from kota_core._server.asgi import ARRIVED
 
 MOST_CONNECTIONS = 8192
 FIRST_REQUEST_SECONDS = 30
@@ -82,6 +84,35 @@ class Connections:
         transport.abort()
 
 
+class _JoiningTransport:
+    """Sends the headers with the body. uvicorn writes them apart, and each system call is much of a hop."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            head, self._head = self._head, b""
+            self._transport.writelines((head, data))
+        elif data.startswith(b"HTTP/1.1 ") and b"\r\ncontent-length: " in data:
+            self._head = data
+        else:
+            self._transport.write(data)
+
+    def flush(self) -> None:
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class _Connection(HttpToolsProtocol):
     """uvicorn times only a connection that is silent after an answer, and takes headers of any size."""
 
@@ -90,13 +121,15 @@ class _Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        self._socket: asyncio.Transport = transport
+        self.transport = self._writer = cast(Any, _JoiningTransport(transport))
         self.pool.new[transport] = time.monotonic()
         if len(self.connections) > self.pool.most:
             self.pool.make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.pool.forget(self.transport)
-        self.pool.unread.pop(self.transport, None)
+        self.pool.forget(self._socket)
+        self.pool.unread.pop(self._socket, None)
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -112,18 +145,23 @@ class _Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._header_bytes = None
-        self.pool.forget(self.transport)
+        self.pool.forget(self._socket)
         super().on_headers_complete()
 
+    def on_message_complete(self) -> None:
+        self.scope[ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
+
     def on_response_complete(self) -> None:
+        self._writer.flush()
         if not self.pipeline and not self.transport.is_closing():
-            self.pool.between_requests[self.transport] = time.monotonic()
+            self.pool.between_requests[self._socket] = time.monotonic()
         super().on_response_complete()
 
     def pause_writing(self) -> None:
-        self.pool.unread[self.transport] = time.monotonic(), self.transport.get_write_buffer_size()
+        self.pool.unread[self._socket] = time.monotonic(), self._socket.get_write_buffer_size()
         super().pause_writing()
 
     def resume_writing(self) -> None:
-        self.pool.unread.pop(self.transport, None)
+        self.pool.unread.pop(self._socket, None)
         super().resume_writing()
