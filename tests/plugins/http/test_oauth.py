@@ -47,3 +47,15 @@ def test_signing_in_by_pasting_the_address(server, tampered):
         command.process.communicate((address.replace("state=", "state=x") if tampered else address).encode() + b"\n")
         assert command.process.returncode == tampered and "Traceback" not in command.stderr
     assert run_kota("call", "team__docs__add", '{"a": 1, "b": 2}', check=False).returncode == tampered
+
+
+def test_damaged_records_count_as_signed_out_and_signing_in_mends_them(server, kota_home, tmp_path):
+    (browser := tmp_path / "browser.py").write_text(BROWSER)
+    with_browser = {"BROWSER": f"{sys.executable} {browser} %s"}
+    run_kota("auth", "docs", env=with_browser)
+    for path in kota_home.glob("credentials/*.secret"):
+        path.write_bytes(b'{"a\xff')
+    assert {"name": "team/docs", "status": "not signed in"} in status()
+    assert "kota auth team/docs" in run_kota("call", "team__docs__add", "a=1", "b=2", check=False).stderr
+    run_kota("auth", "docs", env=with_browser)
+    assert run_kota("call", "team__docs__add", "a=1", "b=2").stdout == "3\n"

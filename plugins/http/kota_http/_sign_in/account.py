@@ -7,6 +7,7 @@ from typing import Any
 
 from kota_auth import credentials
 from kota_core import JSON, Gateway
+from kota_http._sign_in.records import parsed
 from kota_toolbox import Toolboxes
 
 _MOST_CHALLENGES = 8
@@ -40,7 +41,7 @@ class Account:
 
     def notes(self) -> JSON:
         """`signed_in`; the `issuers` that were found for its apps; the `challenges` since its last sign-in."""
-        return dict(json.loads(credentials(self.gateway).get(_key(self.url, self.label)) or "{}"))
+        return parsed(credentials(self.gateway).get(_key(self.url, self.label)), {})
 
     def note_challenge(self, header: str) -> None:
         """Keep a refusal's `WWW-Authenticate` for `kota auth`, which runs in another process."""
@@ -70,14 +71,14 @@ class Account:
             if self.label not in labels:
                 return []
             stored = store.update(key, lambda old: json.dumps(labels) if old and not old.startswith("[") else old)
-        heirs: list[str] = json.loads(stored or "[]")
+        heirs: list[str] = parsed(stored, [])
         return heirs if self.label in heirs and not self.is_unattended else []
 
     def renounce(self) -> None:
         """Leave the inherited sign-in to the other heirs."""
 
         def without(stored: str | None) -> str | None:
-            left = [label for label in json.loads(stored or "[]") if label != self.label]
+            left = [label for label in parsed(stored, []) if label != self.label]
             return json.dumps(left) if left else None
 
         if self.heirs():
@@ -85,6 +86,6 @@ class Account:
 
     def _change(self, change: Callable[[JSON], JSON]) -> None:
         def rewrite(stored: str | None) -> str | None:
-            return json.dumps(notes) if (notes := change(json.loads(stored or "{}"))) else None
+            return json.dumps(notes) if (notes := change(parsed(stored, {}))) else None
 
         credentials(self.gateway).update(_key(self.url, self.label), rewrite)

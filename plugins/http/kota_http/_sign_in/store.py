@@ -8,6 +8,7 @@ from mcp.client.oauth import StoreKey
 
 from kota_auth import credentials
 from kota_core import Gateway
+from kota_http._sign_in.records import parsed
 
 
 class Store:
@@ -32,7 +33,7 @@ class Store:
         return matched
 
     def _unwrap(self, stored: str | None) -> str | None:
-        record = json.loads(stored or "null")
-        if record is None or (record["expires"] is not None and record["expires"] <= time.time()):
+        record = parsed(stored, {})
+        if "value" not in record or (record.get("expires") is not None and record["expires"] <= time.time()):
             return None
         return str(record["value"])
