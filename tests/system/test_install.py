@@ -16,7 +16,8 @@ PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/*/pyproject.tom
 IMPORT_EVERY_MODULE = """
 import pkgutil, sys
 for module in pkgutil.walk_packages(__import__(sys.argv[1]).__path__, sys.argv[1] + "."):
-    __import__(module.name)
+    if module.name != "kota_stdio._job":  # only for Windows
+        __import__(module.name)
 """
 OUTSIDE_PROJECT = """
 [project]
