@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kota_clients._commands import COMMANDS
-from kota_core import Command, Gateway, Hook, hookimpl
+from kota_clients._commands import commands
+from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
+from kota_core import Bundle, Command, Gateway, Hook, hookimpl
 
-__all__: list[str] = []
+__all__ = ["EntrySource"]
 
 
 @hookimpl
-def kota_commands() -> list[Command]:
-    return COMMANDS
+def kota_commands(bundle: Bundle) -> list[Command]:
+    return commands(bundle.gateway)
 
 
 @hookimpl
@@ -32,4 +33,4 @@ def kota_adoptions() -> list[Callable[[Gateway, Mapping[str, str]], Iterable[Pat
 @hookimpl
 def kota_hookspecs() -> list[Hook[Any]]:
     purpose = "Return functions that give a step to offer after `kota setup`, and the `kota` arguments that do it."
-    return [Hook("kota_setup_offers", Callable[[Gateway], tuple[str, list[str]] | None], purpose)]
+    return [Hook("kota_setup_offers", Callable[[Gateway], tuple[str, list[str]] | None], purpose), ENTRY_SOURCES]

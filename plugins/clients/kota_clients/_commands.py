@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
 
+from kota_clients._entry_sources import ENTRY_SOURCES
 from kota_core import Command, Gateway
 
 CLIENT_KEYS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "opencode", "windsurf", "zed")
@@ -78,9 +79,15 @@ def _pair(text: str, separator: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _configure_add(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="what stands before the names of its tools")
-    parser.add_argument("target", metavar="TARGET", nargs="+", help="a URL; or --, a command and its arguments")
+def _configure_add(gateway: Gateway, parser: ArgumentParser) -> None:
+    name = parser.add_argument("name", metavar="NAME", help="what stands before the names of its tools")
+    target = parser.add_argument(
+        "target", metavar="TARGET", nargs="+", help="a URL; or --, a command and its arguments"
+    )
+    # With nargs "*", argparse would take them as absent at the first flag.
+    name.required = target.required = False
+    for source in gateway.collect(ENTRY_SOURCES):
+        source.configure(parser)
     parser.add_argument("--toolbox", help="put it in this toolbox; by default it is open from the start")
     parser.add_argument("--description", metavar="TEXT", help="what it is for")
     parser.add_argument("--type", help="the connector; by default it follows from the target")
@@ -114,11 +121,12 @@ def _remove(gateway: Gateway, arguments: Namespace) -> None:
     remove(gateway, arguments)
 
 
-_command = partial(Command, group="Set up")
-COMMANDS = [
-    _command("setup", "Put KOTA under your clients, keeping every tool, rule and hook.", _setup, _configure_setup),
-    _command("import", "Copy servers from clients' configs into the toolbox config.", _import, _configure_import),
-    _command("install", "Replace a client's servers by a single entry for KOTA.", _install, _configure_install),
-    _command("add", "Add a server to the toolbox config.", _add, _configure_add),
-    _command("remove", "Remove a server from the toolbox config.", _remove, _configure_remove),
-]
+def commands(gateway: Gateway) -> list[Command]:
+    command = partial(Command, group="Set up")
+    return [
+        command("setup", "Put KOTA under your clients, keeping every tool, rule and hook.", _setup, _configure_setup),
+        command("import", "Copy servers from clients' configs into the toolbox config.", _import, _configure_import),
+        command("install", "Replace a client's servers by a single entry for KOTA.", _install, _configure_install),
+        command("add", "Add a server to the toolbox config.", _add, partial(_configure_add, gateway)),
+        command("remove", "Remove a server from the toolbox config.", _remove, _configure_remove),
+    ]

@@ -7,6 +7,7 @@ from argparse import Namespace
 
 from kota_clients._configured import configured_servers
 from kota_clients._documents import edit_document, read_document, table
+from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
 from kota_clients._follow_ups import pin, require_pinning
 from kota_clients._output import say
 from kota_clients._variables import variables_in
@@ -15,21 +16,24 @@ from kota_toolbox import Toolboxes, names_kota
 
 
 def add(gateway: Gateway, arguments: Namespace) -> None:
-    path, name, toolbox = gateway.service(Toolboxes).config_path, arguments.name, arguments.toolbox
+    path, source, toolbox = gateway.service(Toolboxes).config_path, _source(gateway, arguments), arguments.toolbox
+    if (name := source.default_name(arguments) if source and arguments.name is None else arguments.name) is None:
+        raise KotaError("Give the server a name: kota add NAME …")
     for word in (name, *([] if toolbox is None else [toolbox])):
         if not word.strip() or "/" in word or word.startswith("_comment") or not word.isprintable():
             raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
     if arguments.pin:
         require_pinning(gateway)
-    entry, document = _entry(arguments), read_document(path)
-    if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
-        raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
+    document = read_document(path)
     full_name = f"{toolbox}/{name}" if toolbox else name
     places = {server.name: server.place for server in configured_servers(document)}
     if full_name in places and not arguments.replace:
         raise KotaError(f"{path} has a server named {full_name}. Choose another name, or add --replace.")
     if toolbox in places or (not toolbox and name in table(document, "toolboxes")):
         raise KotaError(f"{path}: a toolbox and a server cannot both be named {toolbox or name}. Choose another name.")
+    entry = _completed(source.entry(gateway, arguments, full_name) if source else _entry(arguments), arguments)
+    if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
+        raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
     holder = ("toolboxes", toolbox) if toolbox else ()
     section = "servers" if table(document, *holder, "servers") else "mcpServers"
     edit_document(path, {places.get(full_name, (*holder, section, name)): entry})
@@ -47,6 +51,15 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
         say(f"Added {full_name} to {path}.", *notes, f"To try it: kota refresh {shlex.quote(full_name)}")
 
 
+def _source(gateway: Gateway, arguments: Namespace) -> EntrySource | None:
+    sources = gateway.collect(ENTRY_SOURCES)
+    chosen = [each for each in sources if getattr(arguments, each.flag.lstrip("-").replace("-", "_"))]
+    if len(chosen) + bool(arguments.target) != 1:
+        ways = ", ".join(["a URL", "-- and a command", *(each.flag for each in sources)])
+        raise KotaError(f"After the server's name, give one of: {ways}.")
+    return chosen[0] if chosen else None
+
+
 def _entry(arguments: Namespace) -> JSON:
     target, *rest = arguments.target
     if "://" in target.partition(" ")[0]:
@@ -61,9 +74,14 @@ def _entry(arguments: Namespace) -> JSON:
         # KOTA runs in whichever folder its client chooses.
         command, *words = [os.path.abspath(word) if _is_local_path(word) else word for word in arguments.target]
         entry = {"command": command, "args": words, "env": dict(arguments.env or ())}
-    if (sandbox := _sandbox(arguments)) and "url" in entry:
+    return entry
+
+
+def _completed(entry: JSON, arguments: Namespace) -> JSON:
+    if (sandbox := _sandbox(arguments)) and "command" not in entry:
         raise KotaError("A sandbox is for a program. A remote server runs elsewhere, so leave those flags out.")
-    entry |= {"sandbox": sandbox, "type": arguments.type, "description": arguments.description}
+    given = {"sandbox": sandbox, "type": arguments.type, "description": arguments.description}
+    entry |= {key: value for key, value in given.items() if value}
     return {key: value for key, value in entry.items() if value}
 
 

@@ -44,7 +44,7 @@ _FILTERS: JSON = {
 
 def schemas(gateway: Gateway) -> dict[str, JSON]:
     """By the file's name without its ending. That of `kota.toml` has a table for each enabled plugin."""
-    files = {"workbench-config.json": config_schema(), "filter-config.json": _FILTERS, "context.json": CONTEXT}
+    files = {"workbench-config.json": config_schema(gateway), "filter-config.json": _FILTERS, "context.json": CONTEXT}
     files["kota.toml"] = _settings(gateway)
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {name.partition(".")[0]: {"$schema": dialect, "title": name, **schema} for name, schema in files.items()}

@@ -5,12 +5,19 @@ from typing import Any
 from kota_core import Bundle, Command, Hook, hookimpl
 from kota_toolbox._commands import COMMANDS
 from kota_toolbox._config.dialects import names_kota
-from kota_toolbox._config.extensions import REFERENCE_KINDS, SERVER_KEY_OWNERS, ReferenceKind, ServerKey
+from kota_toolbox._config.extensions import (
+    ENTRY_KINDS,
+    REFERENCE_KINDS,
+    SERVER_KEY_OWNERS,
+    EntryKind,
+    ReferenceKind,
+    ServerKey,
+)
 from kota_toolbox._config.schema import config_schema
 from kota_toolbox._config.servers import ServerConfig
 from kota_toolbox._service import Toolboxes
 
-__all__ = ["ReferenceKind", "ServerConfig", "ServerKey", "Toolboxes", "config_schema", "names_kota"]
+__all__ = ["EntryKind", "ReferenceKind", "ServerConfig", "ServerKey", "Toolboxes", "config_schema", "names_kota"]
 
 
 @hookimpl
@@ -34,4 +41,4 @@ def kota_hookspecs() -> list[Hook[Any]]:
     service = Hook[Any](
         "kota_toolboxes", Toolboxes, "Gives the toolboxes' service to a plugin that must work without it."
     )
-    return [service, REFERENCE_KINDS, SERVER_KEY_OWNERS]
+    return [service, ENTRY_KINDS, REFERENCE_KINDS, SERVER_KEY_OWNERS]

@@ -1,6 +1,7 @@
-"""What other plugins add to a server's entry: kinds of reference, and keys. Both act only when the server starts."""
+"""What other plugins add to a server's entry: kinds of reference, keys, and kinds of entry."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 from kota_core import JSON, ConfigError, Gateway, Hook, did_you_mean
@@ -36,6 +37,26 @@ class ServerKey(Protocol):
         """
 
 
+class EntryKind(Protocol):
+    """Lets a connector claim entries by a key, and have keys of its own. Return it from `kota_entry_kinds`."""
+
+    @property
+    def type(self) -> str:
+        """The connector's."""
+
+    @property
+    def key(self) -> str:
+        """An entry that has this key needs no `type`."""
+
+    @property
+    def keys(self) -> Mapping[str, JSON]:
+        """The JSON Schema of each of its keys, for the checks of the config and for editors."""
+
+    def prepare(self, options: JSON, folder: Path) -> JSON:
+        """The options to keep, when the config in `folder` is read. Raises a `ConfigError` that begins with the key."""
+
+
+ENTRY_KINDS = Hook[EntryKind]("kota_entry_kinds", EntryKind, "Return kinds of server entry that a connector claims.")
 REFERENCE_KINDS = Hook[ReferenceKind](
     "kota_reference_kinds", ReferenceKind, "Return kinds of `${KIND:NAME}`, which are read when a server starts."
 )

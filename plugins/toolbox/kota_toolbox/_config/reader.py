@@ -10,7 +10,14 @@ from typing import Any
 from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.dialects import in_own_terms, names_kota
-from kota_toolbox._config.extensions import REFERENCE_KINDS, RESERVED_KINDS, SERVER_KEY_OWNERS, refuse_misspelled_keys
+from kota_toolbox._config.extensions import (
+    ENTRY_KINDS,
+    REFERENCE_KINDS,
+    RESERVED_KINDS,
+    SERVER_KEY_OWNERS,
+    EntryKind,
+    refuse_misspelled_keys,
+)
 from kota_toolbox._config.leftovers import ignored_in, is_near
 from kota_toolbox._config.oauth import check_complete, in_own_spelling
 from kota_toolbox._config.overrides import check_overrides
@@ -34,6 +41,7 @@ class ConfigReader:
         self._variables = with_client_variables(gateway.environ, path)
         self._late_kinds = {*RESERVED_KINDS, *(each.kind for each in gateway.collect(REFERENCE_KINDS))}
         self._plugins_keys = {each.key for each in gateway.collect(SERVER_KEY_OWNERS)}
+        self._entry_kinds = gateway.collect(ENTRY_KINDS)
 
     def read(self, document: JSON) -> Config:
         try:
@@ -84,10 +92,11 @@ class ConfigReader:
                 self._disabled[name] = keys
                 return None
             refuse_misspelled_keys(entry, path)
-            ignored = list(ignored_in(entry, self._plugins_keys, self._late_kinds))
+            kind = self._kind_of(entry)
+            ignored = list(ignored_in(entry, self._plugins_keys, self._late_kinds, kind))
             entry = expansion.expand(entry, path)
             _refuse_early_use(entry, expansion.late, path)
-            options = self._options(entry, path)
+            options = self._claimed(kind, entry, path) if kind else self._options(entry, path)
             if self._is_this_gateway(server, options):
                 return None
         except ConfigError as error:
@@ -103,6 +112,18 @@ class ConfigReader:
             ignored=tuple(ignored),
             references=frozenset(expansion.late),
         )
+
+    def _kind_of(self, entry: JSON) -> EntryKind | None:
+        claiming = (kind for kind in self._entry_kinds if kind.key in entry and "type" not in entry)
+        return next(claiming, next((kind for kind in self._entry_kinds if kind.type == entry.get("type")), None))
+
+    def _claimed(self, kind: EntryKind, entry: JSON, path: str) -> JSON:
+        self._check({key: entry[key] for key in entry if key not in SERVER_KEYS}, kind.keys, f"{path}.")
+        options = self._options(entry | {"type": kind.type}, path)
+        try:
+            return kind.prepare(options, self._path.absolute().parent)
+        except ConfigError as error:
+            raise ConfigError(f"{path}.{error}") from None
 
     def _is_this_gateway(self, server: str, entry: JSON) -> bool:
         home = entry["env"].get("KOTA_HOME") if isinstance(entry.get("env"), dict) else None
@@ -123,7 +144,8 @@ class ConfigReader:
             if hint := did_you_mean(key, limits):  # ignoring it would admit every tool
                 raise ConfigError(f"{path}.{key}: unknown key.{hint}")
         if "type" not in options and ("command" in options) == ("url" in options):
-            raise ConfigError(f'{path}: give either "command", for a program to run, or "url", for a remote server.')
+            problem = 'give either "command", for a program to run, or "url", for a remote server'
+            raise ConfigError(f"{path}: {problem}. Another kind of entry needs its connector's plugin.")
         for key in {"env", "headers"} & options.keys():
             given = {name: value for name, value in options[key].items() if value is not None}
             options[key] = {name: text if isinstance(text, str) else json.dumps(text) for name, text in given.items()}

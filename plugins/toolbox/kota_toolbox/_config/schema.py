@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from kota_core import JSON
+from kota_core import JSON, Gateway
+from kota_toolbox._config.extensions import ENTRY_KINDS
 from kota_toolbox._config.overrides import OVERRIDE_KEYS
 
 _TEXTS: JSON = {"type": "array", "items": {"type": "string"}}
@@ -23,6 +24,7 @@ OAUTH_KEYS: dict[str, JSON] = {
     "clientMetadataUrl": _key("string", "Where you host a Client ID Metadata Document."),
     "grant": _key({"enum": ["authorization_code", "client_credentials"]}, "The latter needs no user."),
     "issuer": _key("string", "The authorization server; by default the one that the server names."),
+    "tokenUrl": _key("string", "Where a REST API's tokens come from."),
     "scopes": _key({**_TEXTS, "type": ["array", "string"]}, "What to ask for; by default what the server names."),
     "redirectUri": _key("string", "The address that the app was registered with."),
     "resource": _key({"type": ["string", "boolean"]}, "What to ask a token for; false sends no resource."),
@@ -84,8 +86,8 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _WORDS = {"integer": "a whole number", "boolean": "true or false", "array": "a list", "object": "an object"}
 
 
-def config_schema() -> JSON:
-    """The JSON Schema of the toolbox config."""
+def config_schema(gateway: Gateway | None = None) -> JSON:
+    """The JSON Schema of the toolbox config; with a gateway, also of the keys of its connectors."""
 
     def with_servers(keys: dict[str, JSON]) -> dict[str, JSON]:
         servers = {"additionalProperties": {"$ref": "#/$defs/server"}}
@@ -93,6 +95,8 @@ def config_schema() -> JSON:
 
     override = {"type": "object", "properties": OVERRIDE_KEYS, "additionalProperties": False}
     server = SERVER_KEYS | {"toolOverrides": {**SERVER_KEYS["toolOverrides"], "additionalProperties": override}}
+    for kind in gateway.collect(ENTRY_KINDS) if gateway else ():
+        server = {**server, **kind.keys}
     top = with_servers(TOP_KEYS)
     toolbox = {"type": "object", "properties": with_servers(TOOLBOX_KEYS)}
     top["toolboxes"] = {**top["toolboxes"], "additionalProperties": toolbox}

@@ -1,0 +1,1 @@
+"""From the call of a tool to a request, and from the response to a result."""
