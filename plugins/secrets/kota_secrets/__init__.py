@@ -13,9 +13,10 @@ from kota_secrets._command import COMMAND
 from kota_secrets._sign_ins import SignIns
 from kota_secrets._table import MIGRATIONS, EncryptedTable
 from kota_secrets._vault import Vault
+from kota_secrets._writing import WritableSecrets
 from kota_storage import Storage
 
-__all__: list[str] = []
+__all__ = ["WritableSecrets"]
 
 
 @frozen
@@ -34,6 +35,7 @@ def kota_register(bundle: Bundle) -> None:
     vault, sign_ins = Vault(gateway, settings.commands, table, cipher), SignIns(bundle, cipher)
     for kind, service in ((SecretStore, vault), (Vault, vault), (Encryption, sign_ins), (SignIns, sign_ins)):
         bundle.provide(kind, service)
+    bundle.provide(WritableSecrets, vault)
     if cipher.has_key:
         bundle.add_lifespan(sign_ins.encrypted_at_start)
     if settings.guard:

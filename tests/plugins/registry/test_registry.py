@@ -1,0 +1,88 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pytest
+from support.processes import run_kota
+
+KEY = {"name": "API_KEY", "isRequired": True, "isSecret": True}
+BEARER = {"name": "Authorization", "value": "Bearer {key}", "isRequired": True, "variables": {"key": KEY}}
+
+
+def package(kind, **more):
+    return {
+        "packages": [
+            {"registryType": kind, "identifier": "pkg", "version": "1.2.3", "transport": {"type": "stdio"}} | more
+        ]
+    }
+
+
+LISTED = {
+    "node": package("npm", environmentVariables=[KEY], packageArguments=[{"type": "positional", "value": "a; b"}]),
+    "python": package("pypi"),
+    "image": package("oci", environmentVariables=[KEY]),
+    "remote": {"remotes": [{"type": "streamable-http", "url": "https://example.com/mcp", "headers": [BEARER]}]},
+    "range": package("npm", version="^1.2.3"),
+    "shell": package("npm", runtimeArguments=[{"type": "named", "name": "--call", "value": "true"}]),
+    "nosy": package("npm", packageArguments=[{"type": "positional", "value": "${secret:OTHER}"}]),
+}
+ITEMS = [
+    {"server": {"name": f"com.example/{name}", "version": "1.2.3", "description": "Weather", **rest}}
+    for name, rest in LISTED.items()
+]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        if url.path == "/v0.1/servers":
+            found, at = (
+                [each for each in ITEMS if query["search"] in each["server"]["name"]],
+                int(query.get("cursor", 0)),
+            )
+            body = {"servers": found[at : at + 2], "metadata": {"nextCursor": str(at + 2) if found[at + 2 :] else None}}
+        else:
+            body = next((each for each in ITEMS if each["server"]["name"] == unquote(url.path.split("/")[3])), None)
+        self.send_response(200 if body else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps(body or {"error": "Server not found"}).encode())
+
+
+@pytest.fixture(autouse=True)
+def _registry(kota_home, monkeypatch):
+    monkeypatch.setenv("KOTA_SECRET_KEY", "a long passphrase for the tests")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        (kota_home / "kota.toml").write_text(f'[registry]\nurl = "http://127.0.0.1:{server.server_port}"\n')
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield
+        server.shutdown()
+
+
+def test_find_reads_every_page():
+    assert len(json.loads(run_kota("find", "weather", "example", "--json").stdout)) == len(LISTED)
+
+
+def test_each_form_becomes_a_pinned_entry_and_secrets_go_to_the_store(kota_home):
+    shown = run_kota("add", "--registry", "com.example/node", stdin="the-value\ny\ny\nexample.com\n").stderr
+    assert "runs npx -y pkg@1.2.3 'a; b'" in shown and "the-value" not in shown
+    run_kota("add", "py", "--registry", "com.example/python", "--yes")
+    run_kota("add", "--registry", "com.example/image", "--yes", "--env", "API_KEY=the-value")
+    run_kota("add", "--registry", "com.example/remote", "--yes", stdin="the-value\n")
+    servers = json.loads(text := (kota_home / "workbench-config.json").read_text())["mcpServers"]
+    assert servers["node"]["env"] == {"API_KEY": "${secret:node.API_KEY}"} and "the-value" not in text
+    assert servers["node"]["sandbox"] == {"network": ["example.com"]}
+    assert (servers["py"]["command"], servers["py"]["args"]) == ("uvx", ["pkg@1.2.3"])
+    assert servers["image"]["args"] == ["run", "-i", "--rm", "-e", "API_KEY", "pkg:1.2.3"]
+    assert servers["remote"]["headers"] == {"Authorization": "Bearer ${secret:remote.key}"}
+    run_kota("secret", "remove", "remote.key")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("range", "exact"), ("shell", "not allow"), ("nosy", "not safe"), ("absent", "not list"), ("python", "--yes")],
+)
+def test_nothing_is_written_for_a_bad_listing_or_without_consent(kota_home, name, reason):
+    assert reason in run_kota("add", "--registry", f"com.example/{name}", check=False).stderr
+    assert not (kota_home / "workbench-config.json").exists()
