@@ -57,6 +57,27 @@ def busy(request: Request):
     return Response(f"try {tries[request.method]}", 503, media_type="text/plain")
 
 
+@app.get("/away")
+def away(to: str):
+    return Response(status_code=302, headers={"location": to})
+
+
+@app.get("/picture")
+def picture():
+    return Response(b"\x89PNG", media_type="image/png")
+
+
+@app.get("/described", include_in_schema=False)
+def described(server: str = "/", reference: str = "#/x-parameter"):
+    paths = {"/a": {"get": {"parameters": [{"$ref": reference}]}}}
+    return {
+        "openapi": "3.1.0",
+        "servers": [{"url": server}],
+        "paths": paths,
+        "x-parameter": {"name": "a", "in": "query"},
+    }
+
+
 @app.post("/token")
 def token(request: Request):
     return {"access_token": "granted-token"} if request.headers.get("authorization") == "Basic aWQ6aHVzaA==" else {}

@@ -72,3 +72,22 @@ def test_doctor_and_the_schema_know_its_keys(app, kota_home):
     report = run_kota("doctor", "--json", check=False).stdout
     assert "colour: KOTA does not act" in report and "baseUrl" not in report
     assert "baseUrl" in run_kota("schema", "workbench-config").stdout
+
+
+def test_only_its_own_origin_is_reached(app, kota_home):
+    elsewhere = app.url.replace("127.0.0.1", "localhost")  # the same app, as another origin
+    servers = {
+        "api": {"openapi": f"{app.url}/openapi.json", "headers": {"Authorization": "Bearer granted-token"}},
+        "moved": {"openapi": f"{app.url}/described?server={elsewhere}"},
+        "borrowing": {"openapi": f"{app.url}/described?reference={elsewhere}/described%23/x-parameter"},
+    }
+    write_config(kota_home, servers)
+    report = run_kota("refresh", "--json", check=False).stdout
+    assert "names another host than its own" in report and "on another host, which is not read" in report
+    with StdioClient() as client:
+        assert client.value("api__away", to="/raw/a") == ["/raw/a", "", True]
+        texts = [each["text"] for each in client.call("api__away", to=f"{elsewhere}/raw/a")["content"]]
+        assert texts == ["HTTP 302 Found", f"Location: {elsewhere}/raw/a"]
+        assert client.call("api__picture")["content"] == [
+            {"type": "image", "data": "iVBORw==", "mimeType": "image/png"}
+        ]
