@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 from urllib.parse import unquote
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|AUTHORIZATION|COOKIE|KEY$|_PAT$|DSN$", re.I)
@@ -28,7 +29,7 @@ class Secrets:
             return
         # Also as JSON would write it, and line by line, since output is cut at lines.
         lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_SECRET]
-        forms = {value, json.dumps(value, ensure_ascii=False)[1:-1], *lines}
+        forms = {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], *lines}
         if len(value) >= _SHORTEST_SECRET and not forms.issubset(self._values):
             self._values = tuple(sorted(forms.union(self._values), key=len, reverse=True))
 
@@ -66,3 +67,13 @@ class Secrets:
         for value in self._values:
             text = text.replace(value, "***")
         return _URL_PASSWORD.sub(r"\1***@", text)
+
+    def redact_json(self, value: Any) -> Any:
+        """A copy of a JSON value, masked text by text, so that no mask reaches from one field into the next."""
+        if isinstance(value, dict):
+            return {self.redact_json(key): self.redact_json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.redact_json(item) for item in value]
+        if isinstance(value, str):
+            return self.redact(value)
+        return "***" if type(value) is int and self.found_in(str(value)) else value

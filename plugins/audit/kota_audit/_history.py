@@ -53,7 +53,7 @@ class History:
 
     def note(self, caller: str, source: str, action: str, details: JSON, outcome: str) -> None:
         """Record a change that was no tool call, whatever the settings say."""
-        arguments = self._gateway.secrets.redact(json.dumps(details))
+        arguments = json.dumps(self._gateway.secrets.redact_json(details))
         facts = {"caller": caller, "client": source, "source": source, "name": action, "arguments": arguments}
         self._store.add(
             [{**facts, "at": datetime.now(UTC), "method": CHANGE_METHOD, "outcome": outcome, "duration_ms": 0}], None

@@ -26,12 +26,13 @@ _PRUNE_SECONDS = 3600
 _SECRET_FIELD = re.compile(
     r"token|secret|pass(word|wd|phrase)|credential|authorization|cookie|(api|private).?key", re.I
 )
+_HOLDS_FIELDS = re.compile(r"[\s\[]*\{")
 
 
 class Recorder:
     def __init__(self, bundle: Bundle, store: AuditStore, settings: AuditSettings) -> None:
         self._bundle = bundle
-        self._redact = bundle.gateway.secrets.redact
+        self._secrets = bundle.gateway.secrets
         self._store = store
         self._everyone = settings.record == "all"
         self._settings = settings
@@ -54,7 +55,7 @@ class Recorder:
             time.perf_counter(),
             call.gateway.gate.permits(call.entry, call.caller),
         )
-        arguments = self._kept(call.arguments) if self._settings.arguments else None
+        arguments = _masked(call.arguments) if self._settings.arguments else None
         outcome, answer = "error", dict.fromkeys(("result_bytes", "result"))
         # A route that calls its own tool is one request, and that call has the better record of it.
         is_its_route = (
@@ -81,7 +82,8 @@ class Recorder:
                     via=via,
                     outcome=outcome,
                     duration_ms=round(seconds * 1000, 3),
-                    arguments=arguments,
+                    # Only now, since the call may have started its server, and read a secret for it.
+                    arguments=None if arguments is None else self._kept(arguments),
                     **answer,
                 )
 
@@ -101,17 +103,18 @@ class Recorder:
     def _measured(self, result: JSON) -> JSON:
         try:
             size = len(encode_json(result))
-            return {"result_bytes": size, "result": self._kept(result) if self._settings.results else None}
+            return {"result_bytes": size, "result": self._kept(_masked(result)) if self._settings.results else None}
         except (TypeError, ValueError, RecursionError):  # its client is told that it is no JSON
             return dict.fromkeys(("result_bytes", "result"))
 
     def _kept(self, value: JSON) -> str:
-        return self._text(encode_json(_masked(value)).decode())
+        try:
+            return _storable(encode_json(self._secrets.redact_json(value)).decode())
+        except (TypeError, ValueError, RecursionError):  # the call has run, so it must have its record
+            return "(not kept: no plain JSON)"
 
     def _text(self, text: str) -> str:
-        """Masked, bounded, and fit for any database: one record that cannot be stored would hold up all."""
-        text = self._redact(text).encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
-        return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}… ({len(text)} characters)"
+        return _storable(self._secrets.redact(text))
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
@@ -154,10 +157,16 @@ class Recorder:
         return True
 
 
+def _storable(text: str) -> str:
+    """Bounded, and fit for any database: one record that cannot be stored would hold up all."""
+    text = text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}… ({len(text)} characters)"
+
+
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: "***" if _SECRET_FIELD.search(key) else _masked(item) for key, item in value.items()}
-    if isinstance(value, str) and value.startswith("{"):  # a wrapper's inner arguments, or a result's text
+    if isinstance(value, str) and _HOLDS_FIELDS.match(value):  # a wrapper's inner arguments, or a result's text
         with contextlib.suppress(ValueError, RecursionError):
             return _masked(json.loads(value))
     return [_masked(item) for item in value] if isinstance(value, list) else value

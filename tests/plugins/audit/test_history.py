@@ -6,6 +6,7 @@ import subprocess
 from support.databases import engine as engine
 from support.processes import KOTA, Process, StdioClient, run_kota
 from support.servers import scripted, write_config
+from support.stored_secrets import holders, store
 
 
 def audit(*words):
@@ -40,3 +41,17 @@ def test_follow_shows_calls_as_they_end(kota_home):
         for name in ("toolkit_list_bundles", "toolkit_get_context"):
             client.call(name)
             assert name.encode() in following.process.stdout.readline()
+
+
+def test_the_history_masks_a_secret_that_the_call_itself_has_read_and_nothing_else(kota_home, monkeypatch):
+    monkeypatch.setenv("KOTA_SECRET_KEY", "a passphrase for this test")
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"\narguments = true\nresults = true')
+    store("WORD", secret := 'tiger"lily-é-orchid')
+    write_config(kota_home, {"up": {**scripted(), "env": {"WORD": "${secret:WORD}"}}})
+    run_kota("refresh")  # so that the next command starts the server only within the call
+    plain = {"url": "http://localhost:8080", "to": "ada@example.com"}
+    hidden = {"note": secret, "quoted": f"said {json.dumps(secret)}", "rows": '[{"password": "opensesame"}]'}
+    run_kota("call", "up__echo", json.dumps(plain | hidden))
+    (record,) = audit()["records"]
+    assert record["arguments"] == plain | {"note": "***", "quoted": 'said "***"', "rows": [{"password": "***"}]}
+    assert not holders(kota_home, "orchid", "opensesame")
