@@ -68,7 +68,8 @@ class Actions:
             result = await self._gateway.call(name, arguments, caller=self._caller)
         except ProtocolError as error:
             result = {"isError": True, "content": [{"type": "text", "text": error.message}]}
-        return {"result": result, "tokens": estimate_tokens(result.get("content", result))}
+        tokens = estimate_tokens(result.get("content", result))
+        return {"result": self._gateway.secrets.redact_json(result), "tokens": tokens}
 
     async def history(self, hours: int, filters: dict) -> JSON:  # type: ignore[type-arg]
         globs = {

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.processes import KOTA, Process, Serving, StdioClient, fetch, run_kota
+from support.processes import KOTA, Process, Serving, StdioClient, eventually, fetch, run_kota
 from support.servers import QUIET_CHROMIUM, need, scripted, write_config
 from system.team.access_table import new_token
 
@@ -155,3 +155,17 @@ def test_nobody_else_gets_in(link):
         for flags in ([], ["--admin", "--allow", "!memory_*"]):
             token = new_token(f"t{len(flags)}", *flags)
             assert post(f"{server.url}/ui/admin/overview", authorization=f"Bearer {token}")[0] == 403
+
+
+def test_a_trial_shows_no_secret(kota_home, link):
+    write_config(kota_home, {"up": {**scripted(), "env": {"API_KEY": (secret := "tiger-lily-4417")}}})
+    url, _, code = link.partition("#code=")
+    key = post(f"{url}/owner/sign_in", x_kota_console=code)[1]["key"]
+
+    def trial(name, **arguments):
+        body = json.dumps({"name": name, "arguments": arguments}).encode()
+        return json.dumps(post(f"{url}/owner/call", body, x_kota_console=key)[1])
+
+    eventually(lambda: "API_KEY" in trial("up__facts"))
+    assert secret not in trial("up__facts")
+    assert "Bad key ***" in trial("up__refuse", error={"code": 1, "message": f"Bad key {secret}"})
