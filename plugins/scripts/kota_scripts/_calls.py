@@ -35,8 +35,8 @@ class Calls:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._has_ended = False
 
-    async def call(self, name: str, /, **arguments: Any) -> Any:
-        result = await self.call_raw(name, **arguments)
+    async def call(self, /, *positional: Any, **arguments: Any) -> Any:
+        result, name = await self.call_raw(*positional, **arguments), positional[0]
         if result.get("isError"):
             raise RuntimeError(f"{name} failed: {_text_of(result)}")
         if "structuredContent" in result:
@@ -47,12 +47,12 @@ class Calls:
             return decode_json(text.encode("utf-8", "replace"))
         return text
 
-    async def call_raw(self, name: str, /, **arguments: Any) -> JSON:
+    async def call_raw(self, /, *positional: Any, **arguments: Any) -> JSON:
         self._begun += 1
         if self._has_ended or self._begun > self._most:
             raise RuntimeError(f"A script may make {self._most:,} calls. calls under [scripts] sets the limit.")
-        if not isinstance(name, str):
-            raise TypeError("call takes a tool's name, and then its arguments by keyword.")
+        if len(positional) != 1 or not isinstance(name := positional[0], str):
+            raise TypeError("Give a tool's name, and then its arguments by keyword: call('tool', a=1, **others).")
         self._tasks.add(task := cast(asyncio.Task[Any], asyncio.current_task()))
         try:
             async with self._turns:
@@ -102,7 +102,7 @@ class Calls:
         return result
 
     def _shown(self, arguments: JSON) -> str:
-        text = self._call.gateway.secrets.redact(encode_json(arguments).decode())
+        text = encode_json(self._call.gateway.secrets.redact_json(arguments)).decode()
         return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
 
     def _progress(self, name: str, params: JSON) -> None:
