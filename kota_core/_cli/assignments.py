@@ -1,6 +1,7 @@
 """`key=value` words as a tool's arguments, typed by its schema."""
 
 import json
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -124,11 +125,13 @@ def _typed(text: str, options: list[JSON], root: JSON, name: str) -> Any:
 
 
 def _json(text: str, name: str) -> Any:
-    def refuse(constant: str) -> None:
-        raise ValueError(f"{constant} is no JSON")
+    def finite(number: str) -> float:
+        if not math.isfinite(value := float(number)):  # it would be sent as null
+            raise ValueError(f"{number[:60]} is no finite number")
+        return value
 
     try:
-        return json.loads(text.lstrip("\ufeff"), parse_constant=refuse)
+        return json.loads(text.lstrip("\ufeff"), parse_constant=finite, parse_float=finite)
     except (ValueError, RecursionError) as error:
         raise WrongWords(f"{name}: not valid JSON ({error}).") from None
 

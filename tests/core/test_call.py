@@ -40,6 +40,7 @@ def _servers(kota_home):
         ("ids=1 ids=[2,3] tags=1 tags=b", {"ids": [1, 2, 3], "tags": ["1", "b"]}),
         ('{"text":"a=b","loud":true} text=@@me where={"x":1}', {"text": "@me", "loud": True, "where": {"x": 1}}),
         ("text:=5 any=NaN", {"text": 5, "any": "NaN"}),
+        ("any=12e4567", {"any": "12e4567"}),
     ],
 )
 def test_words_are_typed_by_the_schema(words, expected):
