@@ -110,9 +110,7 @@ class Runner:
             return f"The script failed: {error}"
         cause, frames = error.display("type-msg")[:_LONGEST_CAUSE], error.traceback()
         if cause.startswith("RuntimeError: suspension limit"):
-            cause = (
-                f"It began far more than {self._limits.calls:,} calls or sleeps. See calls under [scripts]."
-            )
+            cause = f"It began far more than {self._limits.calls:,} calls or sleeps. See calls under [scripts]."
         key = {"TimeoutError": "seconds", "MemoryError": "megabytes"}.get(cause.partition(":")[0])
         cause += f" ({key} under [scripts] in kota.toml sets the limit)" if key and "limit" in cause else ""
         if not frames:
