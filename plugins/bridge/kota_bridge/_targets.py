@@ -43,10 +43,13 @@ class Given:
 
     def __init__(self, gateway: Gateway, url: str) -> None:
         try:
-            parts = urlsplit(url)
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+            parts = urlsplit(url.strip())
+            is_url = (
+                parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in parts.netloc
+            )
+        except ValueError:  # also from a port that is no number, or too high
+            has_address = False
+        if not has_address or parts.scheme not in ("http", "https"):
             raise KotaError("--connect: expected a URL, such as http://127.0.0.1:8084/mcp.")
         url = parts._replace(path=parts.path if parts.path.strip("/") else "/mcp").geturl()
         self._address = Address(url, gateway.environ.get("MCP_AUTH_TOKEN", "").strip() or None)

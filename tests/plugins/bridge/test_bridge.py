@@ -179,3 +179,9 @@ def test_after_an_upgrade_the_old_gateway_finishes_its_calls_and_hands_over(kota
             assert old.value("up__facts")["pids"] == new.value("up__facts")["pids"] != first
             assert not slow.result(30)["result"].get("isError")
             eventually(lambda: not is_running(before))
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:abc", "http://127.0.0.1:99999/mcp", "http://local host/mcp"])
+def test_a_mistyped_address_is_named(url):
+    done = run_kota("call", "--connect", url, "memory_list", check=False)
+    assert done.returncode == 1 and "--connect: expected a URL" in done.stderr
