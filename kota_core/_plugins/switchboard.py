@@ -76,7 +76,7 @@ class Switchboard:
         try:
             self.document = self.store.read()
         except ConfigError as error:
-            self._warn(f"{error} Until then, every bundle is enabled.")
+            self._warn(f"{error} Until then, every bundle is enabled, and so is each server and tool that it disables.")
         for key in self._wanted():
             if key not in self._rules.protected:
                 self._loader.load(self.installed[key])
