@@ -44,9 +44,7 @@ class Given:
     def __init__(self, gateway: Gateway, url: str) -> None:
         try:
             parts = urlsplit(url.strip())
-            is_url = (
-                parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in parts.netloc
-            )
+            has_address = parts.hostname and parts.port != 0 and " " not in parts.netloc
         except ValueError:  # also from a port that is no number, or too high
             has_address = False
         if not has_address or parts.scheme not in ("http", "https"):
