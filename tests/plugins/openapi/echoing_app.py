@@ -89,4 +89,27 @@ def raw(request: Request):
     return [request.scope["raw_path"].decode(), request.url.query, is_signed_in]
 
 
+@app.post("/numbered-token")
+def numbered_token():
+    tries["token"] += 1
+    return {"access_token": f"token-number-{tries['token']}", "expires_in": 3600}
+
+
+@app.post("/once-per-token", include_in_schema=False)
+def once_per_token(authorization: Annotated[str, Header()]):
+    tries[authorization] += 1
+    return Response(status_code=401) if tries[authorization] > 1 else tries["token"]
+
+
+@app.post("/bytes", include_in_schema=False)
+async def received_bytes(request: Request):
+    is_signed_in = request.headers.get("authorization") == "Basic bWU6YSBsb25nIHBhc3N3b3Jk"
+    return [request.headers["content-type"], list(await request.body()), is_signed_in]
+
+
+@app.get("/long", include_in_schema=False)
+def long(size: int):
+    return Response("x" * size, media_type="text/plain")
+
+
 uvicorn.run(app, port=int(sys.argv[1]), log_level="warning")
