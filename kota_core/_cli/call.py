@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import sys
 import textwrap
 from argparse import Action, ArgumentParser, Namespace
@@ -55,12 +56,16 @@ async def _call(gateway: Gateway, arguments: Namespace) -> int:
                 with contextlib.redirect_stdout(output):
                     return await call_from_shell(arguments, request)
             except ProtocolError:
-                for each in gateway.bundles.describe()["bundles"]:
-                    if arguments.tool.startswith(f"{each['key']}_") and (
-                        why := each.get("error", each.get("unavailable"))
-                    ):
-                        print(f"kota: {printable(why)}")
+                for cause in _possible_causes(gateway, arguments.tool):
+                    print(f"kota: {printable(cause)}")
                 raise
+
+
+def _possible_causes(gateway: Gateway, tool: str) -> list[str]:
+    """Why a tool may be missing. This command logs no warnings, and one of them often says why."""
+    own = [each for each in gateway.bundles.describe()["bundles"] if tool.startswith(f"{each['key']}_")]
+    causes = [why for each in own if (why := each.get("error", each.get("unavailable")))]
+    return causes or ([] if logging.getLogger("kota").isEnabledFor(logging.WARNING) else gateway.warnings[-5:])
 
 
 async def call_from_shell(arguments: Namespace, request: Callable[[str, JSON], Awaitable[JSON]]) -> int:
