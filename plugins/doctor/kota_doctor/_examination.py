@@ -30,7 +30,7 @@ async def examine(gateway: Gateway, *, connect: bool) -> list[Finding]:
                 findings += await _servers.check_servers(gateway, connect=False)
         else:
             findings += await _servers.check_servers(gateway, connect=connect)
-            checks: list[Check] = [_plugins.check_logins, *gateway.collect("kota_checks")]
+            checks: list[Check] = [_plugins.check_logins, _files.check_switches, *gateway.collect("kota_checks")]
             checks += [_files.check_blocklist] if connect else []
             for found in await asyncio.gather(*(_run(check, gateway) for check in checks)):
                 findings += found

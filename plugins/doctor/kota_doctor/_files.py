@@ -42,6 +42,18 @@ def check_blocklist(gateway: Gateway) -> Iterator[Finding]:
             yield Finding("warning", "filter-config.json", f"blocklist: {glob} matches no tool.", fix)
 
 
+async def check_switches(gateway: Gateway) -> list[Finding]:
+    """A misspelled name switches nothing off."""
+    servers = gateway.service(Toolboxes).read_config()
+    known = {name for server in servers for name in (server.name, server.toolbox)}
+    findings = []
+    for name in map(str.strip, (await gateway.bundles.get_context()).get("disabled_servers") or ()):
+        if name not in known:
+            fix = did_you_mean(name, known).strip() or f"Remove it with `kota enable {name}`."
+            findings += [Finding("warning", "context.json", f"disabled_servers: no server is named {name}.", fix)]
+    return findings
+
+
 def _near(name: str, known: list[str]) -> str | None:
     return next(iter(difflib.get_close_matches(name.lower(), known, cutoff=0.85)), None)
 

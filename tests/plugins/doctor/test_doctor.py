@@ -131,3 +131,12 @@ def test_a_terminal_gets_colour_unless_it_is_refused(no_color):
             shown += os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
     assert (b"\x1b[" in shown) == (not no_color)
+
+
+def test_a_misspelled_name_among_the_disabled_servers_is_reported(kota_home):
+    write_config(kota_home, {"demo": scripted(), "other": scripted()})
+    (kota_home / "context.json").write_text('{"disabled_servers": ["Demo", "other", "gone"]}')
+    said = doctor()["context.json"]
+    assert "named Demo. Did you mean demo?" in said and "named gone" in said and "other" not in said
+    run_kota("enable", "gone")
+    assert "named gone" not in doctor()["context.json"]
