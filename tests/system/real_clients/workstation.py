@@ -146,6 +146,7 @@ class Workstation:
                     "ANTHROPIC_API_KEY": _MADE_UP_KEY,
                     "ANTHROPIC_BASE_URL": url,
                     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                    "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000",  # with tool search, it begins without a slow server
                     "ENABLE_TOOL_SEARCH": "false",
                 }
             case "codex":
