@@ -3,7 +3,9 @@
 import os
 import shlex
 import shutil
+import sys
 from argparse import Namespace
+from typing import NoReturn
 
 from kota_clients._configured import configured_servers
 from kota_clients._documents import edit_document, read_document, table
@@ -18,7 +20,7 @@ from kota_toolbox import Toolboxes, names_kota
 def add(gateway: Gateway, arguments: Namespace) -> None:
     path, source, toolbox = gateway.service(Toolboxes).config_path, _source(gateway, arguments), arguments.toolbox
     if (name := source.default_name(arguments) if source and arguments.name is None else arguments.name) is None:
-        raise KotaError("Give the server a name: kota add NAME …")
+        _wrong_usage("Give the server a name: kota add NAME …")
     for word in (name, *([] if toolbox is None else [toolbox])):
         if not word.strip() or "/" in word or word.startswith("_comment") or not word.isprintable():
             raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
@@ -56,8 +58,14 @@ def _source(gateway: Gateway, arguments: Namespace) -> EntrySource | None:
     chosen = [each for each in sources if getattr(arguments, each.flag.lstrip("-").replace("-", "_"))]
     if len(chosen) + bool(arguments.target) != 1:
         ways = ", ".join(["a URL", "-- and a command", *(each.flag for each in sources)])
-        raise KotaError(f"After the server's name, give one of: {ways}.")
+        _wrong_usage(f"After the server's name, give one of: {ways}.")
     return chosen[0] if chosen else None
+
+
+def _wrong_usage(message: str) -> NoReturn:
+    """With argparse's exit code."""
+    print(f"kota: {message}", file=sys.stderr)
+    raise SystemExit(2)
 
 
 def _entry(arguments: Namespace) -> JSON:

@@ -278,3 +278,9 @@ def test_a_shells_own_variable_in_a_gemini_argument_is_not_emptied(user, monkeyp
     run_kota("import")
     run_kota("call", "g__facts")
     assert mark.read_text() == "in env out\n"
+
+
+@pytest.mark.parametrize("words", [[], ["demo"]])
+def test_add_without_a_target_is_wrong_usage(words):
+    done = run_kota("add", *words, check=False)
+    assert done.returncode == 2 and "give one of: a URL" in done.stderr

@@ -41,3 +41,15 @@ def test_a_description_past_the_limit_is_refused(app, kota_home):
         file.truncate(65 * 2**20)
     write_config(kota_home, {"api": {"openapi": "api.json", "baseUrl": app.url}})
     assert "64 MB" in run_kota("refresh", "--json", check=False).stdout
+
+
+def test_a_description_is_parsed_again_only_when_it_has_changed(app, kota_home, tmp_path):
+    def last_parsed():
+        run_kota("refresh")
+        (outcome,) = tmp_path.rglob("openapi/*.jsonl")
+        return outcome.stat().st_mtime_ns
+
+    describe(kota_home, app)
+    assert last_parsed() == (first := last_parsed())
+    (kota_home / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": PATHS}))
+    assert last_parsed() > first
