@@ -209,6 +209,8 @@ def test_an_outage_is_explained_opens_nothing_and_heals(start_cluster):
 
     postgresql().stop()
     try:
+        # A token that was just checked is believed for a moment.
+        eventually(lambda: all("error" in client.request("tools/list") for client in clients))
         for client in clients + cluster.each("kota_guessed"):
             assert "Tokens cannot be checked" in client.request("tools/list")["error"]["message"]
         assert fetch(f"{cluster.url}/mcp", "POST", "{}")[0] == 401 and cluster.ready() == [["database"]] * 3
