@@ -25,6 +25,7 @@ _SHAPE: JSON = {
 }
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _LISTS_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_NESTING = frozenset((*_MAPS_OF_SCHEMAS, *_LISTS_OF_SCHEMAS, "items", "additionalProperties"))
 _MUST_HAVE = {"icons": "src", "arguments": "name"}
 
 
@@ -53,7 +54,7 @@ def _mend_empty_objects(root: Any) -> None:
     """The same inside a schema, wherever only an object can stand."""
     waiting = [root]
     while waiting:
-        if not isinstance(schema := waiting.pop(), dict):
+        if not isinstance(schema := waiting.pop(), dict) or _NESTING.isdisjoint(schema):
             continue
         for key in (*_MAPS_OF_SCHEMAS, "items", "additionalProperties"):
             if schema.get(key) == []:

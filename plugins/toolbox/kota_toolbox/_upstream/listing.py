@@ -19,6 +19,7 @@ LISTS = {
 }
 MOST_ITEMS = 100_000
 _MOST_PAGES = 20_000
+_ITEMS_IN_ONE_TURN = 100
 
 
 async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None]) -> list[JSON]:
@@ -39,7 +40,9 @@ async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None
                 break
             raise
         known = len(items)
-        for item in page[key] if isinstance(page.get(key), list) else ():
+        for number, item in enumerate(page[key] if isinstance(page.get(key), list) else (), 1):
+            if number % _ITEMS_IN_ONE_TURN == 0:
+                await asyncio.sleep(0)  # other calls go on meanwhile
             if usable := well_formed(item, naming, is_tool=key == "tools"):
                 items.setdefault(usable[naming], usable)
             else:
