@@ -116,6 +116,7 @@ def test_a_killed_gateway_is_replaced(kota_home, version):
         first = shared_state(kota_home)[1]["pid"]
         os.kill(first, signal.SIGKILL)
         assert "may have run" in waiting.result(30)["error"]["message"]
+        eventually(lambda: not is_running(first))  # its sockets close one by one
         assert '"wait"' not in json.dumps(client.value("up__facts")["seen"])
         assert shared_state(kota_home)[1]["pid"] != first
 
