@@ -80,6 +80,8 @@ class Caller:
     permits: Callable[[Entry], bool] | None = None
     endpoint: Endpoint | None = field(default=None, kw_only=True, eq=False)
     """None for a program that asks the gateway directly."""
+    user: str | None = field(default=None, kw_only=True)
+    """Whose data and credentials the caller works with. None means the owner's."""
 
 
 OWNER = Caller()
@@ -87,6 +89,6 @@ OWNER = Caller()
 
 def at_endpoint(caller: Caller, endpoint: Endpoint) -> Caller:
     # A copy, since an authenticator may have made a caller of a class of its own.
-    placed = copy.copy(caller) if type(caller) is not Caller else Caller(caller.name, caller.permits)
+    placed = copy.copy(caller) if type(caller) is not Caller else Caller(caller.name, caller.permits, user=caller.user)
     object.__setattr__(placed, "endpoint", endpoint)
     return placed

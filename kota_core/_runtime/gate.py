@@ -86,7 +86,8 @@ class ToolGateController:
     def may_read(self, bundle: str, caller: Caller) -> bool:
         """Whether the caller may use every read-only tool of a bundle, and so may be shown its data by another."""
         readers = [tool for tool in self._registry.catalog.tools.values() if tool.source == bundle and tool.read_only]
-        anywhere = Caller(caller.name, caller.permits) if caller.endpoint else caller  # an endpoint protects nothing
+        # An endpoint protects nothing.
+        anywhere = Caller(caller.name, caller.permits, user=caller.user) if caller.endpoint else caller
         return all(self.permits(tool, anywhere) for tool in readers) if readers else caller.permits is None
 
     def _view(self, name: str) -> View:

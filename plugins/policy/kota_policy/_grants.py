@@ -79,6 +79,6 @@ def grants_of(caller: Caller) -> list[Grant] | None:
     return None if caller.permits is None else caller.permits.grants if isinstance(caller.permits, Access) else []
 
 
-def caller_with(name: str, grants: Iterable[Grant]) -> Caller:
+def caller_with(name: str, grants: Iterable[Grant], *, user: str | None = None) -> Caller:
     """A caller who may use what any of these grants allows. Limits are counted by its name."""
-    return Caller(name, Access(list(grants)))
+    return Caller(name, Access(list(grants)), user=user)

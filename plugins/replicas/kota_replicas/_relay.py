@@ -19,14 +19,16 @@ _KEEP_SECONDS = 30
 def _packed(caller: Caller) -> JSON:
     """Without its limits: the replica that took the request has counted it."""
     if (grants := grants_of(caller)) is None:
-        return {"name": caller.name, "grants": None}
+        return {"name": caller.name, "user": caller.user, "grants": None}
     unlimited = [attrs.asdict(attrs.evolve(grant, rate=None, concurrency=None)) for grant in grants]
-    return {"name": caller.name, "grants": unlimited}
+    return {"name": caller.name, "user": caller.user, "grants": unlimited}
 
 
 def _unpacked(packed: JSON) -> Caller:
-    name, grants = packed["name"], packed["grants"]
-    return Caller(name) if grants is None else caller_with(name, [Grant(**grant) for grant in grants])
+    name, user, grants = packed["name"], packed.get("user"), packed["grants"]
+    if grants is None:
+        return Caller(name, user=user)
+    return caller_with(name, [Grant(**grant) for grant in grants], user=user)
 
 
 class Relay:
