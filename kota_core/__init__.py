@@ -27,7 +27,7 @@ from kota_core._model.plugins import API_VERSION, PluginInfo
 from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse
 from kota_core._model.sections import Section
 from kota_core._model.sources import SingleServers, Source
-from kota_core._model.users import acting_as, current_user
+from kota_core._model.users import acting_as, check_user_name, current_user
 from kota_core._plugins.bundle import Bundle
 from kota_core._runtime.functions import RawResult
 from kota_core._runtime.gate import ToolGateController
@@ -82,6 +82,7 @@ __all__ = [
     "View",
     "acting_as",
     "call_from_shell",
+    "check_user_name",
     "current_user",
     "decode_json",
     "did_you_mean",

@@ -15,10 +15,11 @@ from kota_core._config.environment import Environment, SecretStore
 from kota_core._config.settings import Settings
 from kota_core._config.watch import Watch
 from kota_core._model.call import Call, Channel
-from kota_core._model.callers import OWNER, Caller
+from kota_core._model.callers import OWNER, Caller, on_behalf
 from kota_core._model.filters import Tools
 from kota_core._model.hooks import Hook
 from kota_core._model.plugins import PluginInfo
+from kota_core._model.users import acting_as
 from kota_core._plugins.bundles import Bundles
 from kota_core._plugins.discovery import discover, with_needs
 from kota_core._plugins.loader import Loader
@@ -99,6 +100,11 @@ class Gateway:
         self.settings_tables = frozenset(settings.tables())
         """The names of the tables in `kota.toml`."""
         installed = _installed(only, plugins or {})
+        self.shared_bundles = frozenset(options.shared_bundles)
+        """The bundles in which every user works with the owner's data and sign-ins."""
+        for key in self.shared_bundles - installed.keys():
+            hint = did_you_mean(key, installed)
+            self.warn(f"{self.home / 'kota.toml'}: shared_bundles: no bundle named {key} is installed.{hint}")
         for table in settings.tables() - installed.keys():
             hint = did_you_mean(table, installed)
             self.warn(f"{self.home / 'kota.toml'}: [{table}]: no such plugin is installed.{hint}")
@@ -151,7 +157,7 @@ class Gateway:
     async def request(self, method: str, params: JSON, *, caller: Caller = OWNER) -> JSON:
         """Send any request that runs something, such as `resources/read`, down the call path."""
         return await self._path.run(
-            Call(self, method, params, caller, Channel(self._path), self._path.route_of(caller))
+            Call(self, method, params, on_behalf(caller), Channel(self._path), self._path.route_of(caller))
         )
 
     async def answer(self, request: JSON, caller: Caller) -> JSON:
@@ -171,13 +177,15 @@ class Gateway:
 
     async def discover(self, timeout: float, call: Call | None = None) -> list[str]:
         """Have every source learn its tools, in closed toolboxes too. Returns what was not done in time."""
-        call = call or Call(self, "tools/list", {}, OWNER, Channel(self._path))
+        call = call or Call(self, "tools/list", {}, on_behalf(OWNER), Channel(self._path))
         pending = await asyncio.gather(*(source.discover(call, timeout) for source in self._registry.sources))
         return [name for names in pending for name in names]
 
     async def read_sections(self, caller: Caller = OWNER, *, deadline: float = 2) -> JSON:
         """Read all sections at once. Empty ones are left out; failed and late ones are named in `unavailable`."""
-        return await read_sections(self._registry, self._filters, caller, deadline)
+        caller = on_behalf(caller)
+        with acting_as(caller.user):
+            return await read_sections(self._registry, self._filters, caller, deadline)
 
     @overload
     def collect(self, hook: Hook[T]) -> list[T]: ...

@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import field, frozen
 
 from kota_core._model.entries import Entry
+from kota_core._model.users import current_user
 
 DEFAULT_VIEW = "all"
 
@@ -83,8 +84,22 @@ class Caller:
     user: str | None = field(default=None, kw_only=True)
     """Whose data and credentials the caller works with. None means the owner's."""
 
+    @property
+    def identity(self) -> str:
+        """What to keep a caller's things under. A revoked token's name can be given to another user; this cannot."""
+        return self.name if self.user is None else f"{self.name}\n{self.user}"
+
 
 OWNER = Caller()
+
+
+def on_behalf(caller: Caller) -> Caller:
+    """Code that names no user, while it works for one, stays with that user. `acting_as(None)` is the way out."""
+    if caller.user is not None or (user := current_user()) is None:
+        return caller
+    placed = copy.copy(caller)
+    object.__setattr__(placed, "user", user)
+    return placed
 
 
 def at_endpoint(caller: Caller, endpoint: Endpoint) -> Caller:

@@ -4,7 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from kota_core._base.errors import KotaError
+
+_LONGEST_NAME = 255  # what OpenID Connect allows a subject
+
 _user: ContextVar[str | None] = ContextVar("user", default=None)
+
+
+def check_user_name(name: str) -> str:
+    """The name, or a `KotaError`. It may hold any printable character, so hash it before it names a file or a table."""
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable() and name == name.strip()):
+        raise KotaError(f"A user's name has 1 to {_LONGEST_NAME} printable characters, and no space at either end.")
+    return name
 
 
 def current_user() -> str | None:

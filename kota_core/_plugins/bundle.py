@@ -21,6 +21,7 @@ from kota_core._model.plugins import PluginInfo
 from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse, Route, path_pattern
 from kota_core._model.shapes import check_arguments, check_shape
 from kota_core._model.sources import Source
+from kota_core._model.users import current_user
 from kota_core._plugins.rules import Rules
 from kota_core._runtime.catalog import LIST_CHANGED
 from kota_core._runtime.functions import TypedFunction
@@ -208,6 +209,11 @@ class Bundle:
     def watch(self, path: Path, on_change: Callable[[], object]) -> None:
         """Call a plain or async function, on the event loop, after each edit of a file. Watch first, then read."""
         self._own.watches.append(Watch(path, on_change))
+
+    @property
+    def user(self) -> str | None:
+        """Whose data and sign-ins this bundle must use now. None means the owner's, as always in a shared bundle."""
+        return None if self.key in self.gateway.shared_bundles else current_user()
 
     @property
     def is_marked(self) -> bool:

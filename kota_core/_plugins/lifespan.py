@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from kota_core._base.errors import KotaError
 from kota_core._model.contributions import OpenContext
+from kota_core._model.users import acting_as
 
 log = logging.getLogger("kota")
 
@@ -20,7 +21,8 @@ class Lifespan:
         self._leaving = asyncio.Event()
         if not contexts:
             self._leaving.set()
-        self.left = asyncio.create_task(self._hold(contexts))
+        with acting_as(None):  # a user's call may have enabled the bundle
+            self.left = asyncio.create_task(self._hold(contexts))
 
     async def enter(self) -> None:
         try:

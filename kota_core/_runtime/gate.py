@@ -9,6 +9,7 @@ from kota_core._base.errors import KotaError, ProtocolError
 from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
 from kota_core._model.entries import Entry
 from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
+from kota_core._model.users import acting_as, current_user
 from kota_core._runtime.filter_set import FilterSet, deny
 from kota_core._runtime.instructions import instructions_for
 from kota_core._runtime.registry import Registry
@@ -30,6 +31,9 @@ class ToolGateController:
     async def get_available_tools(self, context: FilterContext | None = None) -> Selection:
         """What a list shows for this request, and why not the rest."""
         context = context or FilterContext()
+        if context.caller.user not in (None, current_user()):
+            with acting_as(context.caller.user):
+                return await self.get_available_tools(context)
         steps = []
         applied = []
 

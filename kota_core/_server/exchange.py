@@ -152,7 +152,7 @@ class Exchange(Channel):
         """Take a retry in place of the request that was parked."""
         params = request["params"]
         same = all(params.get(key) == self.params.get(key) for key in ("name", "uri"))
-        if caller.name != self.caller.name or request["method"] != self.method or not same:
+        if caller.identity != self.caller.identity or request["method"] != self.method or not same:
             raise ProtocolError(INVALID_PARAMS, "params.requestState belongs to another request.")
         if (params.get("arguments") or {}) != (self.params.get("arguments") or {}):
             raise ProtocolError(INVALID_PARAMS, "A retry must have the arguments of the first request.")

@@ -9,6 +9,7 @@ from kota_core._base.errors import ProtocolError
 from kota_core._base.json import JSON
 from kota_core._gateway import Gateway
 from kota_core._model.callers import OWNER, Caller
+from kota_core._model.users import acting_as, current_user
 from kota_core._runtime.clients import Clients
 from kota_core._runtime.path import explain
 from kota_core._server import protocol
@@ -69,7 +70,12 @@ def _admit(
     if problem and (request["method"] == "subscriptions/listen" or not _drop_oldest_parked(server, caller)):
         raise ProtocolError(wire.OVERLOADED, problem)
     exchange = Exchange(session, request, caller, reply, headers)
-    exchange.task = task = server.loop.create_task(_serve(exchange, answer))
+    if caller.user == current_user():
+        task = server.loop.create_task(_serve(exchange, answer))
+    else:
+        with acting_as(caller.user):
+            task = server.loop.create_task(_serve(exchange, answer))
+    exchange.task = task
     server.running[task] = exchange
     task.add_done_callback(server.running.pop)
     if share:

@@ -8,6 +8,7 @@ from kota_core._model.call import Call, Channel
 from kota_core._model.callers import Caller
 from kota_core._model.entries import Entry
 from kota_core._model.routes import HttpRequest, HttpResponse, Route
+from kota_core._model.users import acting_as
 from kota_core._runtime.path import explain
 from kota_core._server.asgi import Refusal, Request
 from kota_core._server.server import Server
@@ -40,7 +41,10 @@ class Routes:
             method=method, path=path, params=params, query=request.query, headers=headers, body=body, caller=caller
         )
         try:
-            return await (self._as_call(route, governing, asked) if governing and route.tool else route.respond(asked))
+            with acting_as(caller.user):
+                if governing and route.tool:
+                    return await self._as_call(route, governing, asked)
+                return await route.respond(asked)
         except Exception as error:
             if not permitted:
                 raise Refusal(403, _FORBIDDEN) from None

@@ -22,14 +22,14 @@ class HttpSessions:
     def open(self, caller: Caller, endpoint: Endpoint) -> tuple[str, HttpSession]:
         if self._count >= MOST_SESSIONS:
             self._make_room(caller)
-        kept = self._kept.setdefault(caller.name, KeptEvents())
+        kept = self._kept.setdefault(caller.identity, KeptEvents())
         session_id, session = secrets.token_hex(16), HttpSession(self._server, endpoint, kept)
-        self._by_caller.setdefault(caller.name, {})[session_id] = session
+        self._by_caller.setdefault(caller.identity, {})[session_id] = session
         self._count += 1
         return session_id, session
 
     def find(self, caller: Caller, session_id: str) -> HttpSession:
-        own = self._by_caller.get(caller.name, {})
+        own = self._by_caller.get(caller.identity, {})
         if (session := own.pop(session_id, None)) is None:
             raise Refusal(404, "This session has ended. Send initialize to start a new one.")
         own[session_id] = session
@@ -48,8 +48,8 @@ class HttpSessions:
 
     def _make_room(self, caller: Caller) -> None:
         """Clients often leave without a word. The caller with the most sessions loses one, whose client starts anew."""
-        own = len(self._by_caller.get(caller.name, ()))
-        name, sessions = max(self._by_caller.items(), key=lambda pair: (len(pair[1]), pair[0] == caller.name))
+        own = len(self._by_caller.get(caller.identity, ()))
+        name, sessions = max(self._by_caller.items(), key=lambda pair: (len(pair[1]), pair[0] == caller.identity))
         oldest = next((key for key, each in sessions.items() if each.is_idle), None)
         if oldest is None and len(sessions) <= own + 1:
             raise Refusal(503, f"KOTA has {MOST_SESSIONS} busy sessions. Try again.", {"retry-after": "1"})

@@ -48,7 +48,7 @@ class StreamableHttp:
             await self._find_session(request, caller).listen(request)
         else:
             self._find_session(request, caller)
-            self.sessions.end(caller.name, request.headers["mcp-session-id"])
+            self.sessions.end(caller.identity, request.headers["mcp-session-id"])
             await request.respond(200)
 
     async def _post(self, request: Request, caller: Caller) -> None:

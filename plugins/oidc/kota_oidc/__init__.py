@@ -21,6 +21,7 @@ class OidcSettings:
     jwks_url: Annotated[str | None, "Where the issuer's keys are, if it publishes no metadata."] = None
     scopes: Annotated[dict[str, Grant], "What each scope grants."] = Factory(dict)
     default_scopes: Annotated[tuple[str, ...], "What clients are told to ask for; by default all but admin ones."] = ()
+    users: Annotated[bool, "Whether each subject is a user, with data and credentials of their own."] = False
 
 
 @hookimpl
@@ -54,5 +55,7 @@ def kota_register(bundle: Bundle) -> None:
     keys = IssuerKeys(settings.issuer, settings.jwks_url, bundle.gateway.environ)
     audience, metadata_url = settings.audience or settings.resource, f"{resource.scheme}://{resource.netloc}{path}"
     asked = settings.default_scopes or usual_scopes(settings.scopes)
-    bundle.add_authenticator(JwtAuthenticator(keys, audience, settings.scopes, metadata_url, asked))
+    bundle.add_authenticator(
+        JwtAuthenticator(keys, audience, settings.scopes, metadata_url, asked, users=settings.users)
+    )
     bundle.mark_configured()

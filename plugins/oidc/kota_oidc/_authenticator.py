@@ -5,7 +5,7 @@ from typing import Any
 
 import jwt
 
-from kota_core import Caller
+from kota_core import Caller, KotaError, check_user_name
 from kota_oidc._keys import IssuerKeys
 from kota_oidc._scopes import grants_for
 from kota_policy import Grant, caller_with
@@ -16,11 +16,19 @@ _RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 class JwtAuthenticator:
     def __init__(
-        self, keys: IssuerKeys, audience: str, grants: Mapping[str, Grant], metadata_url: str, asked: Sequence[str]
+        self,
+        keys: IssuerKeys,
+        audience: str,
+        grants: Mapping[str, Grant],
+        metadata_url: str,
+        asked: Sequence[str],
+        *,
+        users: bool = False,
     ) -> None:
         self._keys = keys
         self._audience = audience
         self._grants = grants
+        self._users = users
         self._challenge = {"resource_metadata": metadata_url} | ({"scope": " ".join(asked)} if asked else {})
 
     async def required(self) -> bool:
@@ -31,9 +39,13 @@ class JwtAuthenticator:
         # Limits, sessions and the audit record go by the subject, so all tokens without one would be one caller.
         if claims is None or not str(claims["sub"]).strip():
             return None
+        try:
+            user = check_user_name(str(claims["sub"])) if self._users else None
+        except KotaError:
+            return None
         if not (grants := grants_for(claims, self._grants)):
             raise PermissionError
-        return caller_with(f"jwt:{claims['sub']}", grants)
+        return caller_with(f"jwt:{claims['sub']}", grants, user=user)
 
     def challenge(self) -> Mapping[str, str]:
         return self._challenge

@@ -1,7 +1,7 @@
 """Tables for bundles, in SQLite or PostgreSQL. Ask for the service with `gateway.service(Storage)`."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
 import kota_core
@@ -50,7 +50,13 @@ def kota_context_imports(bundle: kota_core.Bundle) -> list[str]:
 
 @kota_core.hookimpl
 def kota_hookspecs() -> list[kota_core.Hook[Any]]:
-    return [kota_core.Hook("kota_before_export", Callable[[], object], "Return what `kota export` must run first.")]
+    for_user = Callable[[str], object]
+    return [
+        kota_core.Hook("kota_before_export", Callable[[], object], "Return what `kota export` must run first."),
+        kota_core.Hook("kota_users", Callable[[], Iterable[str]], "Return what names the users that a plugin knows."),
+        kota_core.Hook("kota_lock_out_user", for_user, "Return what ends a user's access, before they are erased."),
+        kota_core.Hook("kota_forget_user", for_user, "Return what removes all that a plugin keeps of an erased user."),
+    ]
 
 
 @kota_core.hookimpl

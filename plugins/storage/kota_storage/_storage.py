@@ -23,8 +23,11 @@ class Storage:
         """For this package's own parts. What it holds may change in any release."""
         self._databases: dict[str, Database] = {}
 
-    def database(self, owner: str, migrations: Sequence[Migration]) -> Database:
-        """The tables that these migrations make. `owner` is the bundle's key. Only ever append to `migrations`."""
+    def database(self, owner: str, migrations: Sequence[Migration], *, shared: bool = False) -> Database:
+        """The tables that these migrations make. `owner` is the bundle's key. Only ever append to `migrations`.
+
+        Each user has tables of their own, unless they are `shared`, a guard's, or of a bundle in `shared_bundles`.
+        """
         if self.backend.migrations.get(owner) is not migrations:
             self.backend.migrations[owner] = migrations
             self._databases[owner] = Database(self, owner, migrations)

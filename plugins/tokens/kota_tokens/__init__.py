@@ -1,10 +1,12 @@
 """Named bearer tokens. Once one has been made, HTTP requires a token for good."""
 
+import time
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from kota_core import Bundle, Command, hookimpl
 from kota_storage import Storage
-from kota_tokens._authenticator import TokenAuthenticator
+from kota_tokens._authenticator import NOTICE_SECONDS, TokenAuthenticator
 from kota_tokens._command import configure, run
 from kota_tokens._store import MIGRATIONS, TokenStore
 
@@ -18,6 +20,20 @@ def _store(bundle: Bundle) -> TokenStore:
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     bundle.add_authenticator(TokenAuthenticator(bundle, _store(bundle)))
+
+
+@hookimpl
+def kota_users(bundle: Bundle) -> list[Callable[[], Iterable[str]]]:
+    return [_store(bundle).users]
+
+
+@hookimpl
+def kota_lock_out_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    def revoke(user: str) -> None:
+        if _store(bundle).revoke_all_of(user):
+            time.sleep(NOTICE_SECONDS)
+
+    return [revoke]
 
 
 @hookimpl

@@ -83,4 +83,6 @@ class TokenAuthenticator:
 
 @functools.lru_cache(1024)
 def _caller(name: str, scope: str) -> Caller:
-    return caller_with(f"token:{name}", [Grant(**json.loads(scope))])
+    grant = json.loads(scope)
+    user = grant.pop("user", None)
+    return caller_with(f"token:{name}", [Grant(**grant)], user=user)

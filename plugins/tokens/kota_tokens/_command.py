@@ -6,7 +6,7 @@ import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import UTC, datetime, timedelta
 
-from kota_core import JSON, Bundle, Gateway, print_json, print_table
+from kota_core import JSON, Bundle, Gateway, check_user_name, print_json, print_table
 from kota_policy import Grant
 from kota_storage import Row
 from kota_tokens._authenticator import NOTICE_SECONDS
@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     create = actions.add_parser("create", help="make a token, and print it once")
     create.add_argument("name", metavar="NAME", type=_name)
+    create.add_argument("--user", metavar="USER", help="whose data and credentials it works with; default: the owner's")
     create.add_argument("--allow", action="append", metavar="GLOB", help="what it may use; !GLOB excludes; default *")
     create.add_argument("--read-only", action="store_true", help="only what is known to change nothing")
     create.add_argument("--admin", action="store_true", help="also the tools that change the gateway")
@@ -69,7 +70,9 @@ def run(bundle: Bundle, store: TokenStore, _: Gateway, arguments: Namespace) -> 
 def _create(bundle: Bundle, store: TokenStore, arguments: Namespace) -> None:
     flags = {key: getattr(arguments, key) for key in ("read_only", "admin", "rate", "concurrency")}
     grant, is_first = Grant(allow=tuple(arguments.allow or ["*"]), **flags), not store.all()
-    token, row = store.create(arguments.name, grant, arguments.expires and datetime.now(UTC) + arguments.expires)
+    user = None if arguments.user is None else check_user_name(arguments.user)
+    expires_at = arguments.expires and datetime.now(UTC) + arguments.expires
+    token, row = store.create(arguments.name, grant, expires_at, user)
     bundle.mark_configured()
     if is_first:
         time.sleep(NOTICE_SECONDS)
@@ -79,10 +82,11 @@ def _create(bundle: Bundle, store: TokenStore, arguments: Namespace) -> None:
 
 def _shown(row: Row) -> JSON:
     times = {key: row[key] and row[key].isoformat(timespec="seconds") for key in ("created_at", "expires_at")}
-    return {"name": row["name"], "state": state_of(row), **times, **row["scope"]}
+    return {"name": row["name"], "state": state_of(row), **times, "user": None, **row["scope"]}
 
 
 def _summary(token: JSON) -> str:
     flags = [flag.replace("_", "-") for flag in ("read_only", "admin") if token[flag]]
     limits = [f"{limit} {token[limit]}" for limit in ("rate", "concurrency") if token[limit]]
-    return ", ".join([" ".join(token["allow"]), *flags, *limits])
+    user = [f"user {token['user']}"] if token["user"] else []
+    return ", ".join([*user, " ".join(token["allow"]), *flags, *limits])

@@ -42,6 +42,11 @@ def state_of(row: Row) -> str:
     return "expired" if row["expires_at"] and row["expires_at"] <= datetime.now(UTC) else "active"
 
 
+def user_of(row: Row) -> str | None:
+    user: str | None = row["scope"].get("user")
+    return user
+
+
 def _digest(token: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(token.encode()).hexdigest()
@@ -53,13 +58,15 @@ class TokenStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, name: str, grant: Grant, expires_at: datetime | None) -> tuple[str, Row]:
+    def create(self, name: str, grant: Grant, expires_at: datetime | None, user: str | None = None) -> tuple[str, Row]:
         token = PREFIX + os.urandom(32).hex()
+        # In the scope, where a release that knows no users refuses the token. It would overlook a column.
+        scope = attrs.asdict(grant) | ({} if user is None else {"user": user})
         with self._database.write() as tx:
             tokens = tx.tables["tokens"]
             if any(state_of(row) == "active" for row in tx.rows(tokens.select().where(tokens.c.name == name))):
                 raise KotaError(f"There is a token named {name} already. Revoke it first, or choose another name.")
-            values = {"name": name, "digest": _digest(token), "scope": attrs.asdict(grant), "expires_at": expires_at}
+            values = {"name": name, "digest": _digest(token), "scope": scope, "expires_at": expires_at}
             return token, tx.insert(tokens, {**values, "created_at": datetime.now(UTC)})
 
     def revoke(self, name: str) -> Row:
@@ -68,6 +75,19 @@ class TokenStore:
             raise KotaError(f"No active token is named {name}.{did_you_mean(name, active)} See `kota token list`.")
         with self._database.write() as tx:
             return tx.update(tx.tables["tokens"], active[name]["id"], {"revoked_at": datetime.now(UTC)})
+
+    def revoke_all_of(self, user: str) -> int:
+        """Returns how many there were."""
+        ids = [row["id"] for row in self.all() if user_of(row) == user and state_of(row) == "active"]
+        if ids:
+            with self._database.write() as tx:
+                for token_id in ids:
+                    tx.update(tx.tables["tokens"], token_id, {"revoked_at": datetime.now(UTC)})
+        return len(ids)
+
+    def users(self) -> set[str]:
+        """Those who have an active token."""
+        return {user for row in self.all() if state_of(row) == "active" and (user := user_of(row))}
 
     def all(self) -> list[Row]:
         if not self._database.is_used():
