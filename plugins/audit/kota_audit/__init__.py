@@ -1,5 +1,7 @@
 """A record of each call: who, what, the outcome, the duration and the size of the answer."""
 
+from collections.abc import Callable, Iterable
+
 from kota_audit._command import configure, run
 from kota_audit._history import History
 from kota_audit._recorder import Recorder
@@ -11,10 +13,14 @@ from kota_storage import Storage
 __all__ = ["History"]
 
 
+def _store(bundle: Bundle) -> AuditStore:
+    return AuditStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS, shared=True))
+
+
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     settings = bundle.settings(AuditSettings)
-    store = AuditStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS))
+    store = _store(bundle)
     bundle.provide(History, History(bundle.gateway, store, records_owner=settings.record == "all"))
     if settings.record == "none":
         return
@@ -23,6 +29,16 @@ def kota_register(bundle: Bundle) -> None:
     bundle.add_lifespan(recorder.writing)
     if settings != AuditSettings():
         bundle.mark_configured()
+
+
+@hookimpl
+def kota_users(bundle: Bundle) -> list[Callable[[], Iterable[str]]]:
+    return [_store(bundle).users]
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    return [_store(bundle).forget]
 
 
 @hookimpl

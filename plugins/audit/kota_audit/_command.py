@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from kota_audit._history import History
 from kota_core import JSON, Gateway, KotaError, print_json, print_table, printable
 
-_FILTERS = ("caller", "client", "source", "name", "outcome")
+_FILTERS = ("caller", "user", "client", "source", "name", "outcome")
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|m|h|d|w)(?:ec|econd|in|inute|r|our|ay|eek)?s? ?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _MOST_RECORDS = 1_000_000
@@ -22,6 +22,7 @@ _SHOWN_CHARACTERS, _SHOWN_UNUSED = 100, 20
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--caller", metavar="GLOB", help="such as token:ci or 'jwt:*'")
+    parser.add_argument("--user", metavar="GLOB", help="the user that the caller is")
     parser.add_argument("--client", metavar="GLOB", help="the name that the client gave, such as 'claude*'")
     parser.add_argument("--server", dest="source", metavar="GLOB", help="of the server or bundle")
     parser.add_argument("--name", metavar="GLOB", help="of the tool, prompt or resource")
@@ -89,7 +90,7 @@ def _list(history: History, arguments: Namespace, globs: dict[str, str]) -> None
         print_json({"records": records, "more": more})
     elif records:
         columns = ["id", "at", "caller", "client", "name", "outcome", "duration_ms", "result_bytes"]
-        columns += [column for column in ("via", "arguments") if any(record[column] for record in records)]
+        columns += [column for column in ("user", "via", "arguments") if any(record[column] for record in records)]
         print_table([column.upper() for column in columns], [[_cell(each, key) for key in columns] for each in records])
         if more:
             print("There are earlier records. Raise --limit, or narrow the search.", file=sys.stderr)

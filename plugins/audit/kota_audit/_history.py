@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from kota_audit._store import CHANGE_METHOD, AuditStore
-from kota_core import JSON, Gateway
+from kota_core import JSON, Gateway, current_user
 from kota_storage import Row
 
 
 class History:
-    """Get it with `gateway.service(History)`. Its methods block."""
+    """Get it with `gateway.service(History)`. Its methods block. Code that works for a user gets only theirs."""
 
     def __init__(self, gateway: Gateway, store: AuditStore, *, records_owner: bool) -> None:
         self.records_owner = records_owner
@@ -55,9 +55,8 @@ class History:
         """Record a change that was no tool call, whatever the settings say."""
         arguments = json.dumps(self._gateway.secrets.redact_json(details))
         facts = {"caller": caller, "client": source, "source": source, "name": action, "arguments": arguments}
-        self._store.add(
-            [{**facts, "at": datetime.now(UTC), "method": CHANGE_METHOD, "outcome": outcome, "duration_ms": 0}], None
-        )
+        record = {**facts, "user": current_user(), "at": datetime.now(UTC), "method": CHANGE_METHOD}
+        self._store.add([{**record, "outcome": outcome, "duration_ms": 0}], None)
 
 
 def _shown(row: Row) -> JSON:

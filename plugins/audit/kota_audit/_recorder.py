@@ -44,7 +44,7 @@ class Recorder:
         self._routes_on_record: set[Call] = set()
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        is_recorded = self._everyone or call.caller.permits or call.caller.name != "owner"
+        is_recorded = self._everyone or call.caller.permits or call.caller.identity != "owner"
         return self._record(call, proceed) if is_recorded else proceed(call)
 
     async def _record(self, call: Call, proceed: Handler) -> JSON:
@@ -96,7 +96,12 @@ class Recorder:
         }
         client = self._text(str(name)[:_LONGEST_CLIENT]) if (name := call.client_info.get("name")) else None
         self._unwritten.append(
-            {**{column: self._text(text) for column, text in texts.items()}, "client": client, **facts}
+            {
+                **{column: self._text(text) for column, text in texts.items()},
+                "client": client,
+                "user": call.caller.user,
+                **facts,
+            }
         )
         self._waiting.set()
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from kota_core import wire
+from kota_core import current_user, wire
 from kota_storage import Database, Row
 
 if TYPE_CHECKING:
@@ -39,13 +39,19 @@ def _add_client_and_result(op: "Operations") -> None:
     op.add_column("audit_calls", sa.Column("result", sa.Text))
 
 
-MIGRATIONS = [_create_tables, _add_client_and_result]
+def _add_user(op: "Operations") -> None:
+    import sqlalchemy as sa
+
+    op.add_column("audit_calls", sa.Column("user", sa.Text))
+
+
+MIGRATIONS = [_create_tables, _add_client_and_result, _add_user]
 CHANGE_METHOD = "kota/change"
 _LARGEST_ID = 2**63 - 1
 
 
 class AuditStore:
-    """Its methods block."""
+    """Its methods block. While it works for a user, it finds only that user's records."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -71,7 +77,21 @@ class AuditStore:
         if not self._database.is_used() or not 0 < record_id <= _LARGEST_ID:
             return None
         with self._database.read() as tx:
-            return tx.first(tx.tables["audit_calls"].select().filter_by(id=record_id))
+            calls = tx.tables["audit_calls"]
+            return tx.first(calls.select().where(calls.c.id == record_id, *_visible(calls)))
+
+    def forget(self, user: str) -> None:
+        if self._database.is_used():
+            with self._database.write() as tx:
+                tx.connection.execute(tx.tables["audit_calls"].delete().filter_by(user=user))
+
+    def users(self) -> list[str]:
+        if not self._database.is_used():
+            return []
+        with self._database.read() as tx:
+            calls = tx.tables["audit_calls"]
+            query = calls.select().with_only_columns(calls.c.user).where(calls.c.user.is_not(None)).distinct()
+            return [row["user"] for row in tx.rows(query)]
 
     def totals(self, since: datetime | None, globs: Mapping[str, str]) -> list[Row]:
         if not self._database.is_used():
@@ -95,6 +115,7 @@ class AuditStore:
         with self._database.read() as tx:
             calls = tx.tables["audit_calls"]
             query = sa.select(*_counts(calls)).where(calls.c.via.is_(None), calls.c.method != CHANGE_METHOD)
+            query = query.where(*_visible(calls))
             ends = [*(calls.c.at < start for start in starts[1:]), sa.true()]
             periods = (query.where(calls.c.at >= start, end) for start, end in zip(starts, ends, strict=True))
             return [(row["calls"], row["errors"]) for period in periods for row in tx.rows(period)]
@@ -107,8 +128,12 @@ def _counts(calls: "sa.Table") -> list[Any]:
     return [sa.func.count().label("calls"), sa.func.count(failed).label("errors")]
 
 
+def _visible(calls: "sa.Table") -> list[Any]:
+    return [] if (user := current_user()) is None else [calls.c.user == user]
+
+
 def _matching(calls: "sa.Table", since: datetime | None, globs: Mapping[str, str]) -> list[Any]:
-    conditions = [calls.c.at >= since] if since else []
+    conditions = _visible(calls) + ([calls.c.at >= since] if since else [])
     for column, glob in globs.items():
         like = "".join({"*": "%", "?": "_"}.get(c, f"/{c}" if c in "%_/" else c) for c in glob)
         conditions.append(calls.c[column].like(like, escape="/"))

@@ -14,7 +14,7 @@ __all__: list[str] = []
 
 
 def _store(bundle: Bundle) -> TokenStore:
-    return TokenStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS))
+    return TokenStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS, shared=True))
 
 
 @hookimpl

@@ -77,7 +77,19 @@ def _create(bundle: Bundle, store: TokenStore, arguments: Namespace) -> None:
     if is_first:
         time.sleep(NOTICE_SECONDS)
         print("From now on, `kota serve` on this home requires a token.", file=sys.stderr)
+    if user is None:
+        print(_warning(grant), file=sys.stderr)
     print_json({"token": token, **_shown(row)}) if arguments.json else print(token)
+
+
+def _warning(grant: Grant) -> str:
+    tools = "every tool" if grant.allow == ("*",) else f"what it may use ({' '.join(grant.allow)})"
+    return (
+        f"This token has no user, so it works as the owner. Through {tools}, it "
+        f"{'reads' if grant.read_only else 'reads and changes'} the owner's memory, reminders and other bundle data, "
+        "reads the owner's calendars and notes, and reaches servers and services with the owner's credentials and "
+        "sign-ins.\nFor a colleague, revoke it, and make one with --user USER."
+    )
 
 
 def _shown(row: Row) -> JSON:
