@@ -5,7 +5,7 @@ import asyncio
 from kota_auth import Login
 from kota_core import Bundle, Connector, Gateway, Link, LinkEvents, ServerSpec, hookimpl
 from kota_http._events import Event
-from kota_http._remote import Remote
+from kota_http._remote import LeanRemote, Remote
 from kota_http._sign_in.login import ServerLogin
 from kota_http._streamable import StreamableLink
 from kota_toolbox import Toolboxes
@@ -21,7 +21,7 @@ class _HttpConnector:
         self._gateway = gateway
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
-        return StreamableLink(await asyncio.to_thread(Remote, self._gateway, server, events))
+        return StreamableLink(await asyncio.to_thread(LeanRemote, self._gateway, server, events))
 
 
 @hookimpl

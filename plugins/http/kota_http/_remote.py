@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -19,14 +19,16 @@ from kota_core import (
     decode_json,
     http_client_options,
 )
-from kota_http._certificates import TRUST_ADVICE, is_untrusted
 from kota_http._events import Event, EventParser
 from kota_http._sign_in.account import Account
 
 if TYPE_CHECKING:
+    from ssl import SSLContext
+
     from httpx2 import Response
 
-_CONNECT_SECONDS = 15
+    from kota_http._client import Answer
+
 _MOST_TASKS = 2048
 _MOST_DETOURS = 5
 _LACKS_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope', re.I)
@@ -42,7 +44,7 @@ class Remote:
     """The HTTP side of one link. Make it on a thread: it imports the HTTP client, and reads credentials."""
 
     def __init__(self, gateway: Gateway, server: ServerSpec, events: LinkEvents) -> None:
-        import httpx2
+        from kota_http._client import Client
 
         self.url: str = server.options.get("url", "")
         self.events = events
@@ -53,27 +55,16 @@ class Remote:
         headers = _checked_headers(server.options.get("headers", {}))
         try:
             parts = urlsplit(self.url)
-            self._host = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ConfigError("url: expected one that begins with http:// or https://.")
+            self._client = Client(self.url, headers, _trust(gateway) if parts.scheme == "https" else None)
         except ValueError:
             raise ConfigError("url: is not a valid URL. Check its host and port.") from None
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ConfigError("url: expected one that begins with http:// or https://.")
-        try:
-            trust = http_client_options(gateway.environ if parts.scheme == "https" else {})
-        except ConfigError as error:
-            raise LinkError(f"cannot be reached. {error}", delivered=False) from None
         self._account = Account(gateway, server.name, server.options)
         if self._account.has_tokens():
             from kota_http._sign_in.bearer import Bearer
 
             self._bearer = Bearer(self._account)
-        self._client = httpx2.AsyncClient(
-            headers=headers,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=2),
-            trust_env=parts.hostname not in ("localhost", "127.0.0.1", "::1"),  # a proxy has another loopback
-            **trust,
-        )
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run something until the link closes."""
@@ -91,57 +82,55 @@ class Remote:
             task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=1)
-        await self._client.aclose()
+        await self._client.close()
+
+    async def _ask(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> "Answer":
+        token, renewals = await self._bearer.token() if self._bearer else None, 0
+        if self._bearer and token is None:  # or one who has signed in would go on as nobody
+            raise self._needs_sign_in()
+        for _ in range(_MOST_DETOURS):
+            signed = {**headers, "authorization": f"Bearer {token}"} if token else headers
+            answer = await self._client.send(method, url, signed, body)
+            status = answer.status_code
+            if status in (307, 308) and (target := answer.location) and self.is_own_origin(target):
+                with answer:
+                    url = target
+                continue
+            if status != 401 and not (status == 403 and _LACKS_SCOPE.search(answer.challenge)):
+                return answer
+            with answer:
+                rejected, renewals = token, renewals + 1
+            token = await self._renewed(rejected, answer) if renewals <= 2 else None
+            if token in (None, rejected):
+                raise await self._unauthorized(answer.challenge)
+        raise LinkError("redirects without end. Check its url.", delivered=False)
+
+    async def _renewed(self, rejected: str | None, refusal: "Answer") -> str | None:
+        try:
+            return await self._bearer.token(rejected, refusal.as_httpx()) if self._bearer else None
+        except LinkError:
+            raise
+        except Exception as error:
+            raise LinkError(f"could not be asked: {type(error).__name__}.") from None
 
     @contextlib.asynccontextmanager
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> AsyncIterator["Response"]:
         """A response whose body is still to be read. Every failure, also while reading, is a `LinkError`."""
-        import httpx2
-
-        token, renewals = await self._bearer.token() if self._bearer else None, 0
-        if self._bearer and token is None:  # or one who has signed in would go on as nobody
-            raise self._needs_sign_in()
-        try:
-            for _ in range(_MOST_DETOURS):
-                signed = {**headers, "authorization": f"Bearer {token}"} if token else headers
-                async with self._client.stream(method, url, headers=signed, content=body) as response:
-                    target = response.next_request
-                    if response.status_code in (307, 308) and target and self.is_own_origin(str(target.url)):
-                        url = str(target.url)
-                        continue
-                    challenge = response.headers.get("www-authenticate", "")
-                    if response.status_code != 401 and not (
-                        response.status_code == 403 and _LACKS_SCOPE.search(challenge)
-                    ):
-                        yield response
-                        return
-                rejected, renewals = token, renewals + 1
-                token = await self._bearer.token(rejected, response) if self._bearer and renewals <= 2 else None
-                if token in (None, rejected):
-                    raise await self._unauthorized(challenge)
-            raise LinkError("redirects without end. Check its url.", delivered=False)
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-            fix = f" {TRUST_ADVICE}" if is_untrusted(error) else ""
-            raise LinkError(
-                f"cannot be reached at {self._host}: {error or 'timed out'}.{fix}", delivered=False
-            ) from None
-        except httpx2.HTTPError as error:
-            raise LinkError(f"dropped the connection ({type(error).__name__}). The call may have run.") from None
-        except LinkError:
-            raise
-        except Exception as error:
-            raise LinkError(f"could not be asked: {type(error).__name__}.") from None
+        with await self._ask(method, url, {name.lower(): value for name, value in headers.items()}, body) as answer:
+            try:
+                yield answer.as_httpx()
+            except LinkError:
+                raise
+            except Exception as error:
+                raise LinkError(f"could not be asked: {type(error).__name__}.") from None
 
     def is_own_origin(self, url: str) -> bool:
         """Headers and tokens go to no other."""
-        import httpx2
+        return self._client.is_own_origin(url)
 
-        own, other = httpx2.URL(self.url), httpx2.URL(url)
-        return (own.scheme, own.host, own.port) == (other.scheme, other.host, other.port)
-
-    async def read(self, response: "Response") -> bytes:
+    async def read(self, response: "Response | Answer") -> bytes:
         """The whole body."""
         chunks, size = [], 0
         async for chunk in self._chunks(response):
@@ -150,7 +139,9 @@ class Remote:
             chunks.append(chunk)
         return b"".join(chunks)
 
-    async def read_events(self, response: "Response", parser: EventParser | None = None) -> AsyncGenerator[Event]:
+    async def read_events(
+        self, response: "Response | Answer", parser: EventParser | None = None
+    ) -> AsyncGenerator[Event]:
         """The events of a stream, until it ends."""
         parser = parser or self.new_parser()
         parser.restart()
@@ -168,7 +159,7 @@ class Remote:
             self.events.failed(event.oversize_id if request_id is None else request_id, self._oversize())
         return parse_messages(event.data) if event.data and event.name == "message" else []
 
-    def refusal(self, response: "Response", body: bytes) -> LinkError:
+    def refusal(self, response: "Response | Answer", body: bytes) -> LinkError:
         """The error for a response that holds no JSON-RPC."""
         status, text = response.status_code, " ".join(body[:4000].decode("utf-8", "replace").split())
         if response.is_redirect:
@@ -179,7 +170,7 @@ class Remote:
             f"answered HTTP {status}{said}{wait}", delivered=not 400 <= status < 500, refused=status in (400, 422, 500)
         )
 
-    async def _chunks(self, response: "Response") -> AsyncIterator[bytes]:
+    async def _chunks(self, response: "Response | Answer") -> AsyncIterator[bytes]:
         async for chunk in response.aiter_bytes():
             yield chunk
             while self._gateway.congested:
@@ -219,6 +210,14 @@ class Remote:
         return LinkError(problem, delivered=False, expired=True)
 
 
+class LeanRemote(Remote):
+    """For this package's own link, which is spared the making of an `httpx2.Response` for each call."""
+
+    def ask(self, method: str, headers: Mapping[str, str], body: bytes | None = None) -> Awaitable["Answer"]:
+        """As `request` to the server's URL. Use the answer in a `with`."""
+        return self._ask(method, self.url, headers, body)
+
+
 def parse_messages(data: bytes) -> list[JSON]:
     try:
         value = decode_json(data)
@@ -226,6 +225,14 @@ def parse_messages(data: bytes) -> list[JSON]:
         return []
     messages = value if isinstance(value, list) else [value]
     return [message for message in messages if isinstance(message, dict) and "jsonrpc" in message]
+
+
+def _trust(gateway: Gateway) -> "SSLContext":
+    try:
+        context: SSLContext = http_client_options(gateway.environ)["verify"]
+    except ConfigError as error:
+        raise LinkError(f"cannot be reached. {error}", delivered=False) from None
+    return context
 
 
 def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:

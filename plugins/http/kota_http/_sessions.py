@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kota_core import JSON, LinkError, encode_json
-from kota_http._remote import Remote, parse_messages
+from kota_http._remote import LeanRemote, parse_messages
 
 _PROBE: JSON = {"jsonrpc": "2.0", "id": "kota-probe", "method": "tools/list", "params": {}}
 _ABOUT_THE_MESSAGE = (405, 408, 413, 415, 429)
@@ -17,7 +17,7 @@ def ended() -> LinkError:
 
 
 async def check_session(
-    remote: Remote, headers: Mapping[str, str], status: int, messages: list[JSON], request_id: Any
+    remote: LeanRemote, headers: Mapping[str, str], status: int, messages: list[JSON], request_id: Any
 ) -> None:
     """Raise if this answer shows that the session is gone. `headers` are those of a POST in the session.
 
@@ -33,7 +33,7 @@ async def check_session(
     if not is_refused and not _ABOUT_A_SESSION.search(_words_of(refusal)):
         return
     try:
-        async with remote.request("POST", remote.url, headers, encode_json(_PROBE)) as answer:
+        with await remote.ask("POST", headers, encode_json(_PROBE)) as answer:
             if answer.status_code != status or "event-stream" in answer.headers.get("content-type", ""):
                 return
             body = await remote.read(answer)

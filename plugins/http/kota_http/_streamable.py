@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from kota_core import JSON, LinkError, encode_json, wire
 from kota_http._events import EventParser
-from kota_http._remote import Remote, parse_messages
+from kota_http._remote import LeanRemote, parse_messages
 from kota_http._sessions import check_session, ended
 
 if TYPE_CHECKING:
-    from httpx2 import Response
+    from kota_http._client import Answer
 
 _POST_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 _MOST_IDLE_RESUMPTIONS = 100
@@ -22,7 +22,7 @@ _OPEN_SECONDS = 1
 
 
 class StreamableLink:
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: LeanRemote) -> None:
         self._remote = remote
         self._events = remote.events
         self._session: dict[str, str] = {}
@@ -49,8 +49,9 @@ class StreamableLink:
     async def close(self) -> None:
         if "mcp-session-id" in self._session:
             with contextlib.suppress(LinkError, TimeoutError):
-                async with asyncio.timeout(0.75), self._remote.request("DELETE", self._remote.url, self._session):
-                    self._session = {}
+                async with asyncio.timeout(0.75):
+                    with await self._remote.ask("DELETE", self._session):
+                        self._session = {}
         await self._remote.close()
 
     async def _begin_session(self, initialized: JSON) -> None:
@@ -75,24 +76,25 @@ class StreamableLink:
             self._requests.pop(request_id, None)
 
     async def _post(self, message: JSON, request_id: Any) -> None:
-        remote, parser = self._remote, self._remote.new_parser()
-        try:
-            async with remote.request("POST", remote.url, await self._headers(message), encode_json(message)) as answer:
-                if message.get("method") == "initialize" and "mcp-session-id" in answer.headers:
-                    self._session["mcp-session-id"] = answer.headers["mcp-session-id"]
-                if not (answer.is_success and _is_stream(answer)):
-                    await self._take_body(answer, await remote.read(answer), request_id)
-                    return
+        remote = self._remote
+        with await remote.ask("POST", await self._headers(message), encode_json(message)) as answer:
+            if message.get("method") == "initialize" and "mcp-session-id" in answer.headers:
+                self._session["mcp-session-id"] = answer.headers["mcp-session-id"]
+            if not (answer.is_success and _is_stream(answer)):
+                await self._take_body(answer, await remote.read(answer), request_id)
+                return
+            parser = remote.new_parser()
+            try:
                 await self._take_events(answer, parser, request_id)
-        except LinkError:
-            if not parser.last_id:
-                raise
+            except LinkError:
+                if not parser.last_id:
+                    raise
         if request_id in self._requests:
             await self._resume(parser, request_id)
 
-    async def _take_body(self, answer: "Response", body: bytes, request_id: Any) -> None:
+    async def _take_body(self, answer: "Answer", body: bytes, request_id: Any) -> None:
         messages = parse_messages(body)
-        if request_id is not None:
+        if request_id is not None and not (answer.is_success and all("error" not in each for each in messages)):
             await self._check_session(answer, messages, request_id)
         for message in messages:
             if "error" in message and (not answer.is_success or message.get("id") is None):
@@ -101,18 +103,18 @@ class StreamableLink:
         if request_id in self._requests:
             raise self._remote.refusal(answer, body)
 
-    async def _check_session(self, answer: "Response", messages: list[JSON], request_id: Any) -> None:
-        if "mcp-session-id" in answer.request.headers:
+    async def _check_session(self, answer: "Answer", messages: list[JSON], request_id: Any) -> None:
+        if answer.was_sent_with("mcp-session-id"):
             await check_session(self._remote, _POST_HEADERS | self._session, answer.status_code, messages, request_id)
 
-    async def _has_expired(self, answer: "Response") -> bool:
+    async def _has_expired(self, answer: "Answer") -> bool:
         try:
             await self._check_session(answer, parse_messages(await self._remote.read(answer)), None)
         except LinkError as error:
             return error.expired
         return False
 
-    async def _take_events(self, answer: "Response", parser: EventParser, request_id: Any) -> None:
+    async def _take_events(self, answer: "Answer", parser: EventParser, request_id: Any) -> None:
         async with contextlib.aclosing(self._remote.read_events(answer, parser)) as events:
             async for event in events:
                 for message in self._remote.messages_in(event, request_id):
@@ -133,30 +135,28 @@ class StreamableLink:
         while parser.last_id and self._session and idle < _MOST_IDLE_RESUMPTIONS:
             last_id = parser.last_id
             await asyncio.sleep(parser.retry_seconds)
-            with contextlib.suppress(LinkError):
-                async with self._remote.request("GET", self._remote.url, self._stream_headers(parser)) as answer:
-                    if answer.is_success and _is_stream(answer):
-                        await self._take_events(answer, parser, request_id)
-                        if request_id not in self._requests:
-                            return
-                        idle = idle + 1 if parser.last_id == last_id else 0
-                        continue
+            with contextlib.suppress(LinkError), await self._remote.ask("GET", self._stream_headers(parser)) as answer:
+                if answer.is_success and _is_stream(answer):
+                    await self._take_events(answer, parser, request_id)
+                    if request_id not in self._requests:
+                        return
+                    idle = idle + 1 if parser.last_id == last_id else 0
+                    continue
             break
         raise LinkError("closed the stream before it answered. The call may have run.")
 
     async def _keep_listening(self, opened: asyncio.Event) -> None:
         parser, pause, has_worked = self._remote.new_parser(), 0.25, False
         while True:
-            with contextlib.suppress(LinkError):
-                async with self._remote.request("GET", self._remote.url, self._stream_headers(parser)) as answer:
-                    opened.set()
-                    if answer.is_success and _is_stream(answer):
-                        has_worked, pause = True, max(parser.retry_seconds / 2, 0.25)
-                        await self._take_events(answer, parser, None)
-                    elif has_worked and await self._has_expired(answer):
-                        break
-                    elif answer.status_code < 500 and answer.status_code not in (409, 429):
-                        return  # it offers no such stream
+            with contextlib.suppress(LinkError), await self._remote.ask("GET", self._stream_headers(parser)) as answer:
+                opened.set()
+                if answer.is_success and _is_stream(answer):
+                    has_worked, pause = True, max(parser.retry_seconds / 2, 0.25)
+                    await self._take_events(answer, parser, None)
+                elif has_worked and await self._has_expired(answer):
+                    break
+                elif answer.status_code < 500 and answer.status_code not in (409, 429):
+                    return  # it offers no such stream
             opened.set()
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
@@ -212,7 +212,7 @@ def _cancelled(message: JSON) -> Any:
     return message["params"]["requestId"]
 
 
-def _is_stream(response: "Response") -> bool:
+def _is_stream(response: "Answer") -> bool:
     return response.headers.get("content-type", "").lower().startswith("text/event-stream")
 
 
