@@ -19,11 +19,11 @@ from kota_core._model.callers import OWNER, Caller, on_behalf
 from kota_core._model.filters import Tools
 from kota_core._model.hooks import Hook
 from kota_core._model.plugins import PluginInfo
-from kota_core._model.users import acting_as
+from kota_core._model.users import acting_as, begin_as_owner, current_user, is_acting_as
 from kota_core._plugins.bundles import Bundles
 from kota_core._plugins.discovery import discover, with_needs
 from kota_core._plugins.loader import Loader
-from kota_core._plugins.rules import Rules
+from kota_core._plugins.rules import Rules, as_key
 from kota_core._plugins.switchboard import Switchboard
 from kota_core._runtime.background import Background
 from kota_core._runtime.clients import Clients
@@ -100,11 +100,13 @@ class Gateway:
         self.settings_tables = frozenset(settings.tables())
         """The names of the tables in `kota.toml`."""
         installed = _installed(only, plugins or {})
-        self.shared_bundles = frozenset(options.shared_bundles)
+        self.shared_bundles = frozenset(map(as_key, options.shared_bundles))
         """The bundles in which every user works with the owner's data and sign-ins."""
-        for key in self.shared_bundles - installed.keys():
-            hint = did_you_mean(key, installed)
-            self.warn(f"{self.home / 'kota.toml'}: shared_bundles: no bundle named {key} is installed.{hint}")
+        reserved = set(map(as_key, options.owner_bundles))
+        for setting, keys in (("shared_bundles", self.shared_bundles), ("owner_bundles", reserved)):
+            for key in keys - installed.keys() if only is None else ():
+                hint = did_you_mean(key, installed)
+                self.warn(f"{self.home / 'kota.toml'}: {setting}: no bundle named {key} is installed.{hint}")
         for table in settings.tables() - installed.keys():
             hint = did_you_mean(table, installed)
             self.warn(f"{self.home / 'kota.toml'}: [{table}]: no such plugin is installed.{hint}")
@@ -112,6 +114,7 @@ class Gateway:
         self._clients, self._background = Clients(), Background()
         self._registry = registry = Registry(self._clients, self.warn)
         self._filters = FilterSet(self.home / "filter-config.json", registry, self._clients, self.warn)
+        self._filters.reserved = reserved
         registry.on_plugins_changed = self._filters.follow_plugins
         self._watches = Watches(registry)
         self._path = CallPath(registry, self._filters, self._watches, self.secrets)
@@ -122,7 +125,7 @@ class Gateway:
         # The core's other layers ask for these by their types, which no plugin can import.
         parts = (settings, options, rules, registry, self._clients, self._background, self._filters, self._path)
         self._parts |= {type(part): part for part in (*parts, self._board)}
-        self.gate = ToolGateController(self)
+        self.gate = ToolGateController(self, guards=rules.guards)
         self.bundles = Bundles(self.home, self._board, rules, registry, loader)
 
     @cached_property
@@ -137,6 +140,7 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         self._path.loop = asyncio.get_running_loop()
+        begin_as_owner()
         self._board.load()
         self._board.check_guards()
         self._watches.own.append(Watch(self._filters.path, self._filters.reload))
@@ -195,9 +199,23 @@ class Gateway:
         """All that the enabled plugins return from a hook, which may be one of your own. A name will do for its spec.
 
         An implementation may take `bundle`, returns an iterable, and is called once. Collect when you need the items,
-        not while you register: plugins come and go.
+        not while you register: plugins come and go. Code that works for a user gets none from the owner's own bundles.
         """
-        return self._registry.collect(hook)
+        is_for_user = self._filters.reserved and current_user() is not None
+        return self._registry.collect(hook, without=self._filters.reserved if is_for_user else ())
+
+    def user_of(self, bundle: str) -> str | None:
+        """Whose data and sign-ins a bundle must use now. None means the owner's, as always in a shared bundle."""
+        if bundle in self.shared_bundles:
+            return None
+        if (user := current_user()) is None and not is_acting_as(None):
+            plugin = self._registry.active.get(bundle)
+            if plugin and plugin.workers.for_users:
+                raise KotaError(
+                    f"The bundle {bundle} works on a thread of its own, which cannot tell users apart. Its author "
+                    "can use bundle.run. Until then, name it in shared_bundles or owner_bundles in kota.toml."
+                )
+        return user
 
     def find_service(self, kind: Callable[..., T]) -> T | None:
         """The service that an enabled plugin provides for this type, if any."""

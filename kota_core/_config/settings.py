@@ -23,6 +23,7 @@ class GatewaySettings:
 
     locked_bundles: Annotated[tuple[str, ...], "Bundles that are off, and that no tool can enable."] = ()
     shared_bundles: Annotated[tuple[str, ...], "Bundles whose data and sign-ins the owner shares with every user."] = ()
+    owner_bundles: Annotated[tuple[str, ...], "Bundles that no user gets, since they cannot keep users apart."] = ()
     guards: Annotated[tuple[str, ...], "Plugins without which the gateway refuses to start."] = ()
     allowed_hosts: Annotated[tuple[str, ...], "Host names that a proxy or tunnel sends."] = ()
     allowed_origins: Annotated[tuple[str, ...], "Other origins whose requests are admitted."] = ()

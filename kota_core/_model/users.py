@@ -7,8 +7,9 @@ from contextvars import ContextVar
 from kota_core._base.errors import KotaError
 
 _LONGEST_NAME = 255  # what OpenID Connect allows a subject
+_UNKNOWN = object()
 
-_user: ContextVar[str | None] = ContextVar("user", default=None)
+_user: ContextVar[str | None] = ContextVar("user")
 
 
 def check_user_name(name: str) -> str:
@@ -20,7 +21,17 @@ def check_user_name(name: str) -> str:
 
 def current_user() -> str | None:
     """The user whose request is being answered. None for the owner, and outside any request."""
-    return _user.get()
+    return _user.get(None)
+
+
+def is_acting_as(user: str | None) -> bool:
+    """False for anyone on a thread that was not given the context of the code that started it."""
+    return _user.get(_UNKNOWN) == user
+
+
+def begin_as_owner() -> None:
+    """For the task that opens a gateway, so that what it starts need not be told whom it works for."""
+    _user.set(current_user())
 
 
 @contextlib.contextmanager

@@ -4,15 +4,23 @@ import asyncio
 import contextvars
 import inspect
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 from weakref import WeakValueDictionary
 
 from kota_core._base.errors import KotaError
+from kota_core._model.users import current_user
 
 POOL_THREADS = 16
 THREADS_PER_CALLER = 8
 MOST_CALLS_IN_FLIGHT = 512
+
+
+class ContextThreads(ThreadPoolExecutor):
+    """Runs each function in the context that submitted it, and so for the same user."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(contextvars.copy_context().run, function, *args, **kwargs)
 
 
 class Workers:
@@ -20,6 +28,8 @@ class Workers:
 
     def __init__(self, key: str) -> None:
         self.in_flight = 0
+        self.for_users = 0
+        """How many of those are for a user."""
         self._key = key
         self._pool: ThreadPoolExecutor | None = None
         self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
@@ -33,6 +43,7 @@ class Workers:
         if self.in_flight >= MOST_CALLS_IN_FLIGHT:
             raise KotaError(f"{self._key} is overloaded, with {self.in_flight} calls in flight. Try again shortly.")
         self.in_flight += 1
+        self.for_users += (is_for_user := current_user() is not None)
         try:
             if inspect.iscoroutinefunction(function):
                 return await function(*args)
@@ -44,6 +55,7 @@ class Workers:
             raise RuntimeError(f"it called sys.exit({error.code!r})") from error
         finally:
             self.in_flight -= 1
+            self.for_users -= is_for_user
 
     def close(self) -> None:
         if self._pool:

@@ -21,9 +21,9 @@ from kota_core._model.plugins import PluginInfo
 from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse, Route, path_pattern
 from kota_core._model.shapes import check_arguments, check_shape
 from kota_core._model.sources import Source
-from kota_core._model.users import current_user
 from kota_core._plugins.rules import Rules
 from kota_core._runtime.catalog import LIST_CHANGED
+from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.functions import TypedFunction
 from kota_core._runtime.handlers import prompt_handler, resource_handler, route_only, tool_handler
 from kota_core._runtime.registry import Registry
@@ -213,7 +213,12 @@ class Bundle:
     @property
     def user(self) -> str | None:
         """Whose data and sign-ins this bundle must use now. None means the owner's, as always in a shared bundle."""
-        return None if self.key in self.gateway.shared_bundles else current_user()
+        return self.gateway.user_of(self.key)
+
+    def reserve_for_owner(self) -> None:
+        """Keep the bundle from users, unless it is shared. For one that works with the owner's files or devices."""
+        if self.key not in self.gateway.shared_bundles:
+            self.gateway.service(FilterSet).reserved.add(self.key)
 
     @property
     def is_marked(self) -> bool:

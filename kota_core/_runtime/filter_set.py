@@ -30,6 +30,8 @@ class FilterSet:
         self.denying: list[ToolFilter] = []
         self.switches = Switches({}, lambda _: ())
         self.on_switch: list[Callable[[], None]] = []
+        self.reserved: set[str] = set()
+        """The bundles that no user gets."""
         self._file = JsonFile(path)
         self._registry = registry
         self._clients = clients
@@ -41,6 +43,8 @@ class FilterSet:
 
     def permits(self, entry: Entry, caller: Caller) -> bool:
         if caller.permits is not None and not caller.permits(entry):
+            return False
+        if caller.user is not None and self._is_reserved(entry):
             return False
         if (endpoint := caller.endpoint) and (entry.folders or narrows(endpoint)) and not endpoint.reaches(entry):
             return False
@@ -84,6 +88,8 @@ class FilterSet:
         return tools
 
     def offers_bundle(self, key: str, caller: Caller) -> bool:
+        if caller.user is not None and key in self.reserved:
+            return False
         is_reached = caller.endpoint is None or caller.endpoint.reaches_bundle(key)
         return is_reached and not any(off.has_bundle(key) for off in self.switches.at(caller.endpoint))
 
@@ -97,6 +103,8 @@ class FilterSet:
     def in_scope(self, tools: Tools, caller: Caller) -> Tools:
         if self._unenforced:
             return {}
+        if caller.user is not None and self.reserved:
+            tools = {name: tool for name, tool in tools.items() if not self._is_reserved(tool)}
         if (permits := caller.permits) is None:
             return tools
         return {name: tool for name, tool in tools.items() if permits(tool)}
@@ -131,6 +139,9 @@ class FilterSet:
         self._sort()
         if previous != self._installed:
             self._clients.notify(_LIST_CHANGED)
+
+    def _is_reserved(self, entry: Entry) -> bool:
+        return entry.source in self.reserved and entry.original_name is None
 
     def _adopt(self, config: JSON) -> None:
         switches = config.get("filters", {})

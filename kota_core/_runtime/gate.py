@@ -2,13 +2,14 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from kota_core._base.errors import KotaError, ProtocolError
 from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
 from kota_core._model.entries import Entry
 from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
+from kota_core._model.hookspecs import FILTERS, SECTIONS
 from kota_core._model.users import acting_as, current_user
 from kota_core._runtime.filter_set import FilterSet, deny
 from kota_core._runtime.instructions import instructions_for
@@ -24,7 +25,8 @@ log = logging.getLogger("kota")
 class ToolGateController:
     """Runs the filters of the enabled plugins over the catalog. It is `gateway.gate`."""
 
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: "Gateway", *, guards: Collection[str] = ()) -> None:
+        self._guards = guards
         self._registry = gateway.service(Registry)
         self._filters = gateway.service(FilterSet)
 
@@ -93,6 +95,22 @@ class ToolGateController:
         # An endpoint protects nothing.
         anywhere = Caller(caller.name, caller.permits, user=caller.user) if caller.endpoint else caller
         return all(self.permits(tool, anywhere) for tool in readers) if readers else caller.permits is None
+
+    def is_guard(self, key: str) -> bool:
+        """Whether a plugin decides who may do what, by its own word or its shape. Its rules are the same for all.
+
+        A name that is no plugin's key stands for the plugin whose key it begins with.
+        """
+        if key not in (active := self._registry.active):
+            key = max((each for each in list(active) if key.startswith(f"{each}_")), key=len, default=key)
+        if key in self._guards or (plugin := active.get(key)) is None:
+            return key in self._guards
+        if plugin.info.kind == "guard" or plugin.authenticators:
+            return True
+        if any(each.denies for each in plugin.items.get(FILTERS.name, ())):
+            return True
+        offers = plugin.entries or plugin.published or plugin.sources or plugin.routes
+        return bool(plugin.interceptors) and not (offers or self._registry.items_of(plugin, SECTIONS))
 
     def _view(self, name: str) -> View:
         views = {DEFAULT_VIEW: _listed, **self._registry.views}

@@ -13,7 +13,7 @@ from kota_core._model.call import Call, Handler, Interceptor
 from kota_core._model.callers import Caller
 from kota_core._model.entries import Entry, Kind
 from kota_core._model.sources import SingleServers
-from kota_core._model.users import acting_as, current_user
+from kota_core._model.users import acting_as, is_acting_as
 from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.registry import Registry
 from kota_core._runtime.watching import Watches
@@ -68,7 +68,7 @@ class CallPath:
 
     async def run(self, call: Call, check: Callable[[Call], Awaitable[None]] | None = None) -> JSON:
         """The result in wire form. Raises only `ProtocolError`. `check` may refuse the call once its entry is known."""
-        if call.caller.user != current_user():
+        if not is_acting_as(call.caller.user):
             with acting_as(call.caller.user):
                 return await self.run(call, check)
         try:

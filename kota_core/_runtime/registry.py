@@ -1,6 +1,6 @@
 """The contributions of the active plugins, and all that is derived from them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -88,8 +88,9 @@ class Registry:
         declared = [hook for plugin in self.active.values() for hook in plugin.items.get(HOOKSPECS.name, ())]
         return {hook.name: hook for hook in declared} | CORE_HOOKS
 
-    def collect(self, hook: Hook[T] | str) -> list[T]:
-        return [item for plugin in list(self.active.values()) for item in self.items_of(plugin, hook)]
+    def collect(self, hook: Hook[T] | str, without: Collection[str] = ()) -> list[T]:
+        plugins = [plugin for key, plugin in list(self.active.items()) if key not in without]
+        return [item for plugin in plugins for item in self.items_of(plugin, hook)]
 
     def items_of(self, plugin: Contributions, hook: Hook[T] | str) -> list[T]:
         """What one plugin returns from a hook. If that fails, or an item has the wrong type, it gives nothing."""

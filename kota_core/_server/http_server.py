@@ -10,6 +10,7 @@ import uvicorn
 
 from kota_core._base.errors import StartupError
 from kota_core._gateway import Gateway
+from kota_core._model.workers import ContextThreads
 from kota_core._runtime.background import Background
 from kota_core._server.admission import Admission, is_loopback
 from kota_core._server.connections import NEXT_REQUEST_SECONDS, Connections, probe_peers
@@ -50,6 +51,8 @@ class HttpServer:
     async def start(self, token: str | None = None) -> None:
         """`token` takes the place of `MCP_AUTH_TOKEN`."""
         self._server = open_server(self._gateway)
+        # Only HTTP has users. A bundle's `run_in_executor(None, ...)` would lose track of them.
+        self._server.loop.set_default_executor(ContextThreads(thread_name_prefix="asyncio"))
         admission = Admission(self._server, self._host, token)
         if not is_loopback(self._host) and not await admission.is_protected():
             self._socket.close()

@@ -36,7 +36,9 @@ class Agenda:
     ) -> Event:
         """See what is on the user's calendars, all merged, on a day or in a period."""
         first, last = await self._bundle.run(self._read_period, start, end)
-        if not self.sources and not self._offered():
+        if not self._own_sources() and not self._offered():
+            if self._bundle.user is not None:
+                raise kota_core.ToolError("You have no calendar here. The owner's are not shared.")
             raise kota_core.ToolError("No calendar is set up. Add .ics files or feeds to agenda.sources in kota.toml.")
         events, problems = await self._merge(first, last, call.caller)
         page: Event = {"events": [self._clock.show(event) for event in events[offset : offset + limit]]}
@@ -54,7 +56,9 @@ class Agenda:
         return [self._clock.show(event | {"calendar": None}) for event in events]
 
     async def in_progress(self, moment: dt.datetime) -> list[Event] | None:
-        events = await self._whole(moment, moment + dt.timedelta(seconds=1), kota_core.Caller())
+        events = await self._whole(
+            moment, moment + dt.timedelta(seconds=1), kota_core.Caller(user=kota_core.current_user())
+        )
         return [self._clock.show(event) for event in events] or None
 
     def _read_period(self, start: str, end: str | None) -> tuple[dt.datetime, dt.datetime]:
@@ -64,8 +68,18 @@ class Agenda:
             raise kota_core.ToolError("end: must be after start, by at most a year.")
         return first, last
 
+    def _own_sources(self) -> Sequence[Source]:
+        """Those of the settings are the owner's."""
+        return self.sources if self._bundle.user is None else ()
+
     def _offered(self) -> list[tuple[str, Any]]:
-        return list(self._bundle.gateway.collect("kota_calendars"))
+        """One without tools can only come from the owner's settings."""
+        gateway = self._bundle.gateway
+        offered = list(gateway.collect("kota_calendars"))
+        if self._bundle.user is None:
+            return offered
+        usable = gateway.shared_bundles | {tool.source for tool in gateway.catalog.values()}
+        return [(name, read) for name, read in offered if name in usable]
 
     def _may_see(self, calendar: str, caller: kota_core.Caller) -> bool:
         """One that is named after a bundle with tools of its own is for those who may read that bundle."""
@@ -94,7 +108,9 @@ class Agenda:
                 return events, [str(error)]
             return events, []
 
-        reads = [(source.name, run(source.read, start, end, clock.zone, self._timeout)) for source in self.sources]
+        reads = [
+            (source.name, run(source.read, start, end, clock.zone, self._timeout)) for source in self._own_sources()
+        ]
         reads += [(name, ask(read)) for name, read in self._offered() if self._may_see(name, caller)]
         waits = (asyncio.wait_for(read, self._timeout) for _, read in reads)
         merged: dict[tuple[str, float, float], Event] = {}

@@ -25,13 +25,17 @@ class Snapshots:
 
     def get_recent(self, call: kota_core.Call, limit: Limit = 5, offset: Offset = 0) -> Row:
         """Learn where the user is and what they are doing: their phone's latest snapshots, newest first."""
-        sight = _Sight(call)
+        sight = _Sight(call, is_anothers=call.caller.user != self._bundle.user)
         with self._database.read() as tx:
             table = tx.tables["context_snapshot"]
             query = table.select().order_by(table.c.captured_at.desc(), table.c.id.desc())
             return tx.page("snapshots", query, limit, offset, partial(self._show, sight))
 
     async def capture(self, event: Row) -> None:
+        with kota_core.acting_as(self._bundle.user):  # a snapshot that the team shares must hold nothing of a user's
+            await self._capture(event)
+
+    async def _capture(self, event: Row) -> None:
         report = dict(event["payload"]) if isinstance(event["payload"], dict) else {"payload": event["payload"]}
         errors = {}
         try:
@@ -83,8 +87,12 @@ class Snapshots:
 class _Sight:
     """What one caller may see of a snapshot: the phone's report, and the parts of the bundles that it may read."""
 
-    def __init__(self, call: kota_core.Call) -> None:
-        self._may_read = cache(partial(call.gateway.gate.may_read, caller=call.caller))
+    def __init__(self, call: kota_core.Call, *, is_anothers: bool) -> None:
+        def may_read(bundle: str) -> bool:
+            is_private = is_anothers and bundle not in call.gateway.shared_bundles
+            return not is_private and call.gateway.gate.may_read(bundle, call.caller)
+
+        self._may_read = cache(may_read)
         self._sources = {tool.source for tool in call.gateway.catalog.values()}
 
     def of(self, state: Row) -> Row:

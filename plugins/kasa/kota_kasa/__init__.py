@@ -19,6 +19,7 @@ class _Settings:
 @kota_core.hookimpl
 def kota_register(bundle: kota_core.Bundle) -> None:
     settings = bundle.settings(_Settings)
+    bundle.reserve_for_owner()
     if not settings.hosts and not settings.broadcast:
         bundle.mark_unavailable(
             'Kasa has no devices yet. Under [kasa] in kota.toml, name them, as in hosts = ["192.168.1.20"], '

@@ -45,7 +45,7 @@ class Reader:
 def _may_read(call: Call, stored: Stored) -> bool:
     reader, maker = call.caller, stored.caller
     # A token may be named like the owner, whom no scope limits.
-    same_caller = reader.name == maker.name and (reader.permits is None) == (maker.permits is None)
+    same_caller = reader.identity == maker.identity and (reader.permits is None) == (maker.permits is None)
     current = call.gateway.catalog
     return same_caller and all(
         tool.name in current and call.gateway.gate.permits(current[tool.name], reader) for tool in stored.tools

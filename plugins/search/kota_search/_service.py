@@ -31,7 +31,7 @@ class ToolSearch:
         """
 
         def is_familiar(tool: Tool) -> bool:
-            return caller is not None and (caller.name, tool.name) in self._uses
+            return caller is not None and (caller.identity, tool.name) in self._uses
 
         return await self._bundle.run(self._index.rank, *self._inputs(), query, allowed, limit, is_familiar)
 
@@ -47,7 +47,7 @@ class ToolSearch:
     def note_use(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         """The interceptor through which it learns what each caller uses."""
         if call.method == "tools/call" and len(self._uses) < _MOST_USES:
-            self._uses.add((call.caller.name, call.entry.name))
+            self._uses.add((call.caller.identity, call.entry.name))
         return proceed(call)
 
     async def prepare(self) -> None:

@@ -16,6 +16,7 @@ class Record(NamedTuple):
     caller: str
     outcome: str
     seconds: float
+    user: str | None = None
 
 
 class RecentCalls:
@@ -39,4 +40,6 @@ class RecentCalls:
             raise
         finally:
             seconds = time.perf_counter() - began
-            self.records.append(Record(time.time(), call.entry.name, call.caller.name, outcome, seconds))
+            self.records.append(
+                Record(time.time(), call.entry.name, call.caller.name, outcome, seconds, call.caller.user)
+            )

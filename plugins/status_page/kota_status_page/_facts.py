@@ -39,7 +39,8 @@ async def gather(gateway: Gateway, calls: RecentCalls, caller: Caller, query: st
         {**row, "last_error": gateway.secrets.redact(row["last_error"] or "") if is_owner else ""}
         for row in gateway.service(Toolboxes).status(caller)
     ]
-    seen = [each for each in reversed(calls.records) if is_owner or (each.caller == caller.name and each.tool in tools)]
+    own = caller.name, caller.user
+    seen = [r for r in reversed(calls.records) if is_owner or ((r.caller, r.user) == own and r.tool in tools)]
     views = {}
     for view in ("all", "search"):
         try:

@@ -12,6 +12,7 @@ from ._health import check_database
 from ._storage import Database, Storage
 from ._text_index import add_text_index, search_terms
 from ._transaction import Limit, Migration, Offset, Row, Transaction, containing
+from ._user_command import USER_COMMAND
 
 __all__ = [
     "Database",
@@ -30,7 +31,7 @@ __all__ = [
 
 @kota_core.hookimpl
 def kota_register(bundle: kota_core.Bundle) -> None:
-    storage = Storage(bundle.gateway.home, bundle.gateway.environ.get("KOTA_DATABASE_URL"))
+    storage = Storage(bundle.gateway.home, bundle.gateway.environ.get("KOTA_DATABASE_URL"), gateway=bundle.gateway)
 
     @contextlib.asynccontextmanager
     async def closing() -> AsyncIterator[None]:
@@ -66,4 +67,4 @@ def kota_checks() -> list[object]:
 
 @kota_core.hookimpl
 def kota_commands() -> list[kota_core.Command]:
-    return COMMANDS
+    return [*COMMANDS, USER_COMMAND]

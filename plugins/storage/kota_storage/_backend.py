@@ -12,6 +12,7 @@ from ._transaction import Migration
 
 if TYPE_CHECKING:
     from ._engine import Engine
+    from ._spaces import Spaces
 
 _DEFAULT_FILE = "kota.db"
 
@@ -22,6 +23,7 @@ class Backend:
         self._default = home / _DEFAULT_FILE
         self._url = url
         self._engine: Engine | None = None
+        self._spaces: Spaces | None = None
         self._glance = Glance(self._default)
         self._opening = threading.Lock()
 
@@ -60,6 +62,13 @@ class Backend:
                     raise
                 self._engine = engine
             return self._engine
+
+    def spaces(self) -> Spaces:
+        if self._spaces is None:
+            from ._spaces import Spaces
+
+            self._spaces = Spaces(self.open())
+        return self._spaces
 
     def close(self) -> None:
         if self._engine:

@@ -14,12 +14,12 @@ from ._errors import StorageError
 from ._storage import Storage
 
 
-def _export_arguments(parser: argparse.ArgumentParser) -> None:
+def export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="where to write; default: stdout")
     parser.add_argument("--force", action="store_true", help="overwrite FILE if it exists")
 
 
-def _export(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
+def export_to_file(gateway: kota_core.Gateway, arguments: argparse.Namespace, user: str | None = None) -> None:
     import tempfile
 
     from ._archive import export
@@ -28,7 +28,7 @@ def _export(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
         prepare()
     backend = gateway.service(Storage).backend
     if arguments.file == "-":
-        export(backend, sys.stdout.buffer)
+        export(backend, sys.stdout.buffer, user)
         return
     target = Path(os.path.realpath(arguments.file))
     if target.exists() and not (arguments.force and target.is_file()):
@@ -37,7 +37,7 @@ def _export(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
         try:
             with open(descriptor, "wb") as output:
-                counts = export(backend, output)
+                counts = export(backend, output, user)
                 output.flush()
                 os.fsync(descriptor)
             os.replace(draft, target)
@@ -71,16 +71,24 @@ def _restore(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
     _report(counts, arguments)
 
 
-def _report(counts: dict[str, int], arguments: argparse.Namespace) -> None:
+def _report(counts: dict[str | None, dict[str, int]], arguments: argparse.Namespace) -> None:
+    users = {user: rows for user, rows in counts.items() if user is not None}
     if arguments.json:
-        kota_core.print_json({"rows": counts})
+        kota_core.print_json({"rows": counts[None]} | ({"users": users} if users else {}))
+    elif users:
+        cells = [(user or "(owner)", *pair) for user, rows in counts.items() for pair in rows.items()]
+        kota_core.print_table(["USER", "BUNDLE", "ROWS"], cells)
     else:
-        kota_core.print_table(["BUNDLE", "ROWS"], counts.items())
+        kota_core.print_table(["BUNDLE", "ROWS"], counts[None].items())
 
 
 COMMANDS = [
     kota_core.Command(
-        "export", "Write every bundle's stored data to one file.", _export, _export_arguments, group="Team and data"
+        "export",
+        "Write every bundle's stored data to one file.",
+        export_to_file,
+        export_arguments,
+        group="Team and data",
     ),
     kota_core.Command(
         "restore",

@@ -13,7 +13,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ._errors import StorageError
+from ._errors import SpaceGone, StorageError
+from ._user_files import IN_USE, UserFiles
 
 LOCK_WAIT_SECONDS = 30
 # PostgreSQL has codes for these. SQLite and the driver have only words.
@@ -35,32 +36,66 @@ class Engine:
             path = default.parent / Path(address.database or "").expanduser()
             self.name = str(path)
             self._engine = _open_sqlite(path)
+            self._files = UserFiles(path, LOCK_WAIT_SECONDS, self._configure_file)
         else:
             self.name = f"{address.database or ''} at {address.host or 'the local socket'}"
             self._engine = _open_postgresql(address)
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        """One snapshot of the database, which waits for no writer."""
-        with self._connection() as connection:
+    def reading(self, space: str | None = None) -> Iterator[sa.Connection]:
+        """One snapshot of the owner's tables, or of a user's space, which waits for no writer."""
+        with self._connection(space) as connection:
             connection.exec_driver_sql(
                 "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
             )
+            if space:
+                self._enter(connection, space)
             yield connection
 
     @contextlib.contextmanager
-    def writing(self, owners: Iterable[str]) -> Iterator[sa.Connection]:
-        """A transaction that excludes every other writer of these owners' tables, in any process."""
-        with self._connection() as connection:
+    def writing(self, owners: Iterable[str], space: str | None = None) -> Iterator[sa.Connection]:
+        """A transaction that excludes every other writer of these owners' tables in that space, in any process."""
+        with self._connection(space) as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
                 for owner in sorted(owners):
-                    digest = hashlib.sha256(f"kota:{owner}".encode()).digest()
+                    digest = hashlib.sha256(f"{space or 'kota'}:{owner}".encode()).digest()
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({int.from_bytes(digest[:7])})")
+            if space:
+                self._enter(connection, space)
             yield connection
             connection.commit()
+
+    @contextlib.contextmanager
+    def creating_space(self, connection: sa.Connection, space: str) -> Iterator[sa.Connection]:
+        """A transaction in a new space. It must be the last thing that `connection` does before it commits."""
+        if self.is_sqlite:
+            self._files.create(space)
+            with self.writing([], space) as inside:
+                yield inside
+        else:
+            connection.exec_driver_sql(f"CREATE SCHEMA {space}")
+            self._enter(connection, space)
+            yield connection
+
+    def erase_space(self, space: str) -> None:
+        if self.is_sqlite:
+            self._files.erase(space)
+            return
+        with self.writing([]) as connection:
+            connection.exec_driver_sql(f"DROP SCHEMA IF EXISTS {space} CASCADE")
+
+    def _enter(self, connection: sa.Connection, space: str) -> None:
+        if self.is_sqlite:
+            if connection.exec_driver_sql("PRAGMA user_version").scalar() != IN_USE:
+                raise SpaceGone(self._files.path(space))
+            return
+        # For this transaction only, as a pooler requires. Alone on the path, so that no name finds the owner's table.
+        choose = f"SELECT set_config('search_path', '{space}', true) FROM pg_namespace WHERE nspname = '{space}'"
+        if connection.exec_driver_sql(choose).first() is None:
+            raise SpaceGone(f"the schema {space}")
 
     def allow_concurrent_readers(self) -> None:
         """Put SQLite in WAL mode. This writes to the file, so it waits until the versions are known to fit."""
@@ -80,11 +115,13 @@ class Engine:
 
     def close(self) -> None:
         self._engine.dispose()
+        if self.is_sqlite:
+            self._files.close()
 
     @contextlib.contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
+    def _connection(self, space: str | None = None) -> Iterator[sa.Connection]:
         try:
-            with self._engine.connect() as connection:
+            with self._connect_to_file(space) if space and self.is_sqlite else self._engine.connect() as connection:
                 yield connection
         except sa.exc.StatementError as error:
             if isinstance(error.orig, StorageError):
@@ -94,6 +131,20 @@ class Engine:
             raise StorageError(_about_a_value(error.orig, cause) or f"Database {self.name}: {cause}") from None
         except sa.exc.TimeoutError:
             raise StorageError(f"Database {self.name}: every connection is busy. Try again.") from None
+
+    def _configure_file(self, connection: sqlite3.Connection) -> None:
+        if add_functions := self._engine.dialect.on_connect():  # such as REGEXP, which the owner's connections have
+            add_functions(connection)
+        _configure(connection)
+
+    def _connect_to_file(self, space: str) -> sa.Connection:
+        """Through the one engine, whose compiled statements then serve every user."""
+        try:
+            lent: Any = self._files.lend(space)
+        except sqlite3.Error as error:
+            path = self._files.path(space)
+            raise (StorageError(f"Database {path}: {error}") if path.exists() else SpaceGone(path)) from None
+        return sa.Connection(self._engine, sa.NullPool(lambda: lent, dialect=self._engine.dialect).connect())
 
 
 def _about_a_value(error: BaseException | None, cause: str) -> str | None:
@@ -151,15 +202,15 @@ def _open_sqlite(path: Path) -> sa.Engine:
         connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
         max_overflow=-1,
     )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _record: object) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-        # SQLite's own lower() knows only ASCII.
-        connection.create_function("lower", 1, _lower, deterministic=True)
-
+    sa.event.listen(engine, "connect", lambda connection, _: _configure(connection))
     return engine
+
+
+def _configure(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
+    # SQLite's own lower() knows only ASCII.
+    connection.create_function("lower", 1, _lower, deterministic=True)
 
 
 def _lower(value: Any) -> Any:

@@ -66,8 +66,7 @@ def migrate(connection: sa.Connection, owner: str, migrations: Sequence[Migratio
     from alembic import migration, operations
 
     if not sa.inspect(connection).has_table(_ledger.name):
-        _ledger.create(connection)
-        _record(connection, LEDGER_OWNER, Schema(LEDGER_VERSION, []))
+        create_ledger(connection)
     others = _table_names(connection) - set(schema.tables)
     op = operations.Operations(migration.MigrationContext.configure(connection))
     for step in migrations[schema.version :]:
@@ -75,6 +74,11 @@ def migrate(connection: sa.Connection, owner: str, migrations: Sequence[Migratio
     schema = Schema(len(migrations), sorted(_table_names(connection) - others))
     _record(connection, owner, schema)
     return schema
+
+
+def create_ledger(connection: sa.Connection) -> None:
+    _ledger.create(connection)
+    _record(connection, LEDGER_OWNER, Schema(LEDGER_VERSION, []))
 
 
 def drop(connection: sa.Connection, owner: str, tables: Sequence[sa.Table]) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Awaitable, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ class Metrics:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._series = Series()
+        self._by_user: defaultdict[str, Series] = defaultdict(Series)
         self._in_flight = 0
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
@@ -42,9 +44,9 @@ class Metrics:
             # A client chooses the rest of a method under tasks/, and must not be able to make new series.
             method = "tasks" if call.method.startswith("tasks/") else call.method
             key, seconds = (call.entry.source, method, outcome), perf_counter() - began
-            series = self._series.get(key) or self._series.setdefault(key, [0] * (len(_BOUNDS) + 2))
-            series[bisect_left(_BOUNDS, seconds)] += 1
-            series[-1] += seconds
+            _count(self._series, key, seconds)
+            if call.caller.user is not None:
+                _count(self._by_user[call.caller.user], key, seconds)
 
     def scrape(self, request: HttpRequest) -> HttpResponse:
         import prometheus_client
@@ -56,14 +58,21 @@ class Metrics:
         return HttpResponse(prometheus_client.generate_latest(registry), headers=headers)
 
     def _seen_by(self, caller: Caller) -> Series:
-        """The sources that a caller may not use count together, as `other`."""
+        """The sources that a caller may not use count together, as `other`. A user sees only their own calls."""
+        counted = dict(self._series if caller.user is None else self._by_user.get(caller.user, {}))
         if caller.permits is None:
-            return dict(self._series)
+            return counted
         usable, series = {tool.source for tool in self._gateway.tools(caller).values()}, Series()
-        for (source, method, outcome), counts in list(self._series.items()):
+        for (source, method, outcome), counts in counted.items():
             key = source if source in usable else "other", method, outcome
             series[key] = [sum(pair) for pair in zip(series.get(key, [0] * len(counts)), counts, strict=True)]
         return series
+
+
+def _count(series: Series, key: tuple[str, str, str], seconds: float) -> None:
+    counts = series.get(key) or series.setdefault(key, [0] * (len(_BOUNDS) + 2))
+    counts[bisect_left(_BOUNDS, seconds)] += 1
+    counts[-1] += seconds
 
 
 class _Scrape:

@@ -32,6 +32,14 @@ class Receiver:
         if delivery is None:
             # The same answer for an unknown source, so that a stranger cannot list the sources.
             return _refusal(401, "The source is not configured under [webhooks.sources], or its proof is wrong.")
+        with kota_core.acting_as(self._user_of(request)):
+            return await self._accept(request, delivery)
+
+    def _user_of(self, request: HttpRequest) -> str | None:
+        """A source without users may have a `user` in its address that means something else."""
+        return request.query.get("user") if self._sources[request.params["source"]].get("users") else None
+
+    async def _accept(self, request: HttpRequest, delivery: Mapping[str, Any]) -> HttpResponse:
         if "reply" in delivery:
             return HttpResponse.json(delivery["reply"])
         if not re.fullmatch(_EVENT_TYPE, request.params.get("type", "event")):
@@ -52,6 +60,9 @@ class Receiver:
         name, gateway = request.params["source"], self._bundle.gateway
         if (source := self._sources.get(name)) is None:
             return None
+        user = self._user_of(request)
+        if not (secret := source["secret"] if user is None else source["users"].get(user)):
+            return None
         verifiers = dict(gateway.collect("kota_webhook_verifiers")) | BUILT_IN
         chosen = source.get("scheme") or (name if name in verifiers else None)
         if chosen and chosen not in verifiers:
@@ -62,7 +73,7 @@ class Receiver:
             return None
         for scheme in [chosen] if chosen else BUILT_IN:
             try:
-                delivery = await self._bundle.run(verifiers[scheme], source["secret"], request.headers, request.body)
+                delivery = await self._bundle.run(verifiers[scheme], secret, request.headers, request.body)
             except Exception as error:
                 log.warning("The webhook verifier %s failed with %s", scheme, type(error).__name__)
                 return None

@@ -12,6 +12,7 @@ import kota_core
 class SourceTable(TypedDict, total=False):
     secret: Annotated[str, "The key of the source's signatures, or its bearer token."]
     scheme: Annotated[str, "hmac, bearer, or a scheme that another plugin adds."]
+    users: Annotated[dict[str, str], "For each user, the secret of the events that are sent with ?user=NAME."]
 
 
 @attrs.frozen
@@ -21,16 +22,27 @@ class Settings:
     duplicate_hours: Annotated[float, "How long a body without a delivery id counts as a repeat.", {"minimum": 0}] = 24
 
 
+def _is_usable(secret: str) -> bool:
+    # An unexpanded ${VARIABLE} would be a secret that anyone can guess.
+    return bool(secret.strip()) and not secret.startswith("${")
+
+
 def usable_sources(tables: Mapping[str, SourceTable], gateway: kota_core.Gateway) -> dict[str, SourceTable]:
     """The sources that have a secret, from the file or from `KOTA_WEBHOOKS_<SOURCE>_SECRET`."""
     sources = {}
     for name, table in tables.items():
         variable = f"KOTA_WEBHOOKS_{re.sub(r'[^A-Z0-9]', '_', name.upper())}_SECRET"
         secret = gateway.environ.get(variable) or table.get("secret", "")
-        # An unexpanded ${VARIABLE} would be a secret that anyone can guess.
-        if secret.strip() and not secret.startswith("${"):
-            gateway.secrets.add(secret)
-            sources[name] = table | {"secret": secret}
+        users = {user: own for user, own in table.get("users", {}).items() if _is_usable(own) and own != secret}
+        for user in table.get("users", {}).keys() - users.keys():
+            gateway.warn(
+                f"kota.toml: webhooks.sources.{name}.users.{user}: that user's events are refused. "
+                "Write a secret there that nobody else has."
+            )
+        if _is_usable(secret) or users:
+            sources[name] = table | {"secret": secret if _is_usable(secret) else "", "users": users}
+            for each in filter(_is_usable, (secret, *users.values())):
+                gateway.secrets.add(each)
         else:
             gateway.warn(
                 f"kota.toml: webhooks.sources.{name}.secret: not set, so that source is refused. "

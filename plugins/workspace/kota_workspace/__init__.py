@@ -20,4 +20,5 @@ class _Settings:
 def kota_register(bundle: kota_core.Bundle) -> None:
     home = bundle.gateway.home
     folder = home / Path(bundle.settings(_Settings).folder).expanduser()
+    bundle.reserve_for_owner()
     bundle.add_tool(Workspace(folder, home, bundle.gateway.service(Clock)).map, read_only=True, open_world=False)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis.asyncio
 from support.databases import postgresql
+from support.people import As, memory_keys
 from support.processes import eventually, run_kota
 from support.servers import Listening, free_port, need
 
@@ -54,6 +55,12 @@ default_pool_size = 2
         gateways[0].call("memory_set", key="seen", value=[])
         with ThreadPoolExecutor(9) as threads:
             list(threads.map(lambda n: gateways[n % 3].call("memory_update", key="seen", addition=[n]), range(60)))
+            # The pooler hands the same two connections to everyone in turn.
+            people = [*(As(gateways[0], user) for user in ("ann", "bob")), gateways[1]]
+            list(threads.map(lambda n: people[n % 3].call("memory_set", key=f"k{n}", value=n), range(30)))
         run_kota("export", tmp_path / "all.jsonl")
         run_kota("restore", tmp_path / "all.jsonl", "--replace")
+        assert [set(memory_keys(each)) - {"seen"} for each in people] == [
+            {f"k{n}" for n in range(i, 30, 3)} for i in range(3)
+        ]
         assert sorted(gateways[1].call("memory_get", query="seen")["value"]) == list(range(60))
