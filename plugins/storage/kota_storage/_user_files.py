@@ -5,11 +5,13 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ._errors import StorageError
 
 MOST_IDLE_CONNECTIONS = 24
+MOST_CLOSING = 4
 IN_USE = 1
 """The `user_version` of a file, until it is erased."""
 
@@ -34,6 +36,9 @@ class UserFiles:
         self._idle: list[_Lent] = []
         """The most recently used is last."""
         self._lock = threading.Lock()
+        # Closing a file checkpoints it, which the call that pushed it out need not wait for.
+        self._closer = ThreadPoolExecutor(1, "kota-storage")
+        self._room_to_close = threading.Semaphore(MOST_CLOSING)
 
     def path(self, space: str) -> Path:
         return self.folder / f"{space}.db"
@@ -79,6 +84,8 @@ class UserFiles:
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
+            closer, self._closer = self._closer, ThreadPoolExecutor(1, "kota-storage")
+        closer.shutdown()
         for connection in idle:
             connection.close()
 
@@ -89,6 +96,9 @@ class UserFiles:
         with self._lock:
             self._idle.append(connection)
             oldest = self._idle.pop(0) if len(self._idle) > MOST_IDLE_CONNECTIONS else None
+            if oldest and self._room_to_close.acquire(blocking=False):
+                self._closer.submit(oldest.close).add_done_callback(lambda _: self._room_to_close.release())
+                return
         if oldest:
             oldest.close()
 

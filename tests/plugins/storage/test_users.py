@@ -14,7 +14,7 @@ from system.team.access_table import new_token
 
 from kota_core import ToolError, acting_as
 from kota_storage import Storage
-from kota_storage._user_files import MOST_IDLE_CONNECTIONS
+from kota_storage._user_files import MOST_CLOSING, MOST_IDLE_CONNECTIONS
 
 ODD_NAME = 'auth0|../Zoë "x"; DROP SCHEMA public --%s'
 
@@ -162,9 +162,9 @@ def test_open_files_stay_bounded(kota, kota_home):
     for number in range(2 * MOST_IDLE_CONNECTIONS):
         As(running, f"user{number}").call("reminders_create", title=f"of {number}")
     files = [os.path.realpath(each) for each in Path("/dev/fd").iterdir()]
-    assert sum("kota.db.users" in each for each in files) <= 3 * MOST_IDLE_CONNECTIONS
+    assert sum("kota.db.users" in each for each in files) <= 3 * (MOST_IDLE_CONNECTIONS + MOST_CLOSING)
     assert [each["title"] for each in As(running, "user0").call("reminders_list")["reminders"]] == ["of 0"]
-    assert {path.stat().st_mode & 0o777 for path in (kota_home / "kota.db.users").iterdir()} == {0o600}
+    assert {path.stat().st_mode & 0o777 for path in (kota_home / "kota.db.users").glob("*.db")} == {0o600}
 
 
 def test_every_user_travels_to_postgresql_and_back(kota, tmp_path):
