@@ -170,6 +170,22 @@ class Gateway:
             raise KotaError("This gateway serves no clients.")
         return await self._clients.answer(request, caller)
 
+    @property
+    def is_serving_http(self) -> bool:
+        """True once every plugin has started, and `endpoint` takes requests."""
+        return self._clients.serve_stream is not None
+
+    async def serve_stream(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, options: Mapping[str, str]
+    ) -> None:
+        """Serve a client as `kota stdio` would, until it leaves. It acts as the owner, so you must have checked it.
+
+        `options` are as in the query of `/mcp`. Wait for `is_serving_http` first.
+        """
+        if self._clients.serve_stream is None:
+            raise KotaError("This gateway is not serving HTTP.")
+        await self._clients.serve_stream(reader, writer, options)
+
     def tools(self, caller: Caller = OWNER) -> Tools:
         """Every known tool that this caller may use, listed or not. Asks no server."""
         return self._filters.permitted_tools(caller)

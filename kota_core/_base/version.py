@@ -1,7 +1,6 @@
 """The core's version."""
 
-import re
-from importlib.metadata import distribution
+from kota_core._base.distributions import distributions
 
-# Not `importlib.metadata.version`, whose mail parser is slow to import.
-VERSION: str = re.findall(r"(?m)^Version: (.+)$", distribution("kota-core").read_text("METADATA") or "")[0].strip()
+_METADATA = distributions()["kota_core"].read_text("METADATA") or ""
+VERSION: str = _METADATA.partition("\nVersion:")[2].split(maxsplit=1)[0]

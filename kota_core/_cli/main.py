@@ -100,6 +100,7 @@ def _open_gateway(common: argparse.Namespace, words: list[str]) -> Gateway:
 def _load_commands(gateway: Gateway, words: list[str]) -> list[Command]:
     if relay := gateway.service(Switchboard).load_relay(words):
         return [*CORE_COMMANDS, *gateway.service(Registry).items_of(relay, COMMANDS)]
+    gateway.service(Switchboard).skip_for(words)
     if any(words[: len(start)] == start for start in _WITHOUT_PLUGINS):
         gateway.service(Switchboard).load_protected()
     else:

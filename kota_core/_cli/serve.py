@@ -104,7 +104,7 @@ async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
 async def _ready(gateway: Gateway, arguments: Namespace) -> None:
     # A wrong view, task type or preset should stop the command, not fail each list.
     shell_caller(gateway, arguments)
-    if arguments.task_type or arguments.view != DEFAULT_VIEW:
+    if (arguments.task_type or arguments.view != DEFAULT_VIEW) and not getattr(arguments, "server", None):
         await gateway.gate.get_available_tools(FilterContext(view=arguments.view, task_type=arguments.task_type))
     # What exists by now lives as long as the process, so the collector need not walk it again.
     gc.freeze()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -12,7 +13,7 @@ from kota_core._base.errors import ConfigError, did_you_mean
 from kota_core._base.json import JSON, MOST_VALUES
 from kota_core._base.secrets import Secrets
 from kota_core._config.files import TextFile
-from kota_core._schema.annotations import schema_of
+from kota_core._schema.annotations import UNIONS, schema_of
 
 T = TypeVar("T")
 
@@ -109,10 +110,12 @@ class Settings:
         values = {key: value for key, value in table.items() if key in fields}
         variables = {key: f"KOTA_{prefix}{key}".replace(".", "_").upper() for key in fields}
         overridden = {key for key, variable in variables.items() if variable in self._environ}
-        if not overridden and all(_needs_no_reading(value, fields[key].type) for key, value in values.items()):
+        if not overridden:
             # This spares each process the validator's import, in time and memory. A refusal is worded below.
             with contextlib.suppress(Exception):
-                plain = cls(**{fields[key].alias or key: value for key, value in values.items()})
+                plain = cls(
+                    **{fields[key].alias or key: _plain(each, fields[key].type) for key, each in values.items()}
+                )
                 self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
                 return plain
         from kota_core._schema.arguments import Mismatch, Reader
@@ -134,11 +137,24 @@ class Settings:
             raise ConfigError(f"{place}: {problem}{fix}") from None
 
 
-def _needs_no_reading(value: object, hint: Any) -> bool:
-    """Whether it is a flag or one of a field's fixed words, with no further constraint on it."""
+def _plain(value: Any, hint: Any) -> Any:
+    """A flag, number, text or list of them that plainly fits its field. Raises `TypeError` for any other value."""
     kind, *extras = get_args(hint) if get_origin(hint) is Annotated else [hint]
-    is_word = isinstance(value, str) and get_origin(kind) is Literal and value in get_args(kind)
-    return (is_word or (kind is bool and isinstance(value, bool))) and all(isinstance(each, str) for each in extras)
+    for bounds in (each for each in extras if not isinstance(each, str)):
+        is_range = type(bounds) is dict and bounds.keys() <= {"minimum", "maximum"}
+        if not (is_range and bounds.get("minimum", value) <= value <= bounds.get("maximum", value)):
+            raise TypeError
+    origin, members = get_origin(kind), get_args(kind)
+    if origin in UNIONS and len(members) == 2 and members[1] is type(None):
+        return _plain(value, members[0])
+    if type(value) is list and (origin is list or (origin is tuple and members[1:] == (...,))):
+        return origin(_plain(each, members[0]) for each in value)
+    if kind is float and type(value) in (int, float) and math.isfinite(value):
+        return float(value)
+    is_word = origin is Literal and type(value) is str and value in members
+    if is_word or (kind in (bool, int, str) and type(value) is kind):
+        return value
+    raise TypeError
 
 
 def _from_variable(text: str, schema: JSON) -> Any:

@@ -23,6 +23,8 @@ class PluginInfo:
     """The keys of the plugins without which it does not load."""
     relays: tuple[str, ...] = ()
     """From `kota:relays:COMMAND:--FLAG`. With that flag another gateway does the work, and no other plugin loads."""
+    skips: tuple[str, ...] = ()
+    """From `kota:skips:COMMAND:--FLAG`. With that flag it has nothing to do, and loads only if another needs it."""
     guard: bool = False
     required: bool = False
     problem: str | None = None

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from importlib.metadata import EntryPoint, entry_points
 
+from kota_core._base.distributions import EntryPoint, entry_points
 from kota_core._model.plugins import API_VERSION, KINDS, PluginInfo
 
 _KEY = re.compile(r"[a-z][a-z0-9_]*")
@@ -12,7 +12,7 @@ _RESERVED = ("kota", "workbench", "core", "database", "redis")
 
 def discover() -> dict[str, PluginInfo]:
     """Every plugin of the entry-point group `kota`, by key."""
-    points = sorted(entry_points(group="kota"), key=lambda point: point.name)
+    points = sorted(entry_points("kota"), key=lambda point: point.name)
     described = [(point, _headers(point)) for point in points]
     keys_of_package: dict[str, list[str]] = {}
     packages_of_key: dict[str, list[str]] = {}
@@ -73,17 +73,18 @@ def _describe(
         kind=next((kind for kind in KINDS if f"kota:kind:{kind}" in keywords), "guard" if is_guard else "bundle"),
         needs=tuple(dict.fromkeys(need for need in needs if need != point.name)),
         relays=tuple(word.removeprefix("kota:relays:") for word in keywords if word.startswith("kota:relays:")),
+        skips=tuple(word.removeprefix("kota:skips:") for word in keywords if word.startswith("kota:skips:")),
         guard=is_guard,
         required="kota:required" in keywords,
         problem=problem,
         load=point.load,
-        read_record=lambda: point.dist.read_text("RECORD") if point.dist else None,
+        read_record=lambda: point.dist.read_text("RECORD"),
     )
 
 
 def _headers(point: EntryPoint) -> dict[str, list[str]]:
-    """The one-line fields of the package's metadata. The mail parser behind `dist.metadata` is slow to import."""
-    text = point.dist and (point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO"))
+    """The one-line fields of the package's metadata."""
+    text = point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO")
     headers: dict[str, list[str]] = {}
     for line in (text or "").partition("\n\n")[0].splitlines():
         name, _, value = line.partition(":")

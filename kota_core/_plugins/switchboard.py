@@ -42,6 +42,7 @@ class Switchboard:
         self._warn = warn
         self._file = ContextFile(home / "context.json")
         self._changing = asyncio.Lock()
+        self._skipped: set[str] = set()
         self._loaded = self._started = False
         self._switched: list[object] = [None] * (len(SWITCH_KEYS) + 1)
 
@@ -57,7 +58,7 @@ class Switchboard:
 
     def load_relay(self, words: list[str]) -> Contributions | None:
         """The one plugin that takes this command line to another gateway, if it is on."""
-        flags = {f"{words[0]}:{word.partition('=')[0]}" for word in words}
+        flags = _flags_in(words)
         if (info := next((each for each in self.installed.values() if flags & set(each.relays)), None)) is None:
             return None
         try:
@@ -67,6 +68,13 @@ class Switchboard:
         if not self.blockers(info.key):
             self._loader.load(evolve(info, needs=()))
         return self._registry.active.get(info.key)
+
+    def skip_for(self, words: list[str]) -> None:
+        """Leave out the plugins that say that they have nothing to do on this command line."""
+        flags = _flags_in(words)
+        self._skipped = {key for key, each in self.installed.items() if flags.intersection(each.skips)}
+        self._skipped -= self._rules.protected.keys()
+        self._filters.has_every_plugin = not self._skipped
 
     def load(self) -> None:
         """Import and register every plugin that is on, unless that has been done."""
@@ -203,4 +211,9 @@ class Switchboard:
         return [as_key(typed) for typed in (self.document or {}).get("disabled_bundles") or []]
 
     def _wanted(self) -> list[str]:
-        return [key for key in with_needs(self.installed, self.installed) if not self.blockers(key)]
+        useful = (key for key in self.installed if key not in self._skipped)
+        return [key for key in with_needs(useful, self.installed) if not self.blockers(key)]
+
+
+def _flags_in(words: list[str]) -> set[str]:
+    return {f"{words[0]}:{word.partition('=')[0]}" for word in words}

@@ -1,12 +1,14 @@
 """The way from the gateway to the clients that it serves."""
 
-from collections.abc import Awaitable, Callable, Collection
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TypeAlias
 
 from kota_core._base.json import JSON
 from kota_core._model.callers import Caller
 
 Listener: TypeAlias = Callable[[str, JSON, Collection[str] | None], None]
+ServeStream: TypeAlias = Callable[[asyncio.StreamReader, asyncio.StreamWriter, Mapping[str, str]], Awaitable[None]]
 
 
 class Clients:
@@ -15,6 +17,8 @@ class Clients:
     def __init__(self) -> None:
         self.listeners: list[Listener] = []
         self.answer: Callable[[JSON, Caller], Awaitable[JSON]] | None = None
+        self.serve_stream: ServeStream | None = None
+        """Set once HTTP is being served."""
 
     def notify(self, method: str, params: JSON | None = None, sources: Collection[str] | None = None) -> None:
         """`sources` are the bundles and servers that it is about; None if it may be about any."""

@@ -32,6 +32,8 @@ class FilterSet:
         self.on_switch: list[Callable[[], None]] = []
         self.reserved: set[str] = set()
         """The bundles that no user gets."""
+        self.has_every_plugin = True
+        """If not, a key that nothing reads may be a skipped plugin's."""
         self._file = JsonFile(path)
         self._registry = registry
         self._clients = clients
@@ -151,10 +153,10 @@ class FilterSet:
         for key in config.keys() - claimed:
             if hint := did_you_mean(key.lower(), [_BLOCKLIST]):
                 raise ConfigError(f"{self._file.path}: {key}: unknown key.{hint}")
-            if key != "$schema":
+            if key != "$schema" and self.has_every_plugin:
                 self._warn(f"{self._file.path}: {key}: no enabled filter reads it.{did_you_mean(key, claimed)}")
         names = [installed.name for installed in self._installed]
-        for name in switches.keys() - set(names):
+        for name in switches.keys() - set(names) if self.has_every_plugin else ():
             self._warn(f"{self._file.path}: filters.{name}: no such filter.{did_you_mean(name, names)}")
         for installed in self._installed:
             self._configure(installed, config)

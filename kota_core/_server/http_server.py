@@ -5,6 +5,7 @@ import contextlib
 import select
 import socket
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import uvicorn
 
@@ -12,9 +13,11 @@ from kota_core._base.errors import StartupError
 from kota_core._gateway import Gateway
 from kota_core._model.workers import ContextThreads
 from kota_core._runtime.background import Background
+from kota_core._runtime.clients import Clients
 from kota_core._server.admission import Admission, is_loopback
 from kota_core._server.connections import NEXT_REQUEST_SECONDS, Connections, probe_peers
 from kota_core._server.http_app import HttpApp
+from kota_core._server.line_client import serve_stream
 from kota_core._server.requests import open_server
 
 # While draining: how long a connection that is already open has to bring its request.
@@ -84,6 +87,7 @@ class HttpServer:
                 self._serving.result()
                 raise StartupError(f"Cannot listen on {self.url}.")
             await asyncio.sleep(0.001)
+        self._gateway.service(Clients).serve_stream = partial(serve_stream, self._server)
 
     async def stop(self) -> None:
         self._gateway.draining = True

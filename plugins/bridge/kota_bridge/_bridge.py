@@ -1,4 +1,4 @@
-"""The bridge's standard streams."""
+"""The standard streams of `kota stdio --connect`."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kota_bridge._relay import MAX_MESSAGE_BYTES, Relay
-from kota_bridge._targets import Given, Shared
+from kota_bridge._targets import Address
 from kota_core import JSON, Gateway, LineReader, decode_json, encode_json, wire
 
 # For `echo … | kota stdio`, which closes stdin before the answer is ready.
@@ -18,7 +18,7 @@ _LAST_ANSWERS_SECONDS = 3
 _MOST_CHUNKS_AHEAD = 1024
 
 
-async def run(gateway: Gateway, target: Given | Shared, query: Mapping[str, str]) -> None:
+async def run(gateway: Gateway, address: Address, query: Mapping[str, str]) -> None:
     """Relay until stdin closes, or a signal comes."""
     loop = asyncio.get_running_loop()
     patience: asyncio.Future[float] = loop.create_future()
@@ -58,7 +58,7 @@ async def run(gateway: Gateway, target: Given | Shared, query: Mapping[str, str]
     def on_oversize(request_id: int | str | None) -> None:
         refuse(request_id, wire.INVALID_REQUEST, f"The message is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
 
-    relay, lines = Relay(gateway, target, query, emit), LineReader(MAX_MESSAGE_BYTES, on_line, on_oversize)
+    relay, lines = Relay(gateway, address, query, emit), LineReader(MAX_MESSAGE_BYTES, on_line, on_oversize)
     room = threading.Semaphore(_MOST_CHUNKS_AHEAD)
 
     def read() -> None:

@@ -2,7 +2,7 @@
 
 Each bridge holds a lifeline, a loopback connection on which it sends the `knock` of the state file and must hear its
 `answer`. So either side learns at once of the other's end, and a bridge never gives the token or a message to another
-user's program that has taken the port of a dead gateway.
+user's program that has taken the port of a dead gateway. A client's messages then travel on the lifeline too.
 """
 
 import asyncio
@@ -16,12 +16,13 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from kota_bridge._build import installed_build
+from kota_bridge._shared import FROM_SHELL, RETIRING, WITH_MESSAGES
 from kota_core import JSON, Call, Gateway, Handler, StartupError, TextFile
 
 _FIRST_BRIDGE_SECONDS = 30
 _KNOCK_SECONDS = 2
 _QUIET_SECONDS = 0.5
-RETIRING, FROM_SHELL = b"R", b"S"
+_POLL_SECONDS = 0.005
 # A person takes minutes between two commands, and expects a server to remember the first.
 _LINGER_SECONDS, _SHELL_LINGER_SECONDS = 60, 900
 
@@ -70,6 +71,7 @@ class Host:
             "url": self._gateway.endpoint,
             "token": token,
             "build": installed_build(self._gateway),
+            "takes_messages": True,
         }
         facts |= {"lifeline": self._server.sockets[0].getsockname()[1], "knock": self._knock, "answer": self._answer}
         self._state.unlink(missing_ok=True)  # a new file is its owner's alone, whatever mode the last one had
@@ -96,14 +98,25 @@ class Host:
             loop, linger = asyncio.get_running_loop(), self._linger
             try:
                 writer.write(self._answer.encode())
-                if await reader.read(1) == FROM_SHELL:
-                    linger = self._shell_linger
-                    await reader.read(1)
+                purpose = await reader.read(1)  # a bridge of version 0.1.0 says nothing, and uses HTTP
+                options = json.loads(await reader.readuntil()) if purpose == WITH_MESSAGES else None
+                if purpose and await self._is_ready():
+                    writer.write(b"\n")
+                    linger = self._shell_linger if purpose == FROM_SHELL else linger
+                    await (reader.read(1) if options is None else self._gateway.serve_stream(reader, writer, options))
             finally:
                 self._lifelines.discard(writer)
                 self._stop_at = max(self._stop_at, loop.time() + linger)
                 if not self._lifelines and self._server.is_serving():
                     self._timer = loop.call_at(self._stop_at, self._stop)
+
+    async def _is_ready(self) -> bool:
+        """Wait until every plugin has started. False if this gateway is on its way out by then."""
+        while self._server.is_serving() and not self._gateway.draining:
+            if self._gateway.is_serving_http:
+                return True
+            await asyncio.sleep(_POLL_SECONDS)
+        return False
 
     def _withdraw(self) -> None:
         # The file may be a successor's by now.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from kota_bridge._session import Session
-from kota_bridge._targets import Given, Shared
+from kota_bridge._targets import Address
 from kota_core import JSON, Connector, Gateway, KotaError, LinkError, ServerSpec, wire
 
 log = logging.getLogger("kota")
@@ -19,9 +19,9 @@ _LASTING = ("initialize", "logging/setLevel", "resources/subscribe")
 
 class Relay:
     def __init__(
-        self, gateway: Gateway, target: Given | Shared, query: Mapping[str, str], emit: Callable[[JSON], None]
+        self, gateway: Gateway, address: Address, query: Mapping[str, str], emit: Callable[[JSON], None]
     ) -> None:
-        self._gateway, self._target, self._query, self._emit = gateway, target, query, emit
+        self._gateway, self._address, self._query, self._emit = gateway, address, query, emit
         self._session: Session | None = None
         self._finishing: set[Session] = set()
         self._opening = asyncio.Lock()
@@ -52,7 +52,6 @@ class Relay:
         await asyncio.sleep(0)
         if self._session and not self._session.has_ended:
             await self._session.link.close()
-        await self._target.let_go()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))
@@ -109,7 +108,7 @@ class Relay:
 
     async def _connect(self) -> Session:
         session = Session(self._emit, self._retire)
-        address = await self._target.find(session.lost)
+        address = self._address
         options: JSON = {"url": address.with_query(self._query)}
         options["headers"] = {"Authorization": f"Bearer {address.token}"} if address.token else {}
         connectors: list[Connector] = self._gateway.collect("kota_connectors")

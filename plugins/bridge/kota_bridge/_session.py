@@ -17,7 +17,6 @@ class Session:
     def __init__(self, emit: Callable[[JSON], None], on_end: Callable[["Session"], None]) -> None:
         self.has_ended = False
         """It takes no new request."""
-        self._is_retiring = False
         self._emit = emit
         self._on_end = on_end
         self._numbers = itertools.count(1)
@@ -35,14 +34,14 @@ class Session:
             self.link.send({**message, "id": number})
             return {**await response, "id": message["id"]}
         except asyncio.CancelledError:
-            if not self.has_ended or self._is_retiring:
+            if not self.has_ended:
                 self.tell({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": number}})
             raise
         finally:
             del self._waiting[number]
 
     def tell(self, message: JSON) -> None:
-        if self.has_ended and not self._is_retiring:
+        if self.has_ended:
             raise LinkError("has gone.", delivered=False, expired=True)
         self.link.send(message)
 
@@ -54,8 +53,7 @@ class Session:
     async def finish(self) -> None:
         """Close the link once each request has learnt its own fate."""
         if responses := [response for _, response in self._waiting.values()]:
-            await asyncio.wait(responses, timeout=None if self._is_retiring else 2)
-        self._is_retiring = False
+            await asyncio.wait(responses, timeout=2)
         while self._questions:
             self._withdraw(next(iter(self._questions)), {"reason": "The gateway has gone."})
         for number in list(self._waiting):
@@ -87,10 +85,6 @@ class Session:
         if not self.has_ended:
             self.has_ended = True
             self._on_end(self)
-
-    def lost(self, is_retiring: bool) -> None:
-        self._is_retiring = is_retiring and not self.has_ended
-        self.closed()
 
     def _withdraw(self, asked: str, params: JSON) -> None:
         del self._questions[asked]

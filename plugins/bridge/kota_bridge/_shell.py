@@ -1,18 +1,16 @@
 """`kota call` through a running gateway. It lives for one call, so it uses the HTTP client that loads fastest."""
 
-import asyncio
 import contextlib
 import http.client
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
-from kota_bridge._targets import Address, Given, Shared
+from kota_bridge._targets import Address, given, shared_for_shell
 from kota_core import (
     JSON,
     Gateway,
     KotaError,
-    LinkError,
     ProtocolError,
     __version__,
     call_from_shell,
@@ -79,18 +77,12 @@ class _Client:
             raise KotaError(f"The gateway at {self._url.netloc} did not answer: {error}. Is it running?") from None
 
 
-async def call(gateway: Gateway, target: Given | Shared, query: Mapping[str, str], arguments: Namespace) -> int:
-    try:
-        client = _Client(gateway, await target.find(lambda _: None), query)
-    except LinkError as error:
-        raise KotaError(f"The gateway {error}") from None
-
+async def call(gateway: Gateway, query: Mapping[str, str], arguments: Namespace) -> int:
     async def request(method: str, params: JSON) -> JSON:
         return client.request(method, params)
 
-    try:
+    with contextlib.ExitStack() as stack:
+        url = arguments.connect
+        client = _Client(gateway, given(gateway, url) if url else stack.enter_context(shared_for_shell(gateway)), query)
         with client.session():
             return await call_from_shell(arguments, request)
-    finally:
-        await target.let_go()
-        await asyncio.sleep(0)

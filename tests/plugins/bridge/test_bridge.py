@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -186,3 +187,32 @@ def test_after_an_upgrade_the_old_gateway_finishes_its_calls_and_hands_over(kota
 def test_a_mistyped_address_is_named(url):
     done = run_kota("call", "--connect", url, "memory_list", check=False)
     assert done.returncode == 1 and "--connect: expected a URL" in done.stderr
+
+
+def test_everything_crosses_to_the_shared_gateway_and_its_successor(kota_home, version):
+    answers = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
+    with StdioClient("--shared", version=version, answers=answers) as client:
+        for _ in range(2):  # the second gateway asks only if it has been told what the client can do
+            assert client.value("up__ask")["content"] == {"name": "Ada"}
+            waiting = client.begin("tools/call", name="up__wait", arguments={"seconds": 60})
+            eventually(lambda: '"wait"' in json.dumps(client.value("up__facts")["seen"]))
+            client.cancel(waiting)
+            eventually(lambda: "notifications/cancelled" in str(client.value("up__facts")["seen"]))
+            lost = client.begin("tools/call", name="up__wait", arguments={"seconds": 60})
+            client.value("up__facts")
+            os.kill(shared_state(kota_home)[1]["pid"], signal.SIGKILL)
+            assert "may have run" in lost.result(30)["error"]["message"]
+        assert client.unmatched.empty()
+
+
+def test_the_shared_gateway_answers_bad_lines_as_a_plain_one_does():
+    ping = '{"jsonrpc":"2.0","id":%s,"method":"ping","params":{"text":"%s"}}'
+    lines = ["nonsense", "", "[]", '{"id":[1],"method":"ping"}', ping % (7, "x" * (65 << 20)), ping % ('"é"', "")]
+    plain, shared = (run_kota("stdio", *flag, stdin="\r\n".join(lines)).stdout for flag in ([], ["--shared"]))
+    assert shared == plain and "larger than 64 MiB" in shared and '"id":"é","result"' in shared
+
+
+def test_the_bridge_to_the_shared_gateway_loads_no_more_than_it_needs():
+    program = "import sys, kota_bridge._pump; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert "socket" in loaded and not loaded & {"asyncio", "kota_core", "ssl", "subprocess"}
