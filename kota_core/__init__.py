@@ -16,6 +16,7 @@ from kota_core._config.context import ContextStore
 from kota_core._config.environment import SecretStore
 from kota_core._config.files import JsonFile, TextFile
 from kota_core._gateway import Gateway
+from kota_core._model.accounts import AccountLinks, NotConnected, user_digest, user_folder
 from kota_core._model.call import Call, Handler, ReplicaRelay
 from kota_core._model.callers import Caller, Endpoint
 from kota_core._model.commands import Command, print_json, print_table
@@ -38,6 +39,7 @@ __version__ = VERSION
 __all__ = [
     "API_VERSION",
     "JSON",
+    "AccountLinks",
     "Authenticator",
     "Bundle",
     "Call",
@@ -61,6 +63,7 @@ __all__ = [
     "LinkError",
     "LinkEvents",
     "NamePatterns",
+    "NotConnected",
     "PluginInfo",
     "ProtocolError",
     "RawResult",
@@ -96,5 +99,7 @@ __all__ = [
     "print_table",
     "printable",
     "serving_privately",
+    "user_digest",
+    "user_folder",
     "wire",
 ]

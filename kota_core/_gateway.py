@@ -192,7 +192,10 @@ class Gateway:
 
     @property
     def catalog(self) -> Tools:
-        """Every known tool, denied ones too: ask `gate.permits` before showing one. A new object after each change."""
+        """Every known tool, denied ones too: ask `gate.permits` before showing one. A new object after each change.
+
+        It is that of the current user, who may have tools that others lack.
+        """
         return self._registry.catalog.tools
 
     async def discover(self, timeout: float, call: Call | None = None) -> list[str]:
@@ -244,12 +247,20 @@ class Gateway:
             raise KotaError(f"No enabled plugin provides {kind.__name__}. Install or enable the one that does.")
         return service
 
-    def notify(self, method: str, params: JSON | None = None, *, source: str | None = None) -> None:
+    def notify(
+        self,
+        method: str,
+        params: JSON | None = None,
+        *,
+        source: str | None = None,
+        users: Collection[str | None] | None = None,
+    ) -> None:
         """Announce a list change, or `notifications/resources/updated`, to the clients that listen for it.
 
         `source` names the server that it is about, so that a client of another server alone is spared it.
+        With `users`, only their clients hear it; None among them stands for the owner.
         """
-        self._clients.notify(method, params, None if source is None else [source])
+        self._clients.notify(method, params, None if source is None else [source], users)
 
     def warn(self, message: str) -> None:
         """Log something that the operator should mend, once, and keep it in `warnings`."""

@@ -12,8 +12,18 @@ from kota_core._base.json import JSON
 class LinkError(KotaError):
     """A message could not be carried. The text follows the server's name, as in "exited with code 1"."""
 
-    def __init__(self, message: str, *, delivered: bool = True, expired: bool = False, refused: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        delivered: bool = True,
+        expired: bool = False,
+        refused: bool = False,
+        unauthorized: bool = False,
+    ) -> None:
         super().__init__(message)
+        self.unauthorized = unauthorized
+        """The server wants credentials, or better ones."""
         self.delivered = delivered
         """False only when the server certainly did not act on the request."""
         self.expired = expired

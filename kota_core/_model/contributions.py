@@ -26,6 +26,8 @@ class Contributions:
     workers: Workers = Factory(lambda self: Workers(self.info.key), takes_self=True)
     entries: list[Entry] = Factory(list)
     published: dict[str, list[Entry]] = Factory(dict)
+    private: dict[str | None, dict[str, list[Entry]]] = Factory(dict)
+    """For a user, or for None, the groups that nobody else has."""
     routes: list[Route] = Factory(list)
     interceptors: list[tuple[int, Interceptor]] = Factory(list)
     lifespans: list[OpenContext] = Factory(list)
@@ -37,6 +39,8 @@ class Contributions:
     watches: list[Watch] = Factory(list)
     settings_classes: list[type] = Factory(list)
     unavailable: str | None = None
+    available_to: set[str] = Factory(set)
+    """The users who have its entries even while it is unavailable."""
     call_hook: Callable[[str], list[Any]] = lambda _: []
     """Calls the plugin's implementations of a hook, and gives their items."""
     items: dict[str, list[Any]] = Factory(dict)
@@ -49,6 +53,12 @@ class Contributions:
     @property
     def published_entries(self) -> list[Entry]:
         return [entry for group in self.published.values() for entry in group]
+
+    def own_entries_of(self, user: str | None) -> list[Entry]:
+        return self.entries if user in self.available_to else self.own_entries
+
+    def private_entries(self, user: str | None) -> list[Entry]:
+        return [entry for group in self.private.get(user, {}).values() for entry in group]
 
     @property
     def offered_entries(self) -> list[Entry]:

@@ -31,7 +31,7 @@ class Entry:
     aliases: tuple[str, ...] = ()
     """Other names that reach it: the full name, where `name` is a short form."""
     original_name: str | None = None
-    """The upstream's own name for it. A bundle's entries have none."""
+    """The upstream's own name for it. A bundle's entries have none, and what KOTA offers in a server's place has ""."""
     renamed: str | None = None
     """What the config calls it in place of that."""
     listed: bool = True
@@ -42,6 +42,8 @@ class Entry:
     """Whether it changes the gateway itself."""
     folders: tuple[Path, ...] = ()
     """If there are any, it is offered only to a client that works in or under one of them."""
+    private: bool = False
+    """Whether each user has their own of this name, from `publish_for`. Subscriptions to it are then theirs too."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -62,6 +62,7 @@ class Route:
     tool: str | None
     pattern: re.Pattern[str]
     respond: Callable[[HttpRequest], Awaitable[HttpResponse]]
+    for_users: bool = False
 
 
 def path_pattern(path: str) -> re.Pattern[str]:

@@ -134,11 +134,13 @@ class Bundle:
         methods: Iterable[str] = ("GET",),
         public: bool = False,
         tool: str | None = None,
+        for_users: bool = False,
     ) -> None:
         """Serve `path`, which may have `{name}` parts, under `kota serve`.
 
         It is behind the gateway's auth, unless `public`: then the handler must verify callers itself.
         With `tool`, it is for the callers that may use that tool, and a request counts as one call of it.
+        With `for_users`, it is for every caller who is a user, whatever their scope, and for no other.
         """
         if not path.startswith("/") or path.rstrip("/") in ("/mcp", "/health"):
             raise ValueError(f"{path}: a route begins with a slash, and is neither /mcp nor /health.")
@@ -151,7 +153,7 @@ class Bundle:
             return response
 
         check_shape(handler, Callable, "add_route")
-        self._add(self._own.routes, Route(entry, verbs, public, tool, path_pattern(path), respond))
+        self._add(self._own.routes, Route(entry, verbs, public, tool, path_pattern(path), respond, for_users))
 
     def add_instructions(self, text: str) -> None:
         """Add a paragraph to the server instructions. It is left out where a tool that it names is not listed."""
@@ -196,6 +198,17 @@ class Bundle:
         before, self._own.published[group] = self._own.published.get(group, []), after
         self._registry.changed(self._own, before, after)
 
+    def publish_for(self, user: str | None, group: str, entries: Iterable[Entry]) -> None:
+        """The same for entries that only this user has. None is the owner, with the tokens that have no user."""
+        after, groups = list(entries), self._own.private.setdefault(user, {})
+        for entry in after:
+            _check_entry(entry, "publish_for")
+        before, groups[group] = groups.get(group, []), after
+        if not any(groups.values()):
+            del self._own.private[user]
+        if before or after:
+            self._registry.changed_for(user, before, after)
+
     def provide(self, kind: Callable[..., object], service: object) -> None:
         """Offer `service` to other plugins, which ask for it with `gateway.service(kind)`."""
         self._own.services[kind] = service
@@ -239,6 +252,12 @@ class Bundle:
         self._own.unavailable = reason
         if changed:
             self._registry.changed(self._own, (), self._own.entries)
+
+    def mark_available_to(self, user: str, is_available: bool) -> None:
+        """Say whether a user has what `mark_unavailable` says is missing, and so keeps the tools."""
+        if is_available != (user in self._own.available_to):
+            self._own.available_to ^= {user}
+            self._registry.changed_for(user, (), self._own.entries if self._own.unavailable else ())
 
     @overload
     async def run(self, function: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T: ...

@@ -7,8 +7,10 @@ from typing import TypeAlias
 from kota_core._base.json import JSON
 from kota_core._model.callers import Caller
 
-Listener: TypeAlias = Callable[[str, JSON, Collection[str] | None], None]
 ServeStream: TypeAlias = Callable[[asyncio.StreamReader, asyncio.StreamWriter, Mapping[str, str]], Awaitable[None]]
+Audience: TypeAlias = Collection[str | None] | None
+"""The users who may hear something, where None among them is the owner. None in place of them is everyone."""
+Listener: TypeAlias = Callable[[str, JSON, Collection[str] | None, Audience], None]
 
 
 class Clients:
@@ -20,7 +22,9 @@ class Clients:
         self.serve_stream: ServeStream | None = None
         """Set once HTTP is being served."""
 
-    def notify(self, method: str, params: JSON | None = None, sources: Collection[str] | None = None) -> None:
+    def notify(
+        self, method: str, params: JSON | None = None, sources: Collection[str] | None = None, users: Audience = None
+    ) -> None:
         """`sources` are the bundles and servers that it is about; None if it may be about any."""
         for listener in self.listeners:
-            listener(method, params or {}, sources)
+            listener(method, params or {}, sources, users)

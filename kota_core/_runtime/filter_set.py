@@ -12,7 +12,7 @@ from kota_core._model.contributions import Contributions
 from kota_core._model.entries import Entry, Kind, Tool
 from kota_core._model.filters import FilterContext, ToolFilter, Tools
 from kota_core._model.hookspecs import FILTERS
-from kota_core._runtime.catalog import LIST_CHANGED
+from kota_core._runtime.catalog import LIST_CHANGED, Catalog
 from kota_core._runtime.clients import Clients
 from kota_core._runtime.registry import Registry
 from kota_core._runtime.switches import Switches
@@ -74,12 +74,12 @@ class FilterSet:
         return tools
 
     def listed(self, kind: Kind, caller: Caller) -> dict[str, Entry]:
-        entries = self._registry.catalog.entries[kind]
+        entries = self._catalog_of(caller).entries[kind]
         return {name: entry for name, entry in entries.items() if entry.listed and self.permits(entry, caller)}
 
     def on_offer(self, caller: Caller) -> Tools:
         """The catalog's tools, less those that the caller's endpoint leaves out."""
-        catalog, endpoint = self._registry.catalog, caller.endpoint
+        catalog, endpoint = self._catalog_of(caller), caller.endpoint
         if endpoint is None or not (catalog.has_folders or narrows(endpoint)):
             return catalog.tools
         return {name: tool for name, tool in catalog.tools.items() if endpoint.reaches(tool)}
@@ -144,6 +144,9 @@ class FilterSet:
 
     def _is_reserved(self, entry: Entry) -> bool:
         return entry.source in self.reserved and entry.original_name is None
+
+    def _catalog_of(self, caller: Caller) -> Catalog:
+        return self._registry.catalog if caller.user is None else self._registry.catalog_of(caller.user)
 
     def _adopt(self, config: JSON) -> None:
         switches = config.get("filters", {})

@@ -9,6 +9,7 @@ from functools import partial
 from kota_core._base.errors import KotaError, ProtocolError, ToolError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
+from kota_core._model.accounts import AccountLinks, NotConnected
 from kota_core._model.call import Call, Handler, Interceptor
 from kota_core._model.callers import Caller
 from kota_core._model.entries import Entry, Kind
@@ -53,6 +54,12 @@ def _target(call: Call) -> tuple[Kind, str] | None:
     return target[0], name
 
 
+def _in_own_terms(call: Call) -> JSON:
+    """The params as a client of one server sent them, before the look-up put the catalog's name there."""
+    target = _TARGETS.get(call.method)
+    return {**call.params, target[1]: call.entry.own_name} if target else call.params
+
+
 class CallPath:
     """Look-up, interceptors of negative order, the access check, the other interceptors, the handler."""
 
@@ -75,7 +82,10 @@ class CallPath:
             await self.resolve(call)
             if check:
                 await check(call)
-            return await self._intercepted(call)
+            try:
+                return await self._intercepted(call)
+            except NotConnected as missing:
+                return await self._once_connected(call, missing)
         except ProtocolError:
             raise
         except Exception as error:
@@ -83,6 +93,21 @@ class CallPath:
         if call.method == "tools/call":
             return error_result(message)
         raise ProtocolError(INTERNAL_ERROR, message)
+
+    async def _once_connected(self, call: Call, missing: NotConnected) -> JSON:
+        """Outside the interceptors, so that the wait for a person uses up no limit."""
+        links: AccountLinks | None = self._registry.services.get(AccountLinks)
+        if links is None or call.caller.user is None:
+            raise missing
+        await links.lead(call, missing, may_wait=missing.may_repeat)
+        try:
+            if call.caller.endpoint and call.caller.endpoint.server and call.parent is None:
+                call.params = _in_own_terms(call)
+            await self.resolve(call)
+            return await self._intercepted(call)
+        except NotConnected as again:
+            await links.lead(call, again, may_wait=False)
+            raise
 
     async def run_route(self, call: Call) -> JSON:
         """Run a call that has its entry, and stands for an HTTP request. Errors pass as they are."""

@@ -1,5 +1,6 @@
 """The contributions of the active plugins, and all that is derived from them."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,13 +15,25 @@ from kota_core._model.hookspecs import CORE_HOOKS, HOOKSPECS
 from kota_core._model.routes import Authenticator, Route
 from kota_core._model.shapes import check_shape
 from kota_core._model.sources import Source
+from kota_core._model.users import current_user
 from kota_core._runtime.catalog import Catalog, list_changes
-from kota_core._runtime.clients import Clients
+from kota_core._runtime.clients import Audience, Clients
 from kota_core._runtime.sources import ContainedSource
 
+log = logging.getLogger("kota")
 T = TypeVar("T")
 
-_DERIVED = ("catalog", "interceptors", "sources", "views", "authenticators", "routes", "services", "hooks")
+_DERIVED = (
+    "_catalogs",
+    "_common_catalog",
+    "interceptors",
+    "sources",
+    "views",
+    "authenticators",
+    "routes",
+    "services",
+    "hooks",
+)
 
 
 class Registry:
@@ -41,6 +54,8 @@ class Registry:
         plugin = self.active.pop(key)
         self._forget(_DERIVED)
         self._announce(plugin.offered_entries, ())
+        for user in {*plugin.private, *plugin.available_to}:
+            self._announce(plugin.own_entries_of(user) + plugin.private_entries(user), (), (user,))
         self.on_plugins_changed()
         return plugin
 
@@ -50,11 +65,41 @@ class Registry:
             self._forget(_DERIVED)
             self._announce(before, after)
 
-    @cached_property
+    def changed_for(self, user: str | None, before: Iterable[Entry], after: Iterable[Entry]) -> None:
+        """The same for entries that only this user has. It costs the others nothing."""
+        self._catalogs.pop(user, None)
+        self._announce(before, after, (user,))
+
+    @property
     def catalog(self) -> Catalog:
+        """That of the user for whom the running code works."""
+        return self._catalogs.get(user := current_user()) or self.catalog_of(user)
+
+    def catalog_of(self, user: str | None) -> Catalog:
+        if catalog := self._catalogs.get(user):
+            return catalog
+        if not any(user in plugin.private or user in plugin.available_to for plugin in self.active.values()):
+            return self._common_catalog if user else self._catalogs.setdefault(None, self._common_catalog)
+        # A warning would show the operator a user's own names.
+        return self._catalogs.setdefault(user, Catalog(self._entries(user), log.debug if user else self._warn))
+
+    @cached_property
+    def _catalogs(self) -> dict[str | None, Catalog]:
+        return {}
+
+    @cached_property
+    def _common_catalog(self) -> Catalog:
         plugins = list(self.active.values())
         own = [entry for plugin in plugins for entry in plugin.own_entries]
         return Catalog(own + [entry for plugin in plugins for entry in plugin.published_entries], self._warn)
+
+    def _entries(self, user: str | None) -> list[Entry]:
+        plugins = list(self.active.values())
+        return [
+            *(entry for plugin in plugins for entry in plugin.own_entries_of(user)),
+            *(entry for plugin in plugins for entry in plugin.published_entries),
+            *(entry for plugin in plugins for entry in plugin.private_entries(user)),
+        ]
 
     @cached_property
     def interceptors(self) -> list[tuple[int, Interceptor]]:
@@ -109,12 +154,12 @@ class Registry:
         for name in names:
             vars(self).pop(name, None)
 
-    def _announce(self, before: Iterable[Entry], after: Iterable[Entry]) -> None:
+    def _announce(self, before: Iterable[Entry], after: Iterable[Entry], users: Audience = None) -> None:
         if self._clients.listeners:
             before, after = list(before), list(after)
             sources = {entry.source for entry in before + after}
             for method in list_changes(before, after):
-                self._clients.notify(method, sources=sources)
+                self._clients.notify(method, sources=sources, users=users)
 
 
 def checked_items(plugin: Contributions, name: str, spec: object) -> list[Any]:

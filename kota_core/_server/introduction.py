@@ -23,7 +23,7 @@ async def initialize(exchange: Exchange, call: Call) -> JSON:
     session.client_info = exchange.client_info = _worth_keeping(client_info)
     version = asked if asked in wire.HANDSHAKE_VERSIONS else wire.HANDSHAKE_VERSIONS[-1]
     introduction = await _introduction(session.server, call)
-    session.server.listeners.add(session.announce)
+    session.server.listeners[session.announce] = session.user
     return {"protocolVersion": version, **introduction}
 
 

@@ -31,8 +31,11 @@ class Routes:
         if not route.public:
             browser = method == "GET" and "text/html" in headers.get("accept", "")
             caller = await self._visits.admit(request, browser=browser)
-            governing = server.registry.catalog.tools.get(route.tool) if route.tool else route.entry
-            permitted = governing is not None and server.filters.permits(governing, caller)
+            governing = server.registry.catalog_of(caller.user).tools.get(route.tool) if route.tool else route.entry
+            if route.for_users and not route.tool:
+                permitted = caller.user is not None
+            else:
+                permitted = governing is not None and server.filters.permits(governing, caller)
             # A denied request to a tool's route goes on, without its body, to be refused on the record.
             if governing is None or not (permitted or route.tool):
                 raise Refusal(403, _FORBIDDEN)

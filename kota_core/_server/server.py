@@ -13,8 +13,9 @@ from kota_core._base.version import VERSION
 from kota_core._config.settings import GatewaySettings
 from kota_core._gateway import Gateway
 from kota_core._model.call import Call
+from kota_core._model.callers import Caller
 from kota_core._runtime.background import Background
-from kota_core._runtime.clients import Clients
+from kota_core._runtime.clients import Audience, Clients
 from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.path import CallPath
 from kota_core._runtime.registry import Registry
@@ -47,15 +48,18 @@ class Server:
         self.parked: dict[str, Running] = {}
         self.shares: Counter[Share] = Counter()
         self.held_bytes: Counter[Share] = Counter()
-        self.listeners: set[Announce] = set()
-        self._subscribers: Counter[str] = Counter()
+        self.listeners: dict[Announce, str | None] = {}
+        """Each with the user whose client it is."""
+        self._subscribers: Counter[tuple[str | None, str]] = Counter()
+        """By the user whose own resource it is, and its URI."""
         self._stamp = {wire.SERVER_INFO_KEY: self.info}
         gateway.service(Clients).listeners.append(self._announce)
 
-    def _announce(self, method: str, params: JSON, sources: Collection[str] | None) -> None:
+    def _announce(self, method: str, params: JSON, sources: Collection[str] | None, users: Audience) -> None:
         message = protocol.notification(method, params)
-        for listener in list(self.listeners):
-            listener(message, sources)
+        for listener, user in list(self.listeners.items()):
+            if users is None or user in users:
+                listener(message, sources)
 
     def in_stateless_form(self, method: str, result: JSON, *, signed: bool) -> JSON:
         """A result with the fields that the stateless era requires. Those that it has already stay."""
@@ -72,21 +76,22 @@ class Server:
     async def subscribe(self, call: Call) -> JSON:
         """Afterwards `call.params` has the URI under which updates are announced."""
         result = await self.path.run(call)
-        self._subscribers[call.params["uri"]] += 1
+        self._subscribers[call.caller.user if call.entry.private else None, call.params["uri"]] += 1
         return result
 
-    def unsubscribe(self, uri: str) -> None:
+    def unsubscribe(self, uri: str, user: str | None) -> None:
         """The resource's owner hears of it only when the last subscriber has left."""
-        self._subscribers[uri] -= 1
-        if not self._subscribers[uri]:
-            del self._subscribers[uri]
+        key = (user if (user, uri) in self._subscribers else None), uri
+        self._subscribers[key] -= 1
+        if not self._subscribers[key]:
+            del self._subscribers[key]
             if not self.gateway.draining:
-                self.gateway.service(Background).spawn(self._release(uri))
+                self.gateway.service(Background).spawn(self._release(*key))
 
-    async def _release(self, uri: str) -> None:
+    async def _release(self, user: str | None, uri: str) -> None:
         with contextlib.suppress(ProtocolError):
-            if uri not in self._subscribers:
-                await self.gateway.request("resources/unsubscribe", {"uri": uri})
+            if (user, uri) not in self._subscribers:
+                await self.gateway.request("resources/unsubscribe", {"uri": uri}, caller=Caller(user=user))
 
     async def drain(self, seconds: float) -> None:
         """Give the calls in flight this long, and end the rest."""

@@ -55,6 +55,7 @@ class Session:
         "running",
         "server",
         "subscriptions",
+        "user",
     )
 
     def __init__(self, server: Server, endpoint: Endpoint | None, push: Callable[[JSON], bool]) -> None:
@@ -70,9 +71,11 @@ class Session:
         self.running: dict[Any, Cancellable] = {}
         self._asked: dict[Any, tuple[asyncio.Future[JSON], Reply | None]] = {}
         self._placed = OWNER, OWNER
+        self.user: str | None = None
 
     def place(self, caller: Caller) -> Caller:
         """The caller, at this session's endpoint."""
+        self.user = caller.user
         if self.endpoint is None:
             return caller
         if self._placed[0] is not caller or self._placed[1].endpoint is not self.endpoint:
@@ -130,10 +133,10 @@ class Session:
             self.push(heard)
 
     def close(self) -> None:
-        self.server.listeners.discard(self.announce)
+        self.server.listeners.pop(self.announce, None)
         for exchange in list(self.running.values()):
             exchange.cancel()
         self.give_up_asking(None)
         for uri in self.subscriptions:
-            self.server.unsubscribe(uri)
+            self.server.unsubscribe(uri, self.user)
         self.subscriptions.clear()

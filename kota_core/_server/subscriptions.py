@@ -21,7 +21,7 @@ async def subscribe(exchange: Exchange, call: Call) -> JSON:
         raise ProtocolError(wire.INVALID_PARAMS, f"A client may have {_MOST_SUBSCRIPTIONS} subscriptions. End some.")
     result = await session.server.subscribe(call)
     if (uri := call.params["uri"]) in session.subscriptions:
-        session.server.unsubscribe(uri)
+        session.server.unsubscribe(uri, call.caller.user)
     session.subscriptions[uri] = str(asked)
     return result
 
@@ -30,7 +30,7 @@ async def unsubscribe(exchange: Exchange, call: Call) -> JSON:
     session = exchange.session
     for uri in [uri for uri, asked in session.subscriptions.items() if asked == call.params.get("uri")]:
         del session.subscriptions[uri]
-        session.server.unsubscribe(uri)
+        session.server.unsubscribe(uri, call.caller.user)
     return {}
 
 
@@ -56,14 +56,14 @@ async def listen(exchange: Exchange, call: Call) -> JSON:
                 one = Call(call.gateway, "resources/subscribe", {"uri": asked}, call.caller, exchange)
                 await server.subscribe(one)
                 if one.params["uri"] in uris:
-                    server.unsubscribe(one.params["uri"])
+                    server.unsubscribe(one.params["uri"], call.caller.user)
                 uris[one.params["uri"]] = asked
         acknowledged = {**granted, "resourceSubscriptions": list(uris.values())} if uris else granted
         exchange.notify("notifications/subscriptions/acknowledged", {"notifications": acknowledged, "_meta": tag})
-        server.listeners.add(announce)
+        server.listeners[announce] = call.caller.user
         until_cancelled: asyncio.Future[JSON] = server.loop.create_future()
         return await until_cancelled
     finally:
-        server.listeners.discard(announce)
+        server.listeners.pop(announce, None)
         for uri in uris:
-            server.unsubscribe(uri)
+            server.unsubscribe(uri, call.caller.user)

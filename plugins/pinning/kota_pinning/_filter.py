@@ -30,7 +30,7 @@ class PinFilter(ToolFilter):
         return {name: tool for name, tool in tools.items() if self._passes(tool)}
 
     def _passes(self, tool: Tool) -> bool:
-        if tool.original_name is None:  # a bundle's
+        if not tool.original_name:  # KOTA's own
             return True
         if self._approved is None:
             return False
