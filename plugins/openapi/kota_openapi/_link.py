@@ -8,7 +8,19 @@ from typing import Any
 
 import httpx2
 
-from kota_core import JSON, Gateway, LinkError, LinkEvents, ServerSpec, ToolError, http_client_options, printable, wire
+from kota_core import (
+    JSON,
+    Gateway,
+    LinkError,
+    LinkEvents,
+    ServerSpec,
+    ToolError,
+    current_user,
+    http_client_options,
+    printable,
+    user_folder,
+    wire,
+)
 from kota_openapi._addresses import base_url, same_origin
 from kota_openapi._calling.credentials import Credentials, Tokens
 from kota_openapi._calling.requests import Requests
@@ -35,7 +47,7 @@ async def open_link(gateway: Gateway, server: ServerSpec, events: LinkEvents) ->
         query=credentials.query if may_sign_in else {},
         fixed=credentials.places(),
     )
-    loaded = await load(job, gateway.cache_dir)
+    loaded = await load(job, user_folder(gateway.cache_dir, current_user()))
     credentials.hide_keys(loaded.facts["keys"])
     _report(gateway, server.name, loaded.facts["warnings"], events)
     base, oauth = base_url(configured, location, loaded.facts["servers"]), options.get("oauth")
@@ -52,9 +64,9 @@ async def open_link(gateway: Gateway, server: ServerSpec, events: LinkEvents) ->
 def _report(gateway: Gateway, name: str, warnings: list[str], events: LinkEvents) -> None:
     for number, warning in enumerate(map(printable, warnings)):
         events.log(warning)
-        if number < _WARNINGS_SHOWN:
+        if number < _WARNINGS_SHOWN and current_user() is None:
             gateway.warn(f"{name}: {warning}")
-    if len(warnings) > _WARNINGS_SHOWN:
+    if len(warnings) > _WARNINGS_SHOWN and current_user() is None:
         gateway.warn(f"{name}: {len(warnings)} operations are left out in all. `kota logs {name}` names them.")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from kota_core import JSON, ConfigError, Gateway
+from kota_core import JSON, ConfigError, Gateway, current_user, user_folder
 from kota_sandbox._engine import Engine
 from kota_sandbox._needs import needed_to_start
 from kota_sandbox._policy import LOOPBACK, Policy, address
@@ -74,7 +74,7 @@ class Planner:
 
     def _folder_of(self, server: "ServerConfig") -> Path:
         name = re.sub(r"[^A-Za-z0-9]+", "-", server.name)[:40]
-        return self._gateway.cache_dir / "sandboxes" / f"{name}-{_digest(server.place)}"
+        return user_folder(self._gateway.cache_dir, current_user()) / "sandboxes" / f"{name}-{_digest(server.place)}"
 
     def _own_addresses(self, policy: Policy) -> list[str]:
         """Where this gateway listens, and where `kota serve` would, unless that port is listed for another program."""

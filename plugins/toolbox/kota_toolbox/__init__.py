@@ -1,8 +1,9 @@
 """Toolboxes of other MCP servers."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from kota_core import Bundle, Command, Hook, hookimpl
+from kota_core import Bundle, Command, Hook, hookimpl, user_digest
 from kota_toolbox._commands import COMMANDS
 from kota_toolbox._config.dialects import names_kota
 from kota_toolbox._config.extensions import (
@@ -15,6 +16,7 @@ from kota_toolbox._config.extensions import (
 )
 from kota_toolbox._config.schema import config_schema
 from kota_toolbox._config.servers import ServerConfig
+from kota_toolbox._routing.users import Benches
 from kota_toolbox._service import Toolboxes
 
 __all__ = ["EntryKind", "ReferenceKind", "ServerConfig", "ServerKey", "Toolboxes", "config_schema", "names_kota"]
@@ -29,6 +31,16 @@ def kota_register(bundle: Bundle) -> None:
 def kota_toolboxes(bundle: Bundle) -> list[Toolboxes]:
     """The service again, for plugins that work without this one and so must not import it."""
     return [bundle.gateway.service(Toolboxes)]
+
+
+@hookimpl
+def kota_account_changes(bundle: Bundle) -> list[Callable[[str, str], Awaitable[object]]]:
+    return [bundle.gateway.service(Benches).account_changed]
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    return [lambda user: bundle.gateway.service(Benches).remove_files(user_digest(user))]
 
 
 @hookimpl

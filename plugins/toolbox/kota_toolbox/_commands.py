@@ -58,12 +58,13 @@ async def _list(gateway: Gateway, arguments: Namespace) -> None:
 def _configure_logs(parser: ArgumentParser) -> None:
     parser.add_argument("server", metavar="SERVER", help="its name, or TOOLBOX/SERVER")
     parser.add_argument("-n", "--lines", type=int, default=200, help="how many of the last lines; default 200")
+    parser.add_argument("--user", metavar="USER", help="of this user's own run of the server")
 
 
 def _logs(gateway: Gateway, arguments: Namespace) -> None:
     name = _logged_name(gateway, arguments.server)
-    path = log_path(gateway, name)
-    lines = last_lines(gateway, name, arguments.lines)
+    path = log_path(gateway, name, arguments.user)
+    lines = last_lines(gateway, name, arguments.lines, arguments.user)
     if arguments.json:
         print_json({"server": name, "path": str(path), "lines": lines})
     else:

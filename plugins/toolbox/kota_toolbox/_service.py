@@ -8,9 +8,6 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Annotated
-
-from attrs import frozen
 
 from kota_core import (
     JSON,
@@ -29,7 +26,7 @@ from kota_toolbox._overview import overview
 from kota_toolbox._routing.alone import Alone
 from kota_toolbox._routing.meta_tools import MetaTools
 from kota_toolbox._routing.source import ToolboxSource
-from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._routing.users import Benches
 from kota_toolbox._status import StatusFile
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import last_lines
@@ -41,11 +38,6 @@ from kota_toolbox._upstream.unions import has_union
 _ANCESTORS = "KOTA_ANCESTORS"
 _REFRESHES_AT_A_TIME = 8
 _OWNER = Caller()
-
-
-@frozen
-class ToolboxSettings:
-    name_limit: Annotated[int, "The longest tool name to expose.", {"minimum": 24, "maximum": 128}] = 52
 
 
 def _warnings(server: Server) -> list[str]:
@@ -70,15 +62,26 @@ class Toolboxes:
         self._must_exist = bool(named)
         self.config_path = Path(named).expanduser().absolute() if named else gateway.home / "workbench-config.json"
         """The toolbox config. It may not exist."""
-        self._workbench = Workbench(bundle, bundle.settings(ToolboxSettings).name_limit)
-        self._meta_tools = MetaTools(bundle, self._workbench)
-        bundle.add_source(ToolboxSource(self._workbench))
-        bundle.provide(SingleServers, Alone(self._workbench, self.read_config))
+        self._benches = Benches(bundle)
+        self._workbench = self._benches.owners
+        self._meta_tools = MetaTools(bundle, self._benches)
+        bundle.add_source(ToolboxSource(self._benches))
+        bundle.provide(Benches, self._benches)
+        bundle.provide(SingleServers, Alone(self._benches, self.read_config))
         bundle.add_lifespan(self._running)
 
     def read_config(self) -> list[ServerConfig]:
         """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
         return [server for toolbox in self._read().toolboxes.values() for server in toolbox.servers]
+
+    def personal_servers(self) -> list[ServerConfig]:
+        """Those that are switched on and take each user's own credentials, as the running gateway has them."""
+        servers = (server.config for server in self._workbench.servers.values())
+        return [
+            each
+            for each in servers
+            if each.is_personal and not each.error and self._gateway.gate.is_server_on(each.name)
+        ]
 
     async def filled_options(self, server: ServerConfig) -> JSON:
         """Its options, with their `references` read. Raises `ConfigError`."""
@@ -89,7 +92,7 @@ class Toolboxes:
 
     def status(self, caller: Caller = _OWNER) -> list[JSON]:
         """Each server's `name`, `toolbox`, `open`, `state`, `tools`, `tokens` and `last_error`. Starts nothing."""
-        rows = [self._row(server, caller) for server in self._workbench.servers.values()]
+        rows = [self._row(server, caller) for server in self._benches.of(caller).servers.values()]
         return [row for row in rows if caller.permits is None or row["tools"]]
 
     def overview(self) -> list[JSON]:
@@ -159,7 +162,7 @@ class Toolboxes:
         self._workbench.on_open.append(listener)
 
     def _row(self, server: Server, caller: Caller) -> JSON:
-        tools, known = self._workbench.permitted_tools([server], caller), server.offer.listing is not None
+        tools, known = self._benches.of(caller).permitted_tools([server], caller), server.offer.listing is not None
         return {
             "name": server.config.name,
             "toolbox": server.config.toolbox,
@@ -181,7 +184,7 @@ class Toolboxes:
     def _apply(self, *, live: bool = True) -> None:
         config = self._read(live=live)
         self._meta_tools.set_mode(proxy=config.proxy)
-        self._workbench.apply(config)
+        self._benches.apply(config)
 
     @contextlib.asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
@@ -197,9 +200,9 @@ class Toolboxes:
             raise StartupError(str(error)) from None
         status = StatusFile(self._gateway, self.config_path, self.status)
         self._workbench.state_changed = status.changed
-        self._gateway.gate.on_switch(self._workbench.follow_switches)
+        self._gateway.gate.on_switch(self._benches.follow_switches)
         try:
             async with status.kept():
                 yield
         finally:
-            await self._workbench.close()
+            await self._benches.close()

@@ -8,7 +8,7 @@ from kota_core import JSON, ConfigError, Gateway, Hook, did_you_mean
 from kota_toolbox._config.servers import ServerConfig
 
 # Whoever writes one of these relies on it. So without its plugin the server fails, where any other word is ignored.
-RESERVED_KINDS = ("secret",)
+RESERVED_KINDS = ("secret", "user_secret")
 RESERVED_KEYS = ("sandbox",)
 
 
@@ -20,7 +20,10 @@ class ReferenceKind(Protocol):
         """The word before the colon."""
 
     def get(self, name: str) -> str:
-        """The value, which is masked from then on. It runs on a thread, and raises a `KotaError` with the fix."""
+        """The value, which is masked from then on. It runs on a thread, and raises a `KotaError` with the fix.
+
+        For a user's own run of a server, `current_user()` is that user.
+        """
 
 
 class ServerKey(Protocol):

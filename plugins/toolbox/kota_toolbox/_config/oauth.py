@@ -7,6 +7,7 @@ _SPELLINGS = {
     **dict.fromkeys(("client_secret", "CLIENT_SECRET"), "clientSecret"),
     **dict.fromkeys(("redirect_uri", "callback_url"), "redirectUri"),
     **dict.fromkeys(("grantType", "grant_type"), "grant"),
+    "per_user": "perUser",
     "scope": "scopes",
     "callback_port": "callbackPort",
 }

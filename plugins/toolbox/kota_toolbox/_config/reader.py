@@ -21,6 +21,7 @@ from kota_toolbox._config.extensions import (
 from kota_toolbox._config.leftovers import ignored_in, is_near
 from kota_toolbox._config.oauth import check_complete, in_own_spelling
 from kota_toolbox._config.overrides import check_overrides
+from kota_toolbox._config.personal import check_personal
 from kota_toolbox._config.schema import OAUTH_KEYS, SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
 from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
 from kota_toolbox._config.variables import Expansion, texts_in, with_client_variables
@@ -96,7 +97,9 @@ class ConfigReader:
             ignored = list(ignored_in(entry, self._plugins_keys, self._late_kinds, kind))
             entry = expansion.expand(entry, path)
             _refuse_early_use(entry, expansion.late, path)
-            options = self._claimed(kind, entry, path) if kind else self._options(entry, path)
+            prepared = self._claimed(kind, entry, path) if kind else self._options(entry, path)
+            check_personal(prepared, kind, path)
+            options = prepared
             if self._is_this_gateway(server, options):
                 return None
         except ConfigError as error:

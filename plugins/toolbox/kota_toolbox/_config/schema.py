@@ -17,6 +17,7 @@ def _key(schema: JSON | str, description: str) -> JSON:
 
 OAUTH_KEYS: dict[str, JSON] = {
     "account": _key("string", "A name for its sign-in. Entries with the same url and account share one."),
+    "perUser": _key("boolean", "Have each user of the gateway sign in to their own account."),
     "clientId": _key("string", "The id of an app that you registered with the issuer."),
     "clientSecret": _key("string", "That app's secret."),
     "privateKey": _key("string", "That app's key in PEM form, in place of a secret."),

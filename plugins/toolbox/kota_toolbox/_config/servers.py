@@ -11,6 +11,8 @@ from attrs import field, frozen
 
 from kota_core import KotaError, NamePatterns, did_you_mean
 
+USER_SECRET = "${user_secret:"
+
 # A change of one of these needs no restart, and leaves the cached catalog true.
 _LIVE_KEYS = {"description", "prefix", "toolFilters", "timeout", "startTimeout", "idleTimeout", "trustAnnotations"}
 _LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders", "flattenSchemas", "toolOverrides"}
@@ -34,6 +36,21 @@ class ServerConfig:
     """What it says that KOTA does not act on."""
     references: frozenset[str] = frozenset()
     """The `${KIND:NAME}` that `options` still holds. `Toolboxes.filled_options` reads them."""
+
+    @cached_property
+    def user_secrets(self) -> list[str]:
+        """The names in its `${user_secret:NAME}`."""
+        return sorted(each[len(USER_SECRET) : -1] for each in self.references if each.startswith(USER_SECRET))
+
+    @cached_property
+    def per_user_oauth(self) -> bool:
+        """Whether each user signs in to it."""
+        return isinstance(oauth := self.options.get("oauth"), dict) and oauth.get("perUser") is True
+
+    @cached_property
+    def is_personal(self) -> bool:
+        """Whether each user has a run of their own, with their own credentials."""
+        return bool(self.user_secrets) or self.per_user_oauth
 
     @cached_property
     def prefix(self) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from kota_core import JSON, Call, Entry, KotaError, ProtocolError, wire
 from kota_toolbox._config.servers import ServerConfig, pick_one
-from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._routing.entries import CONNECT
+from kota_toolbox._routing.users import Benches
 from kota_toolbox._upstream import eras
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.persona import standing_in_for
@@ -20,14 +21,14 @@ _RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubsc
 
 
 class Alone:
-    def __init__(self, workbench: Workbench, read_config: Callable[[], list[ServerConfig]]) -> None:
-        self._workbench = workbench
+    def __init__(self, benches: Benches, read_config: Callable[[], list[ServerConfig]]) -> None:
+        self._benches = benches
         self._read_config = read_config
         self._has_met_client = False
         self._named: dict[Server, tuple[object, dict[tuple[str, str], Entry]]] = {}
 
     def dedicate(self, name: str) -> None:
-        self._workbench.only_server = pick_one(self._read_config(), name).name
+        self._benches.owners.only_server = pick_one(self._read_config(), name).name
 
     async def introduce(self, call: Call) -> JSON:
         server = await self._known(self._server(call), call)
@@ -44,11 +45,12 @@ class Alone:
             raise ProtocolError(wire.METHOD_NOT_FOUND, "Method not found")
         if not call.gateway.gate.is_server_on(server.config.name, call.caller):
             return []
-        await self._workbench.refresh_for_list([server], key)
-        return list(self._entries_of(server).values())
+        await self._benches.of(call.caller).refresh_for_list([server], key)
+        return list(self._entries_of(server, call).values())
 
     async def find(self, call: Call) -> Entry | None:
-        server, workbench = self._server(call), self._workbench
+        server = self._server(call)
+        workbench = self._benches.of(call.caller).host_of(server)
         if not call.gateway.gate.is_server_on(name := server.config.name, call.caller):
             raise ProtocolError(
                 wire.INVALID_PARAMS, f"The server {name} is disabled. `kota enable {name}` switches it on."
@@ -65,11 +67,14 @@ class Alone:
             return None
         field = "name" if kind in ("tool", "prompt") else "uri"
         own = (reference or call.params)[field]
-        entry = self._entries_of(server).get((kind, own))
+        entry = self._entries_of(server, call).get((kind, own))
         if entry is None and (field == "name" or server.offer.listing is None):
             for failure in await workbench.bring_up_to_date([server], call):
-                raise _refusal(failure, call)
-            entry = self._entries_of(server).get((kind, own))
+                if not (server.missing and kind == "tool"):
+                    raise _refusal(failure, call)
+            entry = self._entries_of(server, call).get((kind, own))
+        if entry is None and kind == "tool" and server.user is not None and (server.missing or own == CONNECT):
+            entry = workbench.entries.stand_in(server, own, alone=True)
         if entry is None and field == "uri":
             entry = workbench.entries.resource(server, own, {"uri": own}, alone=True)
         elif entry is None and kind == "tool" and workbench.judges_unlisted_names(server, call.caller):
@@ -79,7 +84,7 @@ class Alone:
         return entry
 
     def _server(self, call: Call) -> Server:
-        workbench, endpoint = self._workbench, call.caller.endpoint
+        workbench, endpoint = self._benches.of(call.caller), call.caller.endpoint
         if workbench.only_server and (call.method in _INTRODUCTIONS or not self._has_met_client):
             self._has_met_client = True
             workbench.take_persona(standing_in_for(call))
@@ -93,7 +98,7 @@ class Alone:
                 server = workbench.servers[pick_one([each.config for each in usable], name[:200]).name]
             except KotaError as error:
                 raise ProtocolError(wire.INVALID_PARAMS, str(error)) from None
-        workbench.served_alone.add(server.config.name)
+        workbench.host_of(server).served_alone.add(server.config.name)
         return server
 
     def _may_know(self, server: Server, call: Call) -> bool:
@@ -101,25 +106,27 @@ class Alone:
             return True
         if server.offer.listing is None:  # only its lists can tell
             return bool(call.caller.endpoint and call.caller.endpoint.reaches_server(server.config.name))
-        return any(map(permits, self._entries_of(server).values()))
+        return any(map(permits, self._entries_of(server, call).values()))
 
     async def _known(self, server: Server, call: Call) -> Server:
         if server.offer.listing is None and call.gateway.gate.is_server_on(server.config.name, call.caller):
-            for failure in await self._workbench.bring_up_to_date([server], call):
-                raise _refusal(failure, call)
+            for failure in await self._benches.of(call.caller).bring_up_to_date([server], call):
+                # A user who may connect it is given the tool that does so.
+                offered = self._entries_of(server, call).values() if server.missing else ()
+                if not any(call.gateway.gate.permits(entry, call.caller) for entry in offered):
+                    raise _refusal(failure, call)
             server.spawn(_rest_if_unused(server))
             return self._server(call) if call.caller.permits else server
         return server
 
-    def _entries_of(self, server: Server) -> dict[tuple[str, str], Entry]:
+    def _entries_of(self, server: Server, call: Call) -> dict[tuple[str, str], Entry]:
         """By kind and own name. They are made anew when the catalog's are."""
-        published = self._workbench.tools.get(server.config.name)
+        host = self._benches.of(call.caller).host_of(server)
+        published = host.tools.get(server.config.name)
         if server not in self._named or self._named[server][0] is not published:
-            make = self._workbench.entries
+            make = host.entries
             entries = [*make.tools(server, "", listed=True, alone=True), *make.others(server, listed=True, alone=True)]
-            self._named = {
-                each: value for each, value in self._named.items() if each in self._workbench.servers.values()
-            }
+            self._named = {each: value for each, value in self._named.items() if not each.gone.is_set()}
             self._named[server] = published, {(each.kind, each.own_name): each for each in entries}
         return self._named[server][1]
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from kota_core import JSON, Call, Entry, Tool
+from kota_core import JSON, Call, Entry, Tool, ToolError
 from kota_toolbox._config.overrides import overridden, with_fixed
 from kota_toolbox._config.servers import folders_of, tool_filter
 from kota_toolbox._names import exposed_name
@@ -17,6 +17,7 @@ from kota_toolbox._upstream.relay import relay
 from kota_toolbox._upstream.server import Server
 from kota_toolbox._upstream.unions import flattened
 
+CONNECT = "connect"
 _FRESH_SECONDS = 60
 
 
@@ -28,9 +29,11 @@ class Entries:
         name_limit: int,
         run_for: Callable[[Server, Call], Awaitable[Server]],
         runs_of: Callable[[Server], list[Server]],
+        uris: Uris,
+        tasks: Tasks,
     ) -> None:
-        self.uris = Uris()
-        self.tasks = Tasks(self.uris)
+        self.uris = uris
+        self.tasks = tasks
         self._name_limit = name_limit
         self._run_for = run_for
         self._runs_of = runs_of
@@ -68,7 +71,30 @@ class Entries:
                         **common,
                     )
                 )
-        return tools
+        is_unconnected = server.missing is not None and server.offer.listing is None
+        return [self.stand_in(server, CONNECT, listed=listed, alone=alone)] if is_unconnected else tools
+
+    def stand_in(self, server: Server, own: str, *, listed: bool = False, alone: bool = False) -> Tool:
+        """A tool that only leads its user to connect the server. A call of a real one is then looked up again."""
+
+        async def connect(call: Call) -> JSON:
+            await server.peer(call.stateless)
+            if own != CONNECT:
+                raise ToolError(f"{server.config.name} has just been connected, and nothing was run. Call it again.")
+            return {"content": [{"type": "text", "text": f"{server.config.name} is connected. List its tools again."}]}
+
+        name = exposed_name(server.config.prefix, own, self._name_limit)
+        about = f"Connect the user's own account at {server.config.name}. Its tools appear after that."
+        return Tool(
+            name=name,
+            definition={"name": own if alone else name, "description": about, "inputSchema": {"type": "object"}},
+            handler=connect,
+            original_name="",
+            renamed=own,
+            listed=listed,
+            read_only=True,
+            **_origin(server),
+        )
 
     def unlisted_tool(self, server: Server, own: str, *, alone: bool = False) -> Tool:
         return Tool(
@@ -132,7 +158,7 @@ class Entries:
         if not alone:
             self.uris.expose_in_result(server, result)
         if "task" in result or "taskId" in result:
-            self.tasks.record(run, call, result)
+            self.tasks.record(run, call, result, self.uris)
         return result
 
     async def _relay(self, server: Server, field: str, own: str, alone: bool, call: Call) -> JSON:
@@ -155,4 +181,4 @@ class Entries:
 
 
 def _origin(server: Server) -> dict[str, Any]:
-    return {"source": server.config.name, "folders": folders_of(server.config)}
+    return {"source": server.config.name, "folders": folders_of(server.config), "private": server.config.is_personal}

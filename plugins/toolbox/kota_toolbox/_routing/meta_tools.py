@@ -3,10 +3,10 @@
 import asyncio
 from typing import Annotated
 
-from kota_core import JSON, Bundle, Call, ProtocolError, Tool, ToolError, did_you_mean
+from kota_core import JSON, Bundle, Call, NotConnected, ProtocolError, Tool, ToolError, did_you_mean
 from kota_core.wire import INVALID_PARAMS
 from kota_toolbox._routing.source import FIRST_LIST_SECONDS
-from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._routing.users import Benches
 from kota_toolbox._upstream.server import Server
 
 # Below the minute after which clients give up on a call. A server that takes longer joins when it is ready.
@@ -29,9 +29,9 @@ _USE_TOOL: JSON = {
 
 
 class MetaTools:
-    def __init__(self, bundle: Bundle, workbench: Workbench) -> None:
+    def __init__(self, bundle: Bundle, benches: Benches) -> None:
         self._bundle = bundle
-        self._workbench = workbench
+        self._benches = benches
         bundle.add_tool(self.workbench_list_toolboxes, prefixed=False, essential=True, read_only=True, open_world=False)
         bundle.add_tool(self.workbench_open_toolbox, prefixed=False, essential=True, destructive=False, idempotent=True)
         self._use_tool = Tool(
@@ -43,7 +43,7 @@ class MetaTools:
 
     async def workbench_list_toolboxes(self, call: Call) -> JSON:
         """List the toolboxes: groups of further tools. Use it when no listed tool fits the task."""
-        workbench, rows = self._workbench, []
+        workbench, rows = self._benches.of(call.caller), []
         for name in await self._visible(call):
             servers = [server for server in self._usable_servers(call, name) if not server.config.error]
             unknown = [server for server in servers if server.offer.listing is None]
@@ -59,7 +59,7 @@ class MetaTools:
         self, call: Call, toolbox_name: Annotated[str, "A name from workbench_list_toolboxes."]
     ) -> JSON:
         """Open a toolbox to use its tools. It stays open; opening it again is harmless."""
-        workbench, servers = self._workbench, await self._servers(call, toolbox_name)
+        workbench, servers = self._benches.of(call.caller), await self._servers(call, toolbox_name)
         description = workbench.config.toolboxes[toolbox_name].description
         workbench.mark_open(toolbox_name)
         starts = {server: asyncio.create_task(workbench.bring_up_to_date([server], call)) for server in servers}
@@ -74,7 +74,8 @@ class MetaTools:
         errors |= {server: str(server.error("is still starting. Open the toolbox again shortly.")) for server in late}
         connected = [server for server in servers if server not in errors]
         result: JSON = {"toolbox": toolbox_name, "description": description, "servers_connected": len(connected)}
-        tools = [(server, tool) for server in connected for tool in workbench.permitted_tools([server], call.caller)]
+        offering = [server for server in servers if server in connected or server.missing]
+        tools = [(server, tool) for server in offering for tool in workbench.permitted_tools([server], call.caller)]
         if workbench.config.proxy:
             result["tools"] = [_row(server, tool) for server, tool in tools]
         else:
@@ -96,12 +97,15 @@ class MetaTools:
         # A bare name is unambiguous only once every server of the toolbox is known.
         unsure = not matches or (matches[0].own_name == name != matches[0].name)
         if unsure and (unasked := [s for s in servers if not matches or not (s.offer.listing or s.failures)]):
-            failures = await self._workbench.bring_up_to_date(unasked, call)
+            failures = await self._benches.of(call.caller).bring_up_to_date(unasked, call)
             matches = self._named(call, servers, name)
         if len(matches) > 1:
             raise ToolError(f"Several servers have {name}. Use one of: {', '.join(tool.name for tool in matches)}.")
         if not matches:
-            hint = did_you_mean(name, [tool.name for tool in self._workbench.permitted_tools(servers, call.caller)])
+            for server in (each for each in servers if each.missing):
+                raise NotConnected(server.missing)
+            permitted = self._benches.of(call.caller).permitted_tools(servers, call.caller)
+            hint = did_you_mean(name, [tool.name for tool in permitted])
             raise ToolError("\n".join([f"Unknown or blocked tool in {toolbox}: {name[:200]}.{hint}", *failures]))
         if (winner := call.gateway.catalog.get(matches[0].name)) and winner.source != matches[0].source:
             raise ProtocolError(
@@ -112,7 +116,7 @@ class MetaTools:
     def _named(self, call: Call, servers: list[Server], name: str) -> list[Tool]:
         exact, loose = [], []
         for server in servers:
-            for tool in self._workbench.tools.get(server.config.name, ()):
+            for tool in self._benches.of(call.caller).tools.get(server.config.name, ()):
                 if name == tool.name or name in tool.aliases:
                     exact.append(tool)
                 elif name.endswith(own := tool.own_name) and name in (own, f"{server.config.server}__{own}"):
@@ -121,7 +125,7 @@ class MetaTools:
 
     async def _visible(self, call: Call) -> list[str]:
         """A scoped caller sees only where it may use something, and that cannot be told of an unknown server."""
-        workbench = self._workbench
+        workbench = self._benches.of(call.caller)
         if is_scoped := call.caller.permits is not None:
             await call.gateway.discover(FIRST_LIST_SECONDS, call)
         toolboxes = workbench.config.toolboxes.items()
@@ -134,7 +138,8 @@ class MetaTools:
         return self._usable_servers(call, toolbox)
 
     def _usable_servers(self, call: Call, toolbox: str) -> list[Server]:
-        return self._workbench.usable_servers(self._workbench.servers_of(toolbox), call.caller)
+        workbench = self._benches.of(call.caller)
+        return workbench.usable_servers(workbench.servers_of(toolbox), call.caller)
 
 
 def _row(server: Server, tool: Tool) -> JSON:

@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 
 from kota_core import JSON, Call, Caller, Entry, Source, ToolError
 from kota_toolbox._names import may_name
+from kota_toolbox._routing.entries import CONNECT
 from kota_toolbox._routing.instructions import instructions
 from kota_toolbox._routing.uris import app_uris
-from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._routing.users import Benches
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.persona import APPS, TASKS
 from kota_toolbox._upstream.server import Server
@@ -19,42 +20,45 @@ _RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubsc
 
 
 class ToolboxSource(Source):
-    def __init__(self, workbench: Workbench) -> None:
-        self._workbench = workbench
+    def __init__(self, benches: Benches) -> None:
+        self._benches = benches
         self._waited_until: WeakKeyDictionary[Server, float] = WeakKeyDictionary()
 
     def capabilities(self, *, stateless: bool) -> JSON:
-        if not self._workbench.servers:
+        if not self._benches.owners.servers:
             return {}
         if stateless:
             return {"extensions": {APPS: {}, TASKS: {}}}
         return {"extensions": {APPS: {}}, "tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}}
 
     def instructions(self, caller: Caller) -> str:
-        return instructions(self._workbench, caller)
+        return instructions(self._benches.of(caller), caller)
 
     def notified(self, method: str, params: JSON) -> None:
         if method == "notifications/roots/list_changed":
-            self._workbench.roots_changed()
+            self._benches.owners.roots_changed()
 
     async def prepare(self, call: Call) -> None:
-        workbench = self._workbench
+        workbench = self._benches.of(call.caller)
         workbench.note_client(call)
         workbench.last_list = call
         # Each server is waited for once, so that one that never answers delays one list and no more.
         now, waits = time.monotonic(), []
         for server, learning in workbench.learn_open(call).items():
+            if server.missing:  # it has answered, and its user may have connected since
+                self._waited_until.pop(server, None)
             if (left := self._waited_until.setdefault(server, now + FIRST_LIST_SECONDS) - now) > 0:
                 waits.append(asyncio.wait([learning], timeout=left))
         await asyncio.gather(*waits)
         key = next((key for key, (method, _, _) in LISTS.items() if method == call.method), "tools")
         await workbench.refresh_for_list(workbench.offered_to(call.caller), key)
         workbench.entries.uris.shown()
+        self._benches.owners.entries.uris.shown()
 
     async def discover(self, call: Call, timeout: float) -> Sequence[str]:
         # One that has failed before is tried again, but not waited for.
-        servers = self._workbench.offered_to(call.caller)
-        learning = self._workbench.learning.begin(servers, stateless=call.stateless, in_turn=True)
+        workbench = self._benches.of(call.caller)
+        learning = workbench.learn(workbench.offered_to(call.caller), call, in_turn=True)
         if fresh := [task for server, task in learning.items() if not server.failures]:
             await asyncio.wait(fresh, timeout=timeout)
         pending = [server.config.name for server, task in learning.items() if not task.done() and not server.failures]
@@ -62,7 +66,7 @@ class ToolboxSource(Source):
 
     async def find(self, call: Call) -> Entry | None:
         if call.method.startswith("tasks/"):
-            return self._workbench.entries.tasks.find(call)
+            return self._benches.owners.entries.tasks.find(call)
         completes = call.params["ref"]["type"] if call.method == "completion/complete" else None
         about = call.params["ref"] if completes else call.params
         if call.method in ("tools/call", "prompts/get") or completes == "ref/prompt":
@@ -73,32 +77,34 @@ class ToolboxSource(Source):
 
     async def _find_named(self, call: Call, name: str) -> Entry | None:
         """The name may be of a server that is unknown, or whose cached listing is out of date."""
-        workbench, is_tool = self._workbench, call.method == "tools/call"
+        workbench, is_tool = self._benches.of(call.caller), call.method == "tools/call"
         offered = workbench.offered_to(call.caller)
         candidates = [server for server in offered if may_name(server.config.prefix, name)]
         failures = await workbench.bring_up_to_date(candidates, call)
         for server in candidates:
             tools = workbench.tools.get(server.config.name, ())
-            for entry in tools if is_tool else workbench.entries.others(server, listed=False):
+            for entry in tools if is_tool else workbench.host_of(server).entries.others(server, listed=False):
                 if name == entry.name or name in entry.aliases:
                     return entry
         if is_tool:
+            for server in (each for each in candidates if each.user is not None):
+                if (own_name := name.removeprefix(server.config.prefix)) == CONNECT or server.missing:
+                    return workbench.entries.stand_in(server, own_name)
             # An app calls its server's tools by their own names.
-            apps = (
-                each for each in offered if each in workbench.with_uris and workbench.is_open(each) and app_uris(each)
-            )
+            with_uris = (each for each in offered if each in workbench.host_of(each).with_uris)
+            apps = (each for each in with_uris if workbench.is_open(each) and app_uris(each))
             own = [tool for tool in workbench.permitted_tools(apps, call.caller) if tool.original_name == name]
             if len(own) == 1:
                 return own[0]
             is_bare = call.parent is None and len(candidates) == 1 and not candidates[0].config.prefix
             if is_bare and workbench.judges_unlisted_names(candidates[0], call.caller):
-                return workbench.entries.unlisted_tool(candidates[0], name)
+                return workbench.host_of(candidates[0]).entries.unlisted_tool(candidates[0], name)
         if failures and call.caller.permits is None and any(server.config.prefix for server in candidates):
             raise ToolError("\n".join(failures))
         return None
 
     async def _find_resource(self, call: Call, uri: str) -> Entry | None:
-        workbench = self._workbench
+        workbench = self._benches.of(call.caller)
         if (found := workbench.entries.uris.route(uri)) is None:
             await self.prepare(call)
             found = workbench.entries.uris.route(uri)
@@ -112,4 +118,4 @@ class ToolboxSource(Source):
             if len(possible := alike or (able if call.caller.permits is None else [])) != 1:
                 return None
             found = possible[0], uri
-        return workbench.entries.resource(*found, {"uri": uri})
+        return workbench.host_of(found[0]).entries.resource(*found, {"uri": uri})

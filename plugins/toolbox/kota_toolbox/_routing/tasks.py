@@ -7,7 +7,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, ReplicaRelay, Tool
+from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, ReplicaRelay, Tool, user_digest
 from kota_core.wire import INVALID_PARAMS, RELATED_TASK_KEY
 from kota_toolbox._names import slug
 from kota_toolbox._routing.uris import Uris
@@ -27,14 +27,14 @@ class _Task:
     caller: str
     tool: Entry
     call: Call
+    uris: Uris
 
 
 class Tasks:
-    def __init__(self, uris: Uris) -> None:
-        self._uris = uris
+    def __init__(self) -> None:
         self._tasks: dict[str, _Task] = {}
 
-    def record(self, server: Server, call: Call, result: JSON) -> None:
+    def record(self, server: Server, call: Call, result: JSON, uris: Uris) -> None:
         """Note the task that a tool's result announces, in either era's shape."""
         holder = result if result.get("resultType") == "task" else result.get("task")
         if not isinstance(holder, dict) or not isinstance(own_id := holder.get("taskId"), str):
@@ -43,7 +43,7 @@ class Tasks:
         if len(self._tasks) >= _MOST_TASKS:
             del self._tasks[next(iter(self._tasks))]
         call.params = {}  # the call is kept only as the way back to its client
-        self._tasks[task_id] = _Task(server, own_id, call.caller.name, call.entry, call)
+        self._tasks[task_id] = _Task(server, own_id, call.caller.identity, call.entry, call, uris)
         _rename(result, task_id)
 
     def find(self, call: Call) -> Entry:
@@ -53,7 +53,7 @@ class Tasks:
         task = self._tasks.get(str(call.params.get("taskId")))
         if task is None and (holder := _ON_REPLICA.match(str(call.params.get("taskId")))):
             return _leading_on(partial(_ask_replica, holder[1]))
-        if task is None or task.caller != call.caller.name:
+        if task is None or task.caller != call.caller.identity:
             raise _no_such_task()
         return evolve(task.tool, handler=partial(self._relay, task))
 
@@ -68,6 +68,8 @@ class Tasks:
 
     def _exposed(self, server: Server, own_id: str) -> str:
         gateway = server.host.gateway
+        if server.user is not None:  # each user's run may count its tasks from one
+            own_id = f"{slug(server.config.name)}.{user_digest(server.user)}:{own_id}"
         if gateway.find_service(ReplicaRelay):
             return f"kota-replica:{gateway.instance}:{slug(server.config.name)}:{own_id}"
         other = self._tasks.get(own_id)
@@ -77,7 +79,7 @@ class Tasks:
         result = await relay(task.server, call, {**call.params, "taskId": task.own_id})
         inner = result.get("result")
         if not (call.caller.endpoint and call.caller.endpoint.server):
-            self._uris.expose_in_result(task.server.main, inner if isinstance(inner, dict) else result)
+            task.uris.expose_in_result(task.server.main, inner if isinstance(inner, dict) else result)
         _rename(result, call.params["taskId"])
         return result
 

@@ -45,7 +45,7 @@ class Uris:
 
     def expose(self, server: Server, uri: str) -> str:
         """What clients call this server's URI."""
-        owner = self._owner(uri)
+        owner = self.owner(uri)
         if owner is None and len(uri) < 4096:
             if len(self._linked) >= _MOST_LINKS:
                 del self._linked[next(iter(self._linked))]
@@ -54,7 +54,7 @@ class Uris:
 
     def name_of(self, server: Server, uri: str) -> str:
         """The same for a URI that a client has typed, which gives the server no claim to it."""
-        return uri if self._owner(uri) in (None, server) else _qualified(server, uri)
+        return uri if self.owner(uri) in (None, server) else _qualified(server, uri)
 
     def expose_template(self, server: Server, template: str) -> str:
         return template if self._template_heads.get(_head(template)) is server else _qualified(server, template)
@@ -66,7 +66,7 @@ class Uris:
             # Only as KOTA writes it: a free choice of scheme would fit any glob of a caller's scope.
             if uri == _qualified(server, own):
                 return server, own
-        return (owner, uri) if (owner := self._owner(uri)) else None
+        return (owner, uri) if (owner := self.owner(uri)) else None
 
     def expose_in_result(self, server: Server, result: JSON) -> None:
         """Change, in place, the URIs in a result's links and embedded resources."""
@@ -84,9 +84,32 @@ class Uris:
             if isinstance(uri := contents.get("uri"), str):
                 contents["uri"] = asked if uri == own else self.expose(server, uri)
 
-    def _owner(self, uri: str) -> Server | None:
+    def owner(self, uri: str) -> Server | None:
         by_template = (server for head, server in self._template_heads.items() if uri.startswith(head))
         return self._linked.get(uri) or self._listed.get(uri) or next(by_template, None)
+
+
+class UsersUris(Uris):
+    """Those of one user's own servers. A server that all share keeps what it has, under the names that all know."""
+
+    def __init__(self, common: Uris) -> None:
+        super().__init__()
+        self._common = common
+
+    def route(self, uri: str) -> tuple[Server, str] | None:
+        found = self._common.route(uri)
+        return found if found and not found[0].config.is_personal else super().route(uri)
+
+    def expose_template(self, server: Server, template: str) -> str:
+        is_taken = self._shared_owner(_head(template)) is not None
+        return _qualified(server, template) if is_taken else super().expose_template(server, template)
+
+    def owner(self, uri: str) -> Server | None:
+        return self._shared_owner(uri) or super().owner(uri)
+
+    def _shared_owner(self, uri: str) -> Server | None:
+        owner = self._common.owner(uri)
+        return None if owner is None or owner.config.is_personal else owner
 
 
 def _owners(claims: dict[Server, list[str]], shown: dict[str, Server]) -> dict[str, Server]:

@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from functools import partial
 
-from kota_core import JSON, Bundle, Call, Caller, Tool, ToolError
-from kota_toolbox._config.servers import Config, fingerprint, folders_of
+from kota_core import JSON, Bundle, Call, Caller, Entry, Tool, ToolError
+from kota_toolbox._config.servers import Config, ServerConfig, fingerprint, folders_of
 from kota_toolbox._routing.copies import Copies
 from kota_toolbox._routing.entries import Entries
 from kota_toolbox._routing.learning import Learning
-from kota_toolbox._routing.uris import app_uris
+from kota_toolbox._routing.tasks import Tasks
+from kota_toolbox._routing.uris import Uris, app_uris
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.roots import ClientRoots
 from kota_toolbox._upstream.server import Server, as_told_to
@@ -20,11 +21,17 @@ _RECONFIGURED_GRACE_SECONDS = 5
 
 
 class Workbench:
-    def __init__(self, bundle: Bundle, name_limit: int) -> None:
+    """As the owner has them. A user's is a `UsersBench`."""
+
+    def __init__(self, bundle: Bundle, name_limit: int, uris: Uris, tasks: Tasks) -> None:
         self.gateway = bundle.gateway
+        self.user: str | None = None
+        self.idle_seconds: float | None = None
         self.config = Config(False, {})
         self.servers: dict[str, Server] = {}
-        self.tools: dict[str, list[Tool]] = {}
+        self.own: dict[str, Server] = {}
+        """Those of `servers` that it runs itself."""
+        self.tools: MutableMapping[str, list[Tool]] = {}
         self.opened: set[str] = set()
         self.with_uris: set[Server] = set()
         self.child_variables: dict[str, str] = {}
@@ -36,7 +43,7 @@ class Workbench:
         self.on_open: list[Callable[[str], None]] = []
         self.client_roots = ClientRoots()
         self.copies = Copies()
-        self.entries = Entries(name_limit, self._run_for, self.runs_of)
+        self.entries = Entries(name_limit, self._run_for, self.runs_of, uris, tasks)
         self.learning = Learning(self.is_open)
         self._bundle = bundle
         self._persona = Persona()
@@ -45,34 +52,49 @@ class Workbench:
     def is_open(self, server: Server) -> bool:
         return server.config.toolbox in self.opened
 
+    def host_of(self, server: Server) -> "Workbench":
+        return self
+
+    async def make_room(self, server: Server) -> None:
+        """Wait until it may start."""
+
     def servers_of(self, toolbox: str) -> list[Server]:
         return [self.servers[each.name] for each in self.config.toolboxes[toolbox].servers if each.name in self.servers]
 
     def apply(self, config: Config) -> None:
         """Take a config. Only the servers whose way of starting has changed are replaced."""
-        previous, self.servers, self.config = self.servers, {}, config
+        previous, self.own, self.servers, self.config = self.own, {}, {}, config
         self.opened = {
             name for name, box in config.toolboxes.items() if box.auto_open or name in self.opened or self.only_server
         }
         for wanted in (each for toolbox in config.toolboxes.values() for each in toolbox.servers):
             if self.only_server not in (None, wanted.name):
                 continue
+            if borrowed := self._borrowed(wanted):
+                self.servers[wanted.name] = borrowed
+                continue
             old = previous.get(wanted.name)
             if old and old.persona == self._persona and fingerprint(old.config) == fingerprint(wanted):
                 old.config = wanted
-                self.servers[wanted.name] = previous.pop(wanted.name)
+                self.servers[wanted.name] = self.own[wanted.name] = previous.pop(wanted.name)
                 continue
-            self.servers[wanted.name] = Server(self, wanted, self._persona, predecessor=old)
+            self.servers[wanted.name] = self.own[wanted.name] = Server(self, wanted, self._persona, predecessor=old)
             if wanted.error:
                 self.gateway.warn(wanted.error)
         for name, server in previous.items():
             self._leaving[server] = asyncio.create_task(self._retire(server))
-            if name not in self.servers:
+            if name not in self.own or self.own[name].config.is_personal != server.config.is_personal:
                 self.tools.pop(name, None)
-                self._bundle.publish(f"server {name}", ())
-        self.with_uris = {server for server in self.servers.values() if _has_uris(server)}
-        self.entries.uris.survey(self.servers.values())
-        self._publish(self.servers.values())
+                self._put(server, [])
+        self._publish_all()
+
+    def _borrowed(self, config: ServerConfig) -> Server | None:
+        return None
+
+    def _publish_all(self) -> None:
+        self.with_uris = {server for server in self.own.values() if _has_uris(server)}
+        self.entries.uris.survey(self.own.values())
+        self._publish(self.own.values())
         self.learn_for_listeners()
         self.state_changed()
 
@@ -83,7 +105,7 @@ class Workbench:
             self.apply(self.config)
 
     def follow_switches(self) -> None:
-        for server in self.servers.values():
+        for server in self.own.values():
             if not self.gateway.gate.is_server_on(server.config.name):
                 for run in self.runs_of(server):
                     run.spawn(self._rest_while_off(run))
@@ -111,13 +133,13 @@ class Workbench:
             del self._leaving[server]
 
     async def close(self) -> None:
-        servers = [*self.servers.values(), *self._leaving]
+        servers = [*self.own.values(), *self._leaving]
         await asyncio.gather(*(self.copies.stop(each, "KOTA is stopping.") for each in servers))
 
     def mark_open(self, toolbox: str) -> None:
         if toolbox not in self.opened and toolbox in self.config.toolboxes:
             self.opened.add(toolbox)
-            self._publish(self.servers_of(toolbox))
+            self._publish(each for each in self.servers_of(toolbox) if each.config.name in self.own)
             self.state_changed()
             for listener in self.on_open:
                 listener(toolbox)
@@ -131,6 +153,8 @@ class Workbench:
         return [server, *self.copies.of(server)]
 
     async def _run_for(self, server: Server, call: Call) -> Server:
+        if server.config.is_personal and server.user != call.caller.user:  # whatever has led the call here
+            raise ToolError(f"{server.config.name} runs for someone else, and nothing was sent to it.")
         self.note_client(call)
         if call.method == "tools/call" and not (call.caller.endpoint and call.caller.endpoint.server):
             self.mark_open(server.config.toolbox)
@@ -141,15 +165,15 @@ class Workbench:
     def offer_changed(self, server: Server, announce: str | None) -> None:
         if server.main is not server and server.state == "running" and server.offer.listing:
             server.main.offer.store(server.offer.listing, announce)  # what a copy adds as it runs must be callable
-        if self.servers.get(server.config.name) is not server:
+        if self.own.get(server.config.name) is not server:
             return
         if announce:  # nothing differs, but the server says that clients should look again
             if self.is_open(server) or server.config.name in self.served_alone:
-                self.gateway.notify(announce, source=server.config.name)
+                self.gateway.notify(announce, source=server.config.name, users=_audience(server))
             return
         if server in self.with_uris or _has_uris(server):
             self.with_uris.add(server)
-            self.entries.uris.survey(self.servers.values())
+            self.entries.uris.survey(self.own.values())
             self._publish(self.with_uris)
         else:
             self._publish([server])
@@ -161,7 +185,8 @@ class Workbench:
     def heard(self, server: Server, method: str, params: JSON) -> bool:
         if method == "notifications/resources/updated":
             if isinstance(uri := params.get("uri"), str):
-                self.gateway.notify(method, {**params, "uri": self.entries.uris.expose(server.main, uri)})
+                exposed = self.entries.uris.expose(server.main, uri)
+                self.gateway.notify(method, {**params, "uri": exposed}, users=_audience(server))
         elif method.startswith("notifications/tasks"):
             self.entries.tasks.heard(server, method, params)
         else:
@@ -174,12 +199,18 @@ class Workbench:
             about = server.config.options.get("description") or self.config.toolboxes[server.config.toolbox].description
             before = [tool.definition for tool in self.tools.get(name, ())] if name in self.served_alone else None
             self.tools[name] = self.entries.tools(server, about, listed=is_open and not self.config.proxy)
-            self._bundle.publish(f"server {name}", [*self.tools[name], *self.entries.others(server, listed=is_open)])
+            self._put(server, [*self.tools[name], *self.entries.others(server, listed=is_open)])
             # The catalog announces only what the full gateway lists.
             if before not in (None, [tool.definition for tool in self.tools[name]]) and (
                 self.config.proxy or not is_open
             ):
-                self.gateway.notify("notifications/tools/list_changed", source=name)
+                self.gateway.notify("notifications/tools/list_changed", source=name, users=_audience(server))
+
+    def _put(self, server: Server, entries: list[Entry]) -> None:
+        if server.config.is_personal:
+            self._bundle.publish_for(self.user, f"server {server.config.name}", entries)
+        else:
+            self._bundle.publish(f"server {server.config.name}", entries)
 
     def offered_to(self, caller: Caller, servers: Iterable[Server] | None = None) -> list[Server]:
         """Those that are switched on, and that the caller's endpoint does not leave out."""
@@ -217,7 +248,10 @@ class Workbench:
 
     def learn_open(self, call: Call) -> dict[Server, asyncio.Task[None]]:
         servers = filter(self.is_open, self.offered_to(call.caller))
-        return self.learning.begin(servers, stateless=call.stateless, in_turn=False)
+        return self.learn(servers, call, in_turn=False)
+
+    def learn(self, servers: Iterable[Server], call: Call, *, in_turn: bool) -> dict[Server, asyncio.Task[None]]:
+        return self.learning.begin(servers, stateless=call.stateless, in_turn=in_turn)
 
     async def refresh_for_list(self, servers: list[Server], key: str) -> None:
         for server in servers:
@@ -238,6 +272,10 @@ class Workbench:
             return None
 
         return list(filter(None, await asyncio.gather(*map(update, servers))))
+
+
+def _audience(server: Server) -> list[str | None] | None:
+    return [server.user] if server.config.is_personal else None
 
 
 def _has_uris(server: Server) -> bool:

@@ -45,6 +45,10 @@ class Cache:
                 for old in sorted(self._variants.glob("*.json"), key=os.path.getmtime)[:-_MOST_VARIANTS]:
                     old.unlink()
 
+    def forget(self) -> None:
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+
     def forget_variants(self) -> None:
         shutil.rmtree(self._variants, ignore_errors=True)
 

@@ -4,19 +4,19 @@ import contextlib
 import time
 from pathlib import Path
 
-from kota_core import Gateway, printable
+from kota_core import Gateway, printable, user_folder
 from kota_toolbox._names import slug
 
 MOST_BYTES = 1 << 20
 _MOST_AT_ONCE = 64 << 10
 
 
-def log_path(gateway: Gateway, server: str) -> Path:
-    return gateway.log_dir / "servers" / f"{slug(server)}.log"
+def log_path(gateway: Gateway, server: str, user: str | None = None) -> Path:
+    return user_folder(gateway.log_dir, user) / "servers" / f"{slug(server)}.log"
 
 
-def last_lines(gateway: Gateway, server: str, count: int) -> list[str]:
-    path = log_path(gateway, server)
+def last_lines(gateway: Gateway, server: str, count: int, user: str | None = None) -> list[str]:
+    path = log_path(gateway, server, user)
     texts = [each.read_text("utf-8", "replace") for each in (path.with_suffix(".log.1"), path) if each.exists()]
     return printable("".join(texts)).splitlines()[-max(count, 1) :]
 
@@ -35,12 +35,13 @@ def last_failure(gateway: Gateway, server: str) -> str | None:
 class ServerLog:
     """Appends to a file that several gateways may share. When it is full, it becomes `.log.1`."""
 
-    def __init__(self, gateway: Gateway, server: str) -> None:
+    def __init__(self, gateway: Gateway, server: str, user: str | None) -> None:
+        self._user = user
         self._gateway = gateway
         self._server = server
 
     def write(self, text: str) -> None:
-        path, now = log_path(self._gateway, self._server), time.strftime("%Y-%m-%d %H:%M:%S")
+        path, now = log_path(self._gateway, self._server, self._user), time.strftime("%Y-%m-%d %H:%M:%S")
         text = self._gateway.secrets.redact(printable(text))
         if len(text) > _MOST_AT_ONCE:
             text = f"[{len(text) - _MOST_AT_ONCE} characters left out]\n{text[-_MOST_AT_ONCE:]}"

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from kota_core import JSON, ConfigError, Gateway, KotaError
+from kota_core import JSON, ConfigError, Gateway, KotaError, NotConnected
 from kota_toolbox._config.extensions import REFERENCE_KINDS, missing_plugin
 from kota_toolbox._config.servers import ServerConfig
 from kota_toolbox._config.variables import LATE_REFERENCE, map_texts, texts_in
@@ -31,12 +31,23 @@ class References:
 
         return dict(map_texts(dict(options), filled, ""))
 
+    async def has_changed(self, reference: str) -> bool:
+        """Whether one that was read has another value by now, or none."""
+        if reference not in self._values or (found := LATE_REFERENCE.fullmatch(reference)) is None:
+            return False
+        try:
+            return await self._read(found[1], found[2], "") != self._values[reference]
+        except KotaError:
+            return True
+
     async def _read(self, kind: str, name: str, path: str) -> str:
         owner = next((each for each in self._gateway.collect(REFERENCE_KINDS) if each.kind == kind), None)
         if owner is None:
             raise ConfigError(f"{path}: {missing_plugin(f'${{{kind}:…}}')}")
         try:
             value = await asyncio.to_thread(owner.get, name)
+        except NotConnected:
+            raise
         except KotaError as error:
             raise ConfigError(f"{path}: {error}") from None
         self._gateway.secrets.add(value)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 
-from kota_core import JSON, Call, KotaError, LinkError, ProtocolError, ReplicaRelay, ToolError
+from kota_core import JSON, Call, KotaError, LinkError, NotConnected, ProtocolError, ReplicaRelay, ToolError
 from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION
 from kota_toolbox._upstream import eras, urls_first
 from kota_toolbox._upstream.peer import Peer
@@ -27,11 +27,15 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
             return await _in_turn(server, call, params, needs_task)
         return await _with_one_retry(server, call, params, needs_task)
     except LinkError as error:
+        if error.unauthorized and server.user is not None:
+            raise server.not_connected() from None
         failure = server.error(error)
         if server.last_error != str(failure):
             server.last_error = str(failure)
             server.host.state_changed()
         raise ToolError(as_told_to(call.caller, str(failure))) from None
+    except NotConnected:
+        raise
     except ToolError as error:
         raise ToolError(as_told_to(call.caller, str(error))) from None
     except ProtocolError as error:

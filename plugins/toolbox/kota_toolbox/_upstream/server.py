@@ -7,12 +7,26 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any, Protocol
 
-from kota_core import JSON, Call, Caller, ConfigError, Gateway, LinkError, ProtocolError, ToolError, printable
+from kota_core import (
+    JSON,
+    Call,
+    Caller,
+    ConfigError,
+    Gateway,
+    LinkError,
+    NotConnected,
+    ProtocolError,
+    ToolError,
+    acting_as,
+    printable,
+    user_folder,
+)
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND
 from kota_toolbox._config.extensions import launch_steps
 from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._upstream.cache import Cache
 from kota_toolbox._upstream.connecting import Attempt
+from kota_toolbox._upstream.greeting import wants_credentials
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import ServerLog
 from kota_toolbox._upstream.offer import Offer
@@ -20,6 +34,7 @@ from kota_toolbox._upstream.peer import Peer
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.references import References
 from kota_toolbox._upstream.roots import ClientRoots, Roots
+from kota_toolbox._upstream.seats import NoSeat
 from kota_toolbox._upstream.subscriptions import Subscriptions
 
 log = logging.getLogger("kota")
@@ -29,6 +44,8 @@ _HEALTHY_SECONDS = 30
 _LONGEST_BACKOFF_SECONDS = 30
 # A call waits out a backoff up to this long; beyond, it fails at once and says when to come back.
 _LONGEST_WAIT_SECONDS = 4
+# The call for which it was started is about to reach it.
+_JUST_STARTED_SECONDS = 1
 _ERA_NAMES = {True: "stateless", False: "handshake"}
 
 
@@ -46,10 +63,13 @@ class Host(Protocol):
     """What a server needs of the workbench."""
 
     gateway: Gateway
+    user: str | None
+    idle_seconds: float | None
     child_variables: dict[str, str]
     only_client: Call | None
     client_roots: ClientRoots
 
+    async def make_room(self, server: "Server") -> None: ...
     def offer_changed(self, server: "Server", announce: str | None) -> None: ...
     def state_changed(self) -> None: ...
     def task_call(self, server: "Server", task_id: str) -> Call | None: ...
@@ -71,8 +91,13 @@ class Server:
         self.persona = persona
         self.host = host
         self.config = config
-        self.log = ServerLog(host.gateway, config.name)
-        cache = Cache(host.gateway.cache_dir, fingerprint(config), persona.variant(config.options))
+        self.user = host.user
+        """Whose own run it is. None is the owner's, which everyone shares unless the config is personal."""
+        self.missing: str | None = None
+        """What its user must connect first, as its last start found."""
+        self.log = ServerLog(host.gateway, config.name, self.user)
+        cache_dir = user_folder(host.gateway.cache_dir, self.user)
+        cache = Cache(cache_dir, fingerprint(config), persona.variant(config.options))
         self.offer = Offer(self, None if main or config.error else cache, self.warn, partial(host.offer_changed, self))
         self.roots = Roots(host.client_roots, self.spawn)
         self.subscriptions = Subscriptions(self)
@@ -107,6 +132,13 @@ class Server:
         return self.config.error is None and time.monotonic() >= self._retry_at
 
     @property
+    def idle_since(self) -> float | None:
+        """None while it is needed."""
+        is_awaited = self.last_used < self._started_at > time.monotonic() - _JUST_STARTED_SECONDS
+        is_needed = self.calls or self.subscriptions.uris or self._starting or is_awaited
+        return None if is_needed else max(self.last_used, self._started_at)
+
+    @property
     def follows_roots(self) -> bool:
         return self.persona.follows_roots(self.config.options)
 
@@ -117,12 +149,16 @@ class Server:
     def error(self, problem: object) -> ToolError:
         return ToolError(self.host.gateway.secrets.redact(printable(f"The server {self.config.name} {problem}")))
 
+    def not_connected(self) -> NotConnected:
+        return NotConnected(f"{self.config.name} needs an account of your own, or refuses the one that you connected.")
+
     def warn(self, problem: str) -> None:
-        self.host.gateway.warn(str(self.error(problem)))
+        (self.host.gateway.warn if self.user is None else self.log.write)(str(self.error(problem)))
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Run something that ends when the server is stopped."""
-        task = asyncio.create_task(work)
+        with acting_as(self.user):  # and not as whoever happens to start a server that all share
+            task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
@@ -220,6 +256,10 @@ class Server:
         self.peers.clear()
         self.host.state_changed()
 
+    async def rested(self) -> None:
+        if self._closing:
+            await asyncio.wait(self._closing)
+
     async def stop(self, why: str) -> None:
         self._stopped = True
         for task in self._tasks:
@@ -227,12 +267,12 @@ class Server:
         self.rest(why)
         if self._tasks:
             await asyncio.wait(self._tasks)
-        if self._closing:
-            await asyncio.wait(self._closing)
+        await self.rested()
         self.gone.set()
 
     def _close(self, peer: Peer, error: LinkError) -> asyncio.Task[None]:
-        task = asyncio.create_task(peer.close(error))
+        with acting_as(self.user):
+            task = asyncio.create_task(peer.close(error))
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
         return task
@@ -242,7 +282,10 @@ class Server:
         self._retry_at = time.monotonic() + backoff(self.failures)
         self.last_error = str(self.error(problem))
         self.log.write(self.last_error.partition("\n")[0])
-        log.warning("%s", self.last_error)
+        if self.user is None:
+            log.warning("%s", self.last_error)
+        else:  # what the server said may be the user's own
+            log.warning("The server %s failed for the user %s. See `kota logs --user`.", self.config.name, self.user)
         self.host.state_changed()
 
     def _eras(self, stateless: bool) -> list[bool]:
@@ -259,8 +302,7 @@ class Server:
             # The old process may hold a lock or a port.
             if self._predecessor_gone:
                 await self._predecessor_gone.wait()
-            if self._closing:
-                await asyncio.wait(self._closing)
+            await self.rested()
             async with asyncio.timeout(self.start_timeout):
                 peer = await self._connect(stateless)
                 if peer.stateless not in self.peers:
@@ -269,12 +311,16 @@ class Server:
             if peer.failure:
                 raise peer.failure
             if self.peers.setdefault(peer.stateless, peer) is peer:
-                self._started_at = time.monotonic()
+                self._started_at, self.missing = time.monotonic(), None
                 self.log.write(f"Started, in the {_ERA_NAMES[peer.stateless]} era.")
                 self.spawn(self._rest_when_idle(peer))
                 peer = None
         except Exception as error:
             self.offer.eras = eras  # the probe may have failed only for want of a sign-in
+            if isinstance(error, NoSeat):
+                raise self.error(error) from None
+            if self.user is not None and (isinstance(error, NotConnected) or wants_credentials(error)):
+                raise self._note_missing(error if isinstance(error, NotConnected) else self.not_connected()) from None
             self._record_failure(self._explain(error))
             raise ToolError(self.last_error) from None
         finally:
@@ -282,6 +328,13 @@ class Server:
             if peer:
                 self._close(peer, LinkError("was not needed."))
             self.host.state_changed()
+
+    def _note_missing(self, error: NotConnected) -> NotConnected:
+        """It is no failure, so the start after the user has connected waits out no backoff."""
+        was_known, self.missing = self.missing is not None, str(error)
+        if not was_known:
+            self.host.offer_changed(self, None)
+        return error
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, TimeoutError):
@@ -297,6 +350,7 @@ class Server:
         self.references = References(self.host.gateway)  # a changed secret holds from the next start
         steps, order = launch_steps(self.host.gateway, self.config), self._eras(stateless)
         options = await self.references.fill(self.config, self.config.options)
+        await self.host.make_room(self)
         variables = {**options.get("env", {}), **self.host.child_variables}
         program_options = {**self.persona.launch_options(options), "env": variables}
         for step in steps:
@@ -320,7 +374,7 @@ class Server:
 
     async def _rest_when_idle(self, peer: Peer) -> None:
         while not peer.failure:
-            idle = self.config.options.get("idleTimeout")
+            idle = self.config.options.get("idleTimeout") or self.host.idle_seconds
             await asyncio.sleep(min(idle / 4, 1) if idle else 1)
             quiet = time.monotonic() - max(self.last_used, self._started_at)
             if idle and quiet >= idle and not self.calls and not self.subscriptions.uris and not peer.failure:
