@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, unquote
 
-from kota_core import Gateway, KotaError, TextFile
+from kota_auth._users import user_credentials
+from kota_core import Gateway, KotaError, TextFile, current_user
 
 # A change may spend a refresh token, so there must be room for its successor beforehand.
 _RESERVED_BYTES = 32 << 10
@@ -87,7 +88,34 @@ class _WithoutEncryption:
 
 
 def credentials(gateway: Gateway) -> CredentialStore:
-    """The gateway's store: by default the folder `credentials` in the home. Ask for it when you need it."""
+    """The gateway's store: by default the folder `credentials` in the home. Ask for it when you need it.
+
+    While it works for a user, it is that user's, but for keys like `KEY/…` and `service/KEY` of a shared bundle.
+    """
+    return _ByUser(gateway)
+
+
+class _ByUser:
+    """It looks at each use, since a plugin may keep the store that it was given at its start."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    def get(self, key: str) -> str | None:
+        return self._store_for(key).get(key)
+
+    def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
+        return self._store_for(key).update(key, change)
+
+    def _store_for(self, key: str) -> CredentialStore:
+        is_shared = key.removeprefix("service/").partition("/")[0] in self._gateway.shared_bundles
+        return credentials_of(self._gateway, None if is_shared else current_user())
+
+
+def credentials_of(gateway: Gateway, user: str | None) -> CredentialStore:
+    """The store of this user, or the owner's for None, whoever the running code works for."""
+    if user is not None:
+        return user_credentials(gateway).of(user)
     store = gateway.find_service(CredentialStore) or Files(gateway.home / "credentials")
     if encryption := gateway.find_service(Encryption):
         return encryption.around(store)

@@ -26,7 +26,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> object:
         from ._events import Events
 
-        api = google.api("Google Calendar", settings.base_url)
+        api = google.api("Google Calendar", settings.base_url, bundle=bundle)
         events = Events(api, bundle.gateway.service(Clock), settings.calendars)
         bundle.add_tool(events.list_events, read_only=True)
         bundle.add_tool(events.create_event, destructive=False)

@@ -1,12 +1,16 @@
 """The console at /ui, and `kota ui`, which signs in to it."""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
+
+from attrs import frozen
 
 from kota_console._announcement import announced
-from kota_core import Bundle, Command, Gateway, HttpRequest, HttpResponse, hookimpl
+from kota_console._links import Links
+from kota_core import AccountLinks, Bundle, Command, ConfigError, Gateway, Hook, HttpRequest, HttpResponse, hookimpl
 
 if TYPE_CHECKING:
     from kota_console._site import Site
@@ -14,15 +18,23 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 
 
+@frozen
+class ConsoleSettings:
+    url: Annotated[str | None, "Where users' browsers reach this gateway; by default where it listens."] = None
+
+
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
-    secret = os.urandom(16).hex()
+    secret, url = os.urandom(16).hex(), bundle.settings(ConsoleSettings).url
+    if url is not None and not re.fullmatch(r"https?://[^\s?#]+", url):
+        raise ConfigError(f"{bundle.gateway.home / 'kota.toml'}: console.url: expected one like https://kota.example.com.")
+    bundle.provide(AccountLinks, links := Links(bundle.gateway, url))
 
     @cache
     def site() -> "Site":
         from kota_console._site import Site
 
-        return Site(bundle, secret)
+        return Site(bundle, secret, links)
 
     async def page(request: HttpRequest) -> HttpResponse:
         return site().page(request)
@@ -33,10 +45,14 @@ def kota_register(bundle: Bundle) -> None:
     async def for_admin(request: HttpRequest) -> HttpResponse:
         return await site().for_admin(request)
 
-    for path in ("/", "/ui", "/ui/", "/ui/static/{file}"):
+    async def for_user(request: HttpRequest) -> HttpResponse:
+        return await site().for_user(request)
+
+    for path in ("/", "/ui", "/ui/", "/ui/static/{file}", "/ui/back/{account}"):
         bundle.add_route(path, page, public=True)
     bundle.add_route("/ui/owner/{action}", for_owner, methods=["POST"], public=True)
     bundle.add_route("/ui/admin/{action}", for_admin, methods=["POST"])
+    bundle.add_route("/ui/user/{action}", for_user, methods=["POST"], for_users=True)
     bundle.add_lifespan(partial(announced, bundle.gateway, secret))
 
 
@@ -54,3 +70,8 @@ async def _ui(gateway: Gateway, arguments: Namespace) -> None:
 @hookimpl
 def kota_commands() -> list[Command]:
     return [Command("ui", "Open the console in a browser.", _ui, _configure, group="Use")]
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    return [Hook("kota_browser_sign_ins", str, "Return the issuer at which `/oidc/begin` signs a browser in.")]

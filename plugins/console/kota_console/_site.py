@@ -1,13 +1,16 @@
-"""The console's routes: its files for anyone, and its actions for the owner or an admin."""
+"""The console's routes: its files for anyone, its actions for the owner or an admin, and each user's accounts."""
 
 import hmac
 import inspect
 from pathlib import Path
+from urllib.parse import quote, unquote, urlencode
 
 from kota_audit import History
+from kota_console._accounts import ACCOUNT_CHANGES, Accounts
 from kota_console._actions import CHANGES, Actions
 from kota_console._announcement import folder_of
 from kota_console._keys import Sessions
+from kota_console._links import Links
 from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, encode_json
 
 INSTANCE_HEADER = "x-kota-instance"
@@ -29,17 +32,21 @@ def proof(secret: str, challenge: str) -> str:
 
 
 class Site:
-    def __init__(self, bundle: Bundle, secret: str) -> None:
+    def __init__(self, bundle: Bundle, secret: str, links: Links) -> None:
         """`secret` is also in this gateway's announcement."""
         self._bundle = bundle
         self._gateway = bundle.gateway
         self._secret = secret
+        self._links = links
         self._sessions = Sessions(folder_of(bundle.gateway))
         self._files = {path.name: path for path in _STATIC.iterdir()}
 
     def page(self, request: HttpRequest) -> HttpResponse:
         if request.path in ("/", "/ui/"):
             return HttpResponse(status=302, headers={"location": "ui" if request.path == "/" else "../ui"})
+        if "account" in request.params:  # a sign-in's answer, which only the page that began it can use
+            answer = f"{quote(unquote(request.params['account']), safe='')}?{urlencode(request.query)}"
+            return HttpResponse(status=302, headers={**_HEADERS, "location": f"../../ui#back/{answer}"})
         if (path := self._files.get(request.params.get("file", "index.html"))) is None:
             return _answer({"error": "There is no such file."}, 404)
         headers = {**_HEADERS, "content-type": f"{_TYPES[path.suffix]}; charset=utf-8"}
@@ -49,6 +56,8 @@ class Site:
 
     async def for_owner(self, request: HttpRequest) -> HttpResponse:
         action, key = request.params["action"], request.headers.get(_KEY_HEADER, "")
+        if action == "ways":
+            return _answer({"issuer": bool(self._gateway.collect("kota_browser_sign_ins"))})
         if action == "sign_in":
             if opened := len(key) < _LONGEST_SIGN_IN and self._sessions.begin(key):
                 return _answer({"key": opened})
@@ -62,6 +71,8 @@ class Site:
 
     async def for_admin(self, request: HttpRequest) -> HttpResponse:
         caller = request.caller
+        if caller.user is not None:
+            return _answer({"error": "These pages show the owner's things, so they need a token without --user."}, 403)
         if caller.name == Caller().name:
             # Without a token, the gateway takes every user of this machine for its owner.
             if not self._gateway.environ.get("MCP_AUTH_TOKEN", "").strip():
@@ -73,9 +84,13 @@ class Site:
             )
         return await self._act(request, caller)
 
+    async def for_user(self, request: HttpRequest) -> HttpResponse:
+        return await self._act(request, request.caller)
+
     async def _act(self, request: HttpRequest, caller: Caller) -> HttpResponse:
         name, given = request.params["action"], request.json()
-        if name.startswith("_") or (action := getattr(Actions(self._bundle, caller), name, None)) is None:
+        actions = Accounts(self._gateway, self._links, caller) if caller.user else Actions(self._bundle, caller)
+        if name.startswith("_") or (action := getattr(actions, name, None)) is None:
             return _answer({"error": "There is no such action."}, 404)
         types = {key: each.annotation for key, each in inspect.signature(action).parameters.items()}
         if not isinstance(given, dict) or {key: type(value) for key, value in given.items()} != types:
@@ -89,6 +104,8 @@ class Site:
         finally:
             if name in CHANGES:
                 await self._record(caller, name, given, outcome)
+            elif name in ACCOUNT_CHANGES:  # the rest of what was given is secret
+                await self._record(caller, name, {"name": given["name"][:200]}, outcome)
 
     async def _record(self, caller: Caller, action: str, given: JSON, outcome: str) -> None:
         try:

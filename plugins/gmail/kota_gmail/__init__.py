@@ -24,7 +24,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     def build() -> None:
         from ._mailbox import Mailbox
 
-        mailbox = Mailbox(google.api("Gmail", settings.base_url), bundle.gateway.service(Clock))
+        mailbox = Mailbox(google.api("Gmail", settings.base_url, bundle=bundle), bundle.gateway.service(Clock))
         for reader in (mailbox.list_messages, mailbox.get_message):
             bundle.add_tool(reader, read_only=True)
         bundle.add_tool(mailbox.create_draft, destructive=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import kota_core
 from kota_oauth import Account, OAuthAccount, OAuthSettings
-from kota_outbound import Api, Outbound, Reply
+from kota_outbound import Api, Outbound, Reply, Request, Send
 
 __all__ = ["Google"]
 
@@ -33,10 +33,15 @@ class Google:
             authorize_params={"access_type": "offline", "prompt": "consent"},
         )
 
-    def api(self, title: str, base_url: str) -> Api:
-        """One of Google's APIs, as the user."""
+    def api(self, title: str, base_url: str, *, bundle: kota_core.Bundle | None = None) -> Api:
+        """One of Google's APIs, as the user. If its `bundle` is shared, it is as the owner."""
+
+        def authorize(request: Request, send: Send) -> Reply:
+            with kota_core.acting_as(bundle.user if bundle else kota_core.current_user()):
+                return self.account.authorize(request, send)
+
         return self._gateway.service(Outbound).api(
-            title, base_url, auth=self.account.authorize, judge=_judge, only_objects=True
+            title, base_url, auth=authorize, judge=_judge, only_objects=True
         )
 
     def login_as(self, name: str) -> Account:

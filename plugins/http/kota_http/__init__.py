@@ -1,12 +1,15 @@
 """The connector for Streamable HTTP, and what other connectors to HTTP servers can build on."""
 
 import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from kota_auth import Login
+from kota_auth import Login, UserAccount
 from kota_core import Bundle, Connector, Gateway, Link, LinkEvents, ServerSpec, hookimpl
 from kota_http._events import Event
 from kota_http._remote import LeanRemote, Remote
 from kota_http._sign_in.login import ServerLogin
+from kota_http._sign_in.per_user import sign_ins
 from kota_http._streamable import StreamableLink
 from kota_toolbox import Toolboxes
 
@@ -33,3 +36,8 @@ def kota_connectors(bundle: Bundle) -> list[Connector]:
 def kota_logins(bundle: Bundle) -> list[Login]:
     servers = bundle.gateway.service(Toolboxes).read_config()
     return [ServerLogin(bundle.gateway, server) for server in servers if "url" in server.options]
+
+
+@hookimpl
+def kota_user_accounts(bundle: Bundle) -> list[Callable[[], Iterable[UserAccount]]]:
+    return [partial(sign_ins, bundle.gateway)]

@@ -197,7 +197,9 @@ class Remote:
         else:
             fix = f"Run `kota auth {account.name}` to ask for it as well."
         lacking = f"the scope {named[1]}" if (named := _SCOPES.search(challenge)) else "a further scope"
-        return LinkError(f"needs {lacking} for this (HTTP 403), and ran nothing. {fix}", delivered=False)
+        return LinkError(
+            f"needs {lacking} for this (HTTP 403), and ran nothing. {fix}", delivered=False, unauthorized=True
+        )
 
     def _needs_sign_in(self) -> LinkError:
         if self._account.has_own_token:
@@ -207,7 +209,7 @@ class Remote:
         else:
             problem = f"needs a sign-in (HTTP 401). Run `kota auth {self._server.name}`, or give it headers."
         # A new link reads the credentials anew. And some servers say 401 of a session that they have forgotten.
-        return LinkError(problem, delivered=False, expired=True)
+        return LinkError(problem, delivered=False, expired=True, unauthorized=True)
 
 
 class LeanRemote(Remote):

@@ -5,8 +5,8 @@ import asyncio
 import json
 from collections.abc import Collection
 
-from kota_auth import credentials
-from kota_core import JSON, Bundle, ToolError
+from kota_auth import CredentialStore, UserAccount, credentials_of
+from kota_core import JSON, Bundle, NotConnected, ToolError
 from kota_outbound import Reply, Request, Send
 
 
@@ -18,12 +18,20 @@ class SignedOut(ToolError):
         self.revoked = revoked
 
 
+class _UserSignedOut(SignedOut, NotConnected):
+    """The call path adds the link at which the user connects."""
+
+
 class Account(abc.ABC):
-    """A `Login` for `kota auth`, whose `authorize` is an `Auth` for an `Api`."""
+    """A `Login` for `kota auth`, whose `authorize` is an `Auth` for an `Api`.
+
+    Each user of the gateway has their own, unless its bundle is shared.
+    """
 
     def __init__(self, bundle: Bundle, title: str) -> None:
         self.name = bundle.key
         self.title = title
+        self._bundle = bundle
         self._table = bundle.key
         self._gateway = bundle.gateway
         self._key = f"service/{bundle.key}"
@@ -50,11 +58,32 @@ class Account(abc.ABC):
             return "revoked" if missing.revoked else "signed out"
         return "signed in"
 
+    @property
+    def user(self) -> str | None:
+        """Whose it is now. None means the owner's."""
+        return self._bundle.user
+
+    def for_users(self) -> UserAccount | None:
+        """How a user connects theirs in the console, if they can."""
+        return None
+
+    def _signed_out(self, problem: str, fix: str, *, revoked: bool = False) -> SignedOut:
+        """`fix` is for the owner. A user is given a link."""
+        if self.user is None:
+            return SignedOut(f"{problem} {fix}", revoked=revoked)
+        error = _UserSignedOut(problem, revoked=revoked)
+        error.may_repeat = not self._load()  # otherwise the call may have got some way
+        return error
+
+    @property
+    def _store(self) -> CredentialStore:
+        return credentials_of(self._gateway, self.user)
+
     def _load(self) -> JSON:
-        return self._parse(credentials(self._gateway).get(self._key))
+        return self._parse(self._store.get(self._key))
 
     def _save(self, record: JSON | None) -> None:
-        credentials(self._gateway).update(self._key, lambda _: None if record is None else json.dumps(record))
+        self._store.update(self._key, lambda _: None if record is None else json.dumps(record))
 
     def _parse(self, text: str | None) -> JSON:
         """A damaged record counts as none, so that signing in again mends it."""

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
 
 from kota_auth import CredentialStore
-from kota_core import Bundle, KotaError
+from kota_core import Bundle, KotaError, acting_as
 
 from ._account import Account, SignedOut
 
@@ -22,7 +22,9 @@ class _State:
     def __init__(self, bundle: Bundle, account: Account, build: Callable[[], object], scopes: Collection[str]) -> None:
         self.built: list[object] = []
         self.missing: KotaError | None = None
-        self._bundle = bundle
+        self.met: set[str] = set()
+        """The users whose own account has been looked at."""
+        self.bundle = bundle
         self._account = account
         self._build = build
         self._scopes = scopes
@@ -34,14 +36,27 @@ class _State:
             return missing
         return None
 
+    @property
+    def user(self) -> str | None:
+        """Whose account the bundle uses now. Sharing either the bundle or its account's makes it the owner's."""
+        return self.bundle.user and self._account.user
+
     def apply(self, missing: KotaError | None) -> None:
-        if missing is None and not self.built:
-            try:
-                self.built.append(self._build())
-            except KotaError as error:
-                missing = error
-        self.missing = missing
-        self._bundle.mark_unavailable(self._bundle.gateway.secrets.redact(str(missing)) if missing else None)
+        self.missing = missing = missing or self._build_once()
+        self.bundle.mark_unavailable(self.bundle.gateway.secrets.redact(str(missing)) if missing else None)
+
+    def apply_to(self, user: str, missing: KotaError | None) -> None:
+        if missing is None or isinstance(missing, SignedOut):  # a store that failed is asked again
+            self.met.add(user)
+        self.bundle.mark_available_to(user, not (missing or self._build_once()))
+
+    def _build_once(self) -> KotaError | None:
+        try:
+            with acting_as(None):
+                self.built = self.built or [self._build()]
+        except KotaError as error:
+            return error
+        return None
 
 
 class Connection:
@@ -57,8 +72,8 @@ class Connection:
 
         A revoked sign-in raises, so that a reader does not take a broken account for an empty one.
         """
-        if (missing := self.state.missing) is None:
-            return self.state.built[0]
+        if (missing := self.state.look() if self.state.user else self.state.missing) is None:
+            return next(iter(self.state.built), None)
         if isinstance(missing, SignedOut) and not missing.revoked:
             return None
         raise SignedOut(str(missing), revoked=True)
@@ -100,7 +115,8 @@ def connect(bundle: Bundle, account: Account, build: Callable[[], object], *, sc
     """
     gateway, made = bundle.gateway, Connection(bundle, account, build, scopes)
     connections, store = gateway.service(Connections), gateway.find_service(CredentialStore)
-    made.state.apply(made.state.look())
+    with acting_as(None):  # a user's call may be enabling the bundle
+        made.state.apply(made.state.look())
     connections.by_key[bundle.key] = made
 
     @contextlib.asynccontextmanager

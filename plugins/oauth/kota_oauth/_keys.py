@@ -4,10 +4,12 @@ import asyncio
 import sys
 from collections.abc import Collection, Mapping
 
+from kota_auth import UserAccount
 from kota_core import Bundle, KotaError
 from kota_outbound import Reply, Request, Send
 
 from ._account import Account, SignedOut
+from ._users import UsersKeys
 
 
 class KeyAccount(Account):
@@ -24,19 +26,20 @@ class KeyAccount(Account):
 
     def values(self) -> dict[str, str]:
         """The secrets by name. It blocks, and raises `SignedOut`."""
-        found = self._given if len(self._given) == len(self._names) else self._load() | self._given
+        given = self._given if self.user is None else {}
+        found = given if len(given) == len(self._names) else self._load() | given
         for name in self._names:
             if not found.get(name):
-                raise SignedOut(f"{self.title} has no {name} yet. {self._fix()}")
+                raise self._signed_out(f"{self.title} has no {name} yet.", self._fix())
             if not _is_key(found[name]):
-                raise SignedOut(f"{self.name}.{name}: holds a space or a character that no key has. {self._fix()}")
+                raise self._signed_out(f"{self.name}.{name}: holds a space or a character that no key has.", self._fix())
             self._gateway.secrets.add(found[name])
         return {name: found[name] for name in self._names}
 
     def refusal(self, reply: Reply) -> SignedOut:
         """The error for a key that the service does not accept."""
         said = f" ({reply.message})" if reply.message else ""
-        return SignedOut(f"{self.title} refused the key{said}: it is wrong, expired or revoked. {self._fix()}")
+        return self._signed_out(f"{self.title} refused the key{said}: it is wrong, expired or revoked.", self._fix())
 
     def check(self, scopes: Collection[str] = ()) -> None:
         self.values()
@@ -57,8 +60,16 @@ class KeyAccount(Account):
         await super().sign_out()
         self._refuse_if_set()
 
+    def for_users(self) -> UserAccount:
+        return UsersKeys(self, self._gateway, tuple(self._names), self._where, self._keep)
+
+    def _keep(self, values: Mapping[str, str]) -> None:
+        for name in (name for name, value in values.items() if not _is_key(value)):
+            raise KotaError(f"{name}: expected the key alone, with no space. Nothing was saved.")
+        self._save(dict(values))
+
     def _refuse_if_set(self) -> None:
-        if self._given:
+        if self._given and self.user is None:
             raise KotaError(f"{self.title} uses the key in {self._places()}. Change or remove it there.")
 
     def _places(self) -> str:

@@ -8,11 +8,12 @@ from typing import Annotated
 
 import attrs
 
-from kota_auth import credentials
+from kota_auth import UserAccount
 from kota_core import JSON, Bundle, KotaError, ToolError
 from kota_outbound import ApiError, Outbound, Reply, Request, Send
 
 from ._account import Account, SignedOut
+from ._users import UsersSignIn
 
 _EARLY_SECONDS = 60
 
@@ -67,7 +68,8 @@ class OAuthAccount(Account):
 
     def check(self, scopes: Collection[str] = ()) -> None:
         if lacking := sorted(set(scopes) - set(self._token().get("scopes", ()))):
-            raise SignedOut(f"The {self.title} sign-in lacks {', '.join(lacking)}. {self._again()} Allow that too.")
+            problem = f"The {self.title} sign-in lacks {', '.join(lacking)}."
+            raise self._signed_out(problem, f"{self._again()} Allow that too.")
 
     def authorize(self, request: Request, send: Send) -> Reply:
         token = self._token()
@@ -78,22 +80,32 @@ class OAuthAccount(Account):
             # The service did nothing with a request that it refused, so even a send may go again.
             request.headers["Authorization"] = f"Bearer {self._refresh(token)['access_token']}"
             if (reply := send(request)).status == 401:
-                raise SignedOut(f"{self.title} refused a fresh token ({reply.message or 401}). {self._again()}")
+                raise self._signed_out(f"{self.title} refused a fresh token ({reply.message or 401}).", self._again())
         return reply
 
     async def sign_in(self, *, paste: bool) -> None:
         from ._consent import ask_consent
 
+        page, client_id, params = self._consent()
+        await asyncio.to_thread(self._redeem, ask_consent(page, client_id, self._redirect_uri, params, paste))
+
+    def for_users(self) -> UserAccount | None:
+        has_app = all(getattr(self._settings, name) for name in self._needed)
+        return UsersSignIn(self, self._gateway, self._consent, self._redeem) if has_app else None
+
+    def _consent(self) -> tuple[str, str, dict[str, str]]:
+        """The service's page, the app's id, and what else to ask that page for."""
         self._check_app()
         self._gateway.service(Outbound).api(self.title, self._authorize_url)  # refuses a page without TLS
-        scopes = self._scopes()
-        params = {**self._scope_params(scopes), **self._authorize_params}
-        grant = ask_consent(self._authorize_url, str(self._settings.client_id), self._redirect_uri, params, paste)
+        params = {**self._scope_params(self._scopes()), **self._authorize_params}
+        return self._authorize_url, str(self._settings.client_id), params
+
+    def _redeem(self, grant: Mapping[str, str]) -> None:
         try:
-            token = await asyncio.to_thread(self._ask_for_token, "authorization_code", grant, {"scopes": list(scopes)})
+            token = self._ask_for_token("authorization_code", grant, {"scopes": list(self._scopes())})
         except _Refused as refusal:
             raise KotaError(f"{self.title} refused the sign-in ({refusal}). {self._check_settings()}") from None
-        await asyncio.to_thread(self._save, token)
+        self._save(token)
 
     def _again(self) -> str:
         return f"Run `kota auth {self.name}`."
@@ -118,9 +130,9 @@ class OAuthAccount(Account):
 
     def _usable(self, token: JSON) -> JSON:
         if token.get("revoked"):
-            raise SignedOut(f"The {self.title} sign-in has expired or been revoked. {self._again()}", revoked=True)
+            raise self._signed_out(f"The {self.title} sign-in has expired or been revoked.", self._again(), revoked=True)
         if not token.get("access_token"):
-            raise SignedOut(f"Not signed in to {self.title}. {self._again()}")
+            raise self._signed_out(f"Not signed in to {self.title}.", self._again())
         return token
 
     def _refresh(self, stale: JSON) -> JSON:
@@ -142,7 +154,7 @@ class OAuthAccount(Account):
                     f"{self.title} did not renew the sign-in ({refusal}). {self._check_settings()}"
                 ) from None
 
-        return self._usable(self._parse(credentials(self._gateway).update(self._key, renew)))
+        return self._usable(self._parse(self._store.update(self._key, renew)))
 
     def _ask_for_token(self, grant_type: str, grant: Mapping[str, str], previous: JSON) -> JSON:
         """The record to store. What the reply leaves out is kept from `previous`."""

@@ -3,7 +3,7 @@
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from attrs import Factory, frozen
+from attrs import Factory, field, frozen
 
 from kota_core import Bundle, ConfigError, HttpResponse, hookimpl
 from kota_policy import Grant
@@ -22,6 +22,8 @@ class OidcSettings:
     scopes: Annotated[dict[str, Grant], "What each scope grants."] = Factory(dict)
     default_scopes: Annotated[tuple[str, ...], "What clients are told to ask for; by default all but admin ones."] = ()
     users: Annotated[bool, "Whether each subject is a user, with data and credentials of their own."] = False
+    client_id: Annotated[str | None, "An app at the issuer, through which people sign in to the console."] = None
+    client_secret: Annotated[str | None, "That app's secret, if it has one."] = field(default=None, repr=False)
 
 
 @hookimpl
@@ -59,3 +61,18 @@ def kota_register(bundle: Bundle) -> None:
         JwtAuthenticator(keys, audience, settings.scopes, metadata_url, asked, users=settings.users)
     )
     bundle.mark_configured()
+    if settings.client_id:
+        from kota_oidc._browser import BrowserSignIn
+
+        app = {"client_id": settings.client_id} | ({"client_secret": settings.client_secret} if settings.client_secret else {})
+        # An issuer that names its audience otherwise, such as Entra ID, may refuse a resource.
+        wanted = {"scope": " ".join(asked)} | ({} if settings.audience else {"resource": settings.resource})
+        browser = BrowserSignIn(keys, app, wanted, bundle.gateway.environ)
+        bundle.add_route("/oidc/begin", browser.begin, methods=["POST"], public=True)
+        bundle.add_route("/oidc/finish", browser.finish, methods=["POST"], public=True)
+
+
+@hookimpl
+def kota_browser_sign_ins(bundle: Bundle) -> list[str]:
+    settings = bundle.settings(OidcSettings)
+    return [settings.issuer] if settings.issuer and settings.client_id else []

@@ -51,14 +51,15 @@ class IssuerKeys:
         trust = await asyncio.to_thread(http_client_options, self._environ)
         try:
             async with httpx2.AsyncClient(timeout=5, **trust) as client:
-                response = await client.get(self._jwks_url or await self._discover(client))
+                response = await client.get(self._jwks_url or await self.discover(client, "jwks_uri"))
                 keys = jwt.PyJWKSet.from_dict(response.raise_for_status().json()).keys
         except (httpx2.HTTPError, jwt.PyJWTError, ValueError) as error:
             raise KotaError(f"The keys of {self.issuer} could not be fetched: {error}") from None
         # A symmetric key that is published is no secret.
         return [key for key in keys if key.key_type != "oct" and key.public_key_use in (None, "sig")]
 
-    async def _discover(self, client: httpx2.AsyncClient) -> str:
+    async def discover(self, client: httpx2.AsyncClient, key: str) -> str:
+        """An address from the issuer's metadata. Raises `ValueError` if there is none."""
         parts = urlsplit(self.issuer.rstrip("/"))
         for url in (
             f"{parts.scheme}://{parts.netloc}/.well-known/oauth-authorization-server{parts.path}",
@@ -66,6 +67,7 @@ class IssuerKeys:
         ):
             if (response := await client.get(url)).is_success and "json" in response.headers.get("content-type", ""):
                 metadata: dict[str, Any] = response.json()
-                if metadata.get("issuer") == self.issuer and is_safe(jwks_url := str(metadata.get("jwks_uri"))):
-                    return jwks_url
-        raise ValueError("it has no metadata with this issuer and a jwks_uri. Check oidc.issuer, or set oidc.jwks_url.")
+                if metadata.get("issuer") == self.issuer and is_safe(found := str(metadata.get(key))):
+                    return found
+        instead = ", or set oidc.jwks_url" if key == "jwks_uri" else ""
+        raise ValueError(f"it has no metadata with this issuer and a {key}. Check oidc.issuer{instead}.")

@@ -6,12 +6,15 @@ from typing import Annotated, Any
 
 from attrs import field, frozen
 
-from kota_auth import Encryption
+from kota_auth import Encryption, UserAccount, UserCredentials
 from kota_core import Bundle, Command, Gateway, Hook, SecretStore, hookimpl
 from kota_secrets._cipher import Cipher
 from kota_secrets._command import COMMAND
 from kota_secrets._sign_ins import SignIns
 from kota_secrets._table import MIGRATIONS, EncryptedTable
+from kota_secrets._user_secrets import UserSecrets
+from kota_secrets._users import Users
+from kota_secrets._users_table import UsersTable
 from kota_secrets._vault import Vault
 from kota_secrets._writing import WritableSecrets
 from kota_storage import Storage
@@ -31,12 +34,21 @@ class SecretsSettings:
 def kota_register(bundle: Bundle) -> None:
     gateway, settings = bundle.gateway, bundle.settings(SecretsSettings)
     cipher = Cipher(gateway.environ)
-    table = EncryptedTable(gateway.service(Storage).database(bundle.key, MIGRATIONS), cipher)
-    vault, sign_ins = Vault(gateway, settings.commands, table, cipher), SignIns(bundle, cipher)
+    database = gateway.service(Storage).database(bundle.key, MIGRATIONS)
+    vault, users_table = (
+        Vault(gateway, settings.commands, EncryptedTable(database, cipher), cipher),
+        UsersTable(database),
+    )
+    sign_ins = SignIns(bundle, cipher, users_table)
+    users = Users(bundle, users_table, sign_ins, cipher)
     for kind, service in ((SecretStore, vault), (Vault, vault), (Encryption, sign_ins), (SignIns, sign_ins)):
         bundle.provide(kind, service)
     bundle.provide(WritableSecrets, vault)
+    bundle.provide(UserCredentials, users)
+    bundle.provide(Users, users)
+    bundle.provide(UserSecrets, UserSecrets(bundle, users, vault))
     if cipher.has_key:
+        bundle.add_lifespan(users.following)
         bundle.add_lifespan(sign_ins.encrypted_at_start)
     if settings.guard:
         from kota_secrets._guard import Guard
@@ -46,8 +58,18 @@ def kota_register(bundle: Bundle) -> None:
 
 
 @hookimpl
-def kota_reference_kinds(bundle: Bundle) -> list[Vault]:
-    return [bundle.gateway.service(Vault)]
+def kota_reference_kinds(bundle: Bundle) -> list[Vault | UserSecrets]:
+    return [bundle.gateway.service(Vault), bundle.gateway.service(UserSecrets)]
+
+
+@hookimpl
+def kota_user_accounts(bundle: Bundle) -> list[Callable[[], Iterable[UserAccount]]]:
+    return [bundle.gateway.service(UserSecrets).forms]
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    return [bundle.gateway.service(Users).forget]
 
 
 @hookimpl

@@ -41,8 +41,9 @@ class _Encrypted:
 
 
 class SignIns:
-    def __init__(self, bundle: Bundle, cipher: Cipher) -> None:
+    def __init__(self, bundle: Bundle, cipher: Cipher, users: ListedStore) -> None:
         self._bundle = bundle
+        self._users = users
         self._cipher = cipher
 
     def around(self, store: CredentialStore) -> CredentialStore:
@@ -58,7 +59,7 @@ class SignIns:
 
     def encrypt_plain(self) -> None:
         """Encrypt those that were stored before there was a key."""
-        records = list(self._records()) if self._cipher.has_key else []
+        records = list(self._records(with_users=False)) if self._cipher.has_key else []
         plain = [(store, key) for store, key, stored in records if _is_plain(stored)]
         # A mistyped key must not split the store in two.
         for store, key in [(store, key) for store, key, stored in records if plain and not _is_plain(stored)][:1]:
@@ -83,6 +84,7 @@ class SignIns:
             self.around(store).update(key, lambda value: value)
         return len(records)
 
-    def _records(self) -> Iterator[tuple[ListedStore, str, str]]:
-        for store in self._bundle.gateway.collect("kota_credential_stores"):
+    def _records(self, *, with_users: bool = True) -> Iterator[tuple[ListedStore, str, str]]:
+        stores = self._bundle.gateway.collect("kota_credential_stores")
+        for store in [*stores, self._users] if with_users else stores:
             yield from ((store, key, stored) for key in store.keys() if (stored := store.get(key)))  # noqa: SIM118

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from kota_secrets._cipher import Cipher, Unreadable
+from kota_secrets._users_table import create_users_tables
 from kota_storage import Database, Transaction
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ def _create_tables(op: "Operations") -> None:
     op.create_table(_TABLE, sa.Column("name", sa.Text, primary_key=True), sa.Column("value", sa.Text, nullable=False))
 
 
-MIGRATIONS = [_create_tables]
+MIGRATIONS = [_create_tables, create_users_tables]
 
 
 def _rows(tx: Transaction) -> dict[str, str]:

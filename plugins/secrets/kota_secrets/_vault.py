@@ -13,6 +13,16 @@ from kota_secrets._table import EncryptedTable
 _NAME = re.compile(r"\w[\w.-]{0,199}")
 
 
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise KotaError("That cannot name a secret. Use letters, digits, _ . and -, and give the value on stdin.")
+
+
+def check_value(value: str) -> None:
+    if not value or len(value) > LONGEST_SECRET or "\0" in value:
+        raise KotaError("A secret is a text of 1 to 65,536 characters. Type it at the prompt, or pipe it in.")
+
+
 class Vault:
     """A command, if the name has one; else the encrypted store, if there is a key; else the keyring."""
 
@@ -44,14 +54,12 @@ class Vault:
 
     def set(self, name: str, value: str) -> None:
         self.check_settable(name)
-        if not value or len(value) > LONGEST_SECRET or "\0" in value:
-            raise KotaError("A secret is a text of 1 to 65,536 characters. Type it at the prompt, or pipe it in.")
+        check_value(value)
         self._gateway.secrets.add(value)
         self.store.set(name, value)
 
     def check_settable(self, name: str) -> None:
-        if not _NAME.fullmatch(name):
-            raise KotaError("That cannot name a secret. Use letters, digits, _ . and -, and give the value on stdin.")
+        check_name(name)
         if name in self._commands:
             raise KotaError(f"{name} comes from a command. Remove it from [secrets.commands] in kota.toml first.")
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
+from kota_core import current_user
 from kota_core import JSON, ToolError, did_you_mean
 from kota_dates import Clock
 from kota_outbound import Api, Reply, read_available, try_each
@@ -38,7 +39,8 @@ class Conversations:
     def __init__(self, api: Api, clock: Clock) -> None:
         self._api = api
         self._clock = clock
-        self._names: dict[str, str] = {}
+        self._names: dict[str | None, dict[str, str]] = {}
+        """For each user of the gateway, since each may be in another workspace."""
 
     def list_conversations(
         self,
@@ -125,9 +127,9 @@ class Conversations:
 
     def _name_users(self, users: Iterable[str]) -> tuple[dict[str, str], str | None]:
         """Names by id, and a note if some cannot be had."""
-        if len(self._names) > _MOST_NAMES:
+        if sum(map(len, list(self._names.values()))) > _MOST_NAMES:
             self._names = {}
-        names = self._names
+        names = self._names.setdefault(current_user(), {})
 
         def look_up(user: str) -> None:
             found = self._api.get("/users.info", user=user)["user"]

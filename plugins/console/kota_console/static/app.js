@@ -1,14 +1,18 @@
 // Signing in, and choosing the page.
 
-import { isSignedIn, signInWithCode, signInWithToken, signOut } from "./api.js";
+import { accountsPage, finishConnecting } from "./accounts.js";
+import { isSignedIn, isUser, signInWithCode, signInWithToken, signOut } from "./api.js";
 import { approvalsPage } from "./approvals.js";
+import { cameBack } from "./away.js";
 import { el, fill, heading, labelled, reporting } from "./dom.js";
 import { historyPage } from "./history.js";
+import { finishAtIssuer, leaveForIssuer, offersIssuer } from "./issuer.js";
 import { bundlesPage, serversPage } from "./switches.js";
 import { toolsPage } from "./tools.js";
 import { usagePage } from "./usage.js";
 
-const PAGES = {
+const USERS_PAGES = { accounts: ["Accounts", accountsPage] };
+const OWNERS_PAGES = {
   servers: ["Servers", serversPage],
   bundles: ["Bundles", bundlesPage],
   tools: ["Tools", toolsPage],
@@ -18,16 +22,20 @@ const PAGES = {
 };
 const [nav, main] = [document.querySelector("nav"), document.querySelector("main")];
 
-function signInPage() {
+async function signInPage() {
   const token = el("input", { type: "password", required: true, autocomplete: "off" });
   const submit = async () => {
     await signInWithToken(token.value);
     await show();
   };
+  const isForUser = location.hash.startsWith("#accounts");
   return [
     heading("Sign in"),
-    el("p", "On the gateway's machine, run ", el("code", "kota ui"), " and open the link that it prints."),
-    el("form.bar", { submit }, labelled("Or enter an admin's token", token), el("button.primary", "Sign in")),
+    isForUser
+      ? el("p", "To connect your accounts, first show who you are, as your assistant does.")
+      : el("p", "On the gateway's machine, run ", el("code", "kota ui"), " and open the link that it prints."),
+    (await offersIssuer()) && el("p", el("button.primary", { click: leaveForIssuer }, "Use your organisation's sign-in")),
+    el("form.bar", { submit }, labelled(isForUser ? "Your token" : "Or enter your own or an admin's token", token), el("button.primary", "Sign in")),
   ];
 }
 
@@ -37,10 +45,15 @@ async function show() {
     history.replaceState(null, "", "#servers");
     await reporting(() => signInWithCode(code))();
   }
+  await reporting(async () => {
+    const answer = cameBack();
+    if (answer) await (answer.verifier ? finishAtIssuer : finishConnecting)(answer);
+  })();
   nav.hidden = !isSignedIn();
-  if (nav.hidden) return fill(main, signInPage());
+  if (nav.hidden) return fill(main, await signInPage());
+  const PAGES = isUser() ? USERS_PAGES : OWNERS_PAGES;
   const [, named, rest] = location.hash.match(/^#(\w+)\/?(.*)/) ?? [];
-  const [key, hash] = [Object.hasOwn(PAGES, named) ? named : "servers", location.hash];
+  const [key, hash] = [Object.hasOwn(PAGES, named) ? named : Object.keys(PAGES)[0], location.hash];
   const links = Object.entries(PAGES).map(([each, [title]]) => el("a", { href: `#${each}`, "aria-current": each === key && "page" }, title));
   fill(nav, links, el("button", { click: signOut }, "Sign out"));
   const content = await PAGES[key][1](decodeURIComponent(rest ?? ""));

@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kota_auth import credentials
-from kota_core import JSON, Gateway
+from kota_auth import CredentialStore, credentials_of
+from kota_core import JSON, Gateway, current_user
 from kota_http._sign_in.records import parsed
 from kota_toolbox import Toolboxes
 
@@ -27,6 +27,8 @@ class Account:
 
     def __init__(self, gateway: Gateway, name: str, options: Mapping[str, Any]) -> None:
         self.gateway = gateway
+        self.user = current_user()
+        """Kept from the start, since a link that all share is used in everyone's calls."""
         self.name = name
         self.url: str = options["url"]
         self.oauth: JSON = given if isinstance(given := options.get("oauth"), dict) else {}
@@ -35,13 +37,17 @@ class Account:
         self.uses_oauth = not self.has_own_token and given is not False
         self.is_unattended = self.uses_oauth and self.oauth.get("grant") == "client_credentials"
 
+    @property
+    def store(self) -> CredentialStore:
+        return credentials_of(self.gateway, self.user)
+
     def has_tokens(self) -> bool:
         """Known without the tokens, so that a server without OAuth never pays for the import of the SDK."""
         return self.uses_oauth and (self.is_unattended or "signed_in" in self.notes() or bool(self.heirs()))
 
     def notes(self) -> JSON:
         """`signed_in`; the `issuers` that were found for its apps; the `challenges` since its last sign-in."""
-        return parsed(credentials(self.gateway).get(_key(self.url, self.label)), {})
+        return parsed(self.store.get(_key(self.url, self.label)), {})
 
     def note_challenge(self, header: str) -> None:
         """Keep a refusal's `WWW-Authenticate` for `kota auth`, which runs in another process."""
@@ -57,13 +63,17 @@ class Account:
         issuers = {self.oauth["clientId"]: issuer} if issuer else {}
         self._change(lambda _: {"signed_in": True, "issuers": issuers})
 
+    def note_issuer(self, issuer: str | None) -> None:
+        if issuer:
+            self._change(lambda notes: {**notes, "issuers": {self.oauth["clientId"]: issuer}})
+
     def forget(self) -> None:
         self._change(lambda _: {})
         self.renounce()
 
     def heirs(self) -> list[str]:
         """Those that have inherited its URL's sign-in, if this is one of them."""
-        store, key = credentials(self.gateway), _key(self.url)
+        store, key = self.store, _key(self.url)
         if (stored := store.get(key)) and not stored.startswith("["):
             servers = self.gateway.service(Toolboxes).read_config()
             alike = (Account(self.gateway, s.name, s.options) for s in servers if s.options.get("url") == self.url)
@@ -82,10 +92,10 @@ class Account:
             return json.dumps(left) if left else None
 
         if self.heirs():
-            credentials(self.gateway).update(_key(self.url), without)
+            self.store.update(_key(self.url), without)
 
     def _change(self, change: Callable[[JSON], JSON]) -> None:
         def rewrite(stored: str | None) -> str | None:
             return json.dumps(notes) if (notes := change(parsed(stored, {}))) else None
 
-        credentials(self.gateway).update(_key(self.url, self.label), rewrite)
+        self.store.update(_key(self.url, self.label), rewrite)

@@ -47,7 +47,7 @@ class App:
         try:
             app = OAuthApp(
                 "KOTA",
-                store=Store(account.gateway),
+                store=Store(account),
                 client_metadata_url=account.oauth.get("clientMetadataUrl"),
                 server_settings={account.url: self._settings(redirect)},
                 http_client_factory=self._new_client,
@@ -79,7 +79,9 @@ class App:
             authorization_params=omitted | audience,
             token_params=(omitted | audience) if has_grant else omitted,
             redirect_uri=redirect,
-            allow_fixed_redirect_uri="redirectUri" in given or "clientMetadataUrl" in given,
+            allow_fixed_redirect_uri="redirectUri" in given
+            or "clientMetadataUrl" in given
+            or self._account.user is not None,
             assume_pkce_support=given.get("assumePkce", False),
             skip_issuer_metadata_validation=given.get("skipIssuerCheck", False),
             allow_insecure_http=given.get("allowHttp", False),

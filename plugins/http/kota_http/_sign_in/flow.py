@@ -1,8 +1,11 @@
 """Leading the user through a sign-in, and out of one."""
 
+import asyncio
+import contextlib
 import secrets
 import socket
 import sys
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import httpx2
@@ -40,15 +43,41 @@ async def sign_in(account: Account, *, paste: bool) -> None:
         account.renounce()
 
 
+async def begin_in_browser(account: Account, redirect: str, session: str) -> str:
+    """For a user of the gateway, whose browser comes back to the console. Gives the address to send it to."""
+    app = await asyncio.to_thread(App, account)
+    with _explained(account):
+        await app.find_issuer()
+        await asyncio.to_thread(account.note_issuer, app.found_issuer)
+        auth = app.auth(inherited=False, redirect=redirect)
+        return (await auth.start_authorization(await _challenge(account, auth), session_id=session)).url
+
+
+async def finish_in_browser(account: Account, redirect: str, query: str, session: str) -> None:
+    app = await asyncio.to_thread(App, account)
+    with _explained(account):
+        auth = app.auth(inherited=False, redirect=redirect)
+        await auth.finish_authorization(f"{redirect}?{query}", session_id=session)
+    await asyncio.to_thread(account.note_sign_in, app.found_issuer)
+
+
+@contextlib.contextmanager
+def _explained(account: Account) -> Iterator[None]:
+    try:
+        yield
+    except OAuthError as error:
+        raise KotaError(f"Signing in to {account.name} failed. {advice(error, account)}") from None
+
+
 async def sign_out(account: Account) -> None:
-    if len(heirs := account.heirs()) < 2:
-        await App(account).auth(inherited=bool(heirs)).delete_tokens()
-    account.forget()
+    if len(heirs := await asyncio.to_thread(account.heirs)) < 2:
+        await (await asyncio.to_thread(App, account)).auth(inherited=bool(heirs)).delete_tokens()
+    await asyncio.to_thread(account.forget)
 
 
 async def status(account: Account) -> str:
-    heirs = account.heirs()
-    state = (await App(account).auth(inherited=bool(heirs)).status()).state
+    heirs, app = await asyncio.to_thread(account.heirs), await asyncio.to_thread(App, account)
+    state = (await app.auth(inherited=bool(heirs)).status()).state
     said = {"authorized": "signed in", "expired": "expired: sign in again"}.get(state, "not signed in")
     others = [label for label in heirs if label != account.label]
     return f"{said}, as the same account as {', '.join(others)}" if others and state == "authorized" else said
@@ -73,9 +102,8 @@ def _is_free(port: int) -> bool:
 
 async def _challenge(account: Account, before: UserAuth) -> Challenge | None:
     """What the server has demanded of the gateway since the last sign-in. More scopes come on top of the old ones."""
-    refusals = [
-        httpx2.Response(401, headers={"www-authenticate": each}) for each in account.notes().get("challenges", ())
-    ]
+    noted = (await asyncio.to_thread(account.notes)).get("challenges", ())
+    refusals = [httpx2.Response(401, headers={"www-authenticate": each}) for each in noted]
     challenges = [found for each in refusals if (found := Challenge.from_response(each, account.url))]
     if not (step_ups := [each for each in challenges if each.insufficient_scope]):
         return challenges[-1] if challenges else None

@@ -6,19 +6,18 @@ import time
 
 from mcp.client.oauth import StoreKey
 
-from kota_auth import credentials
-from kota_core import Gateway
+from kota_http._sign_in.account import Account
 from kota_http._sign_in.records import parsed
 
 
 class Store:
     """The SDK's `OAuthStore`."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, account: Account) -> None:
+        self._account = account
 
     async def get(self, key: StoreKey, /) -> str | None:
-        return self._unwrap(await asyncio.to_thread(credentials(self._gateway).get, f"oauth/{key}"))
+        return self._unwrap(await asyncio.to_thread(self._account.store.get, self._named(key)))
 
     async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /) -> bool:
         matched = False
@@ -29,8 +28,13 @@ class Store:
                 return stored
             return None if value is None else json.dumps({"value": value, "expires": ttl and time.time() + ttl})
 
-        await asyncio.to_thread(credentials(self._gateway).update, f"oauth/{key}", change)
+        await asyncio.to_thread(self._account.store.update, self._named(key), change)
         return matched
+
+    def _named(self, key: StoreKey) -> str:
+        if self._account.user is not None and key.kind == "pending_authorization":
+            return f"oauth/pending/{self._account.label}"  # a new attempt replaces the last, so that none pile up
+        return f"oauth/{key}"
 
     def _unwrap(self, stored: str | None) -> str | None:
         record = parsed(stored, {})

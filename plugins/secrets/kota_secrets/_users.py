@@ -1,0 +1,121 @@
+"""Each user's credentials, encrypted, and how every gateway learns that one has changed."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+
+from kota_auth import CredentialStore
+from kota_core import Bundle, KotaError, user_digest
+from kota_secrets._cipher import KEY, Cipher
+from kota_secrets._sign_ins import SignIns
+from kota_secrets._users_table import UsersTable
+
+log = logging.getLogger("kota")
+
+_POLL_SECONDS = 0.2
+_NOTICE_SECONDS = 2 * _POLL_SECONDS
+
+
+class _OneUser:
+    def __init__(self, everyone: CredentialStore, user: str) -> None:
+        self._everyone = everyone
+        self._prefix = f"{user_digest(user)}/"
+
+    def get(self, key: str) -> str | None:
+        return self._everyone.get(self._prefix + key)
+
+    def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
+        return self._everyone.update(self._prefix + key, change)
+
+
+class Users:
+    """Implements `UserCredentials`. All but `next_change` and `following` block."""
+
+    def __init__(self, bundle: Bundle, table: UsersTable, sign_ins: SignIns, cipher: Cipher) -> None:
+        self._bundle = bundle
+        self._table = table
+        self._encrypted = sign_ins.around(table)
+        self._cipher = cipher
+        self._has_tried_key = False
+        self._heard: int | None = None
+        """The last change that was acted on. None until a user's credentials are read, and nothing is polled."""
+        self._beginning = threading.Lock()
+        self._waiting: dict[asyncio.Future[None], str] = {}
+
+    def of(self, user: str) -> CredentialStore:
+        return _OneUser(self, user)
+
+    def get(self, key: str) -> str | None:
+        with self._beginning:
+            if self._heard is None:
+                self._heard = max((row["number"] for row in self._table.changes_after(0)), default=0)
+        return self._encrypted.get(key)
+
+    def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
+        self.require_key()
+        return self._encrypted.update(key, change)
+
+    def require_key(self) -> None:
+        if not self._cipher.has_key:
+            raise KotaError(
+                f"Users' credentials are kept only encrypted, and {KEY} is not set. "
+                "The gateway's operator must set it to a long passphrase, wherever KOTA starts."
+            )
+        if not self._has_tried_key:  # a mistyped one must not split the store in two
+            for key in self._table.keys(limit=1):
+                self._encrypted.get(key)
+            self._has_tried_key = True
+
+    def keys_of(self, user: str, prefix: str) -> list[str]:
+        whole = f"{user_digest(user)}/{prefix}"
+        return [key.removeprefix(whole) for key in self._table.keys(whole)]
+
+    def announce(self, user: str, subject: str, *, wait: bool = True) -> None:
+        self._table.note_change(user_digest(user), subject)
+        if wait:
+            time.sleep(_NOTICE_SECONDS)
+
+    def forget(self, user: str) -> None:
+        if self._table.is_used():
+            self._table.remove_all(f"{user_digest(user)}/")
+            self.announce(user, "")
+
+    def next_change(self, user: str) -> asyncio.Future[None]:
+        change: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiting[change] = user_digest(user)
+        change.add_done_callback(self._waiting.pop)
+        return change
+
+    @contextlib.asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        polling = asyncio.create_task(self._poll()) if self._bundle.gateway.endpoint != "stdio" else None
+        try:
+            yield
+        finally:
+            if polling:
+                polling.cancel()
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                changes = [] if self._heard is None else await self._bundle.run(self._table.changes_after, self._heard)
+            except KotaError as error:
+                self._bundle.gateway.warn(f"Changes of users' credentials cannot be read, and hold later. {error}")
+                continue
+            for change in changes:
+                await self._pass_on(change["digest"], change["subject"])
+                self._heard = change["number"]
+            digests = {change["digest"] for change in changes}
+            for waiter in [each for each, digest in self._waiting.items() if digest in digests and not each.done()]:
+                waiter.set_result(None)
+
+    async def _pass_on(self, digest: str, subject: str) -> None:
+        for listener in self._bundle.gateway.collect("kota_account_changes"):
+            try:
+                await listener(digest, subject)
+            except Exception:
+                log.exception("A plugin failed to follow a change of %s", subject or "users")
