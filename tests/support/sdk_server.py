@@ -1,4 +1,4 @@
-"""A server made with the official SDK, which speaks both eras. Usage: sdk_server.py TRANSPORT [PORT] [oauth]"""
+"""A server made with the official SDK, for both eras. Usage: sdk_server.py TRANSPORT [PORT] [oauth [people]]"""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.shared.auth import OAuthToken
 from pydantic import BaseModel, Field
+from starlette.responses import HTMLResponse, RedirectResponse
 
 
 class Issuer:
@@ -20,6 +21,8 @@ class Issuer:
     def __init__(self):
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
         self.issued = 0
+        self.people = {}
+        """Whose each code and token is."""
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -33,19 +36,20 @@ class Issuer:
         self.codes[code] = AuthorizationCode(
             code=code, scopes=[], expires_at=time.time() + 60, client_id=client.client_id, **fields
         )
-        return construct_redirect_uri(str(params.redirect_uri), code=code, state=params.state)
+        back = construct_redirect_uri(str(params.redirect_uri), code=code, state=params.state)
+        return construct_redirect_uri(f"{URL}/who", code=code, back=back) if "people" in sys.argv else back
 
     async def load_authorization_code(self, client, authorization_code):
         return self.codes.pop(authorization_code, None)
 
     async def exchange_authorization_code(self, client, authorization_code):
-        return self._issue(client)
+        return self._issue(client, authorization_code.code)
 
     async def load_refresh_token(self, client, refresh_token):
         return self.refresh.pop(refresh_token, None)
 
     async def exchange_refresh_token(self, client, refresh_token, scopes):
-        return self._issue(client)
+        return self._issue(client, refresh_token.token)
 
     async def load_access_token(self, token):
         return self.access.get(token)
@@ -53,11 +57,12 @@ class Issuer:
     async def revoke_token(self, token):
         pass
 
-    def _issue(self, client):
+    def _issue(self, client, proof):
         self.issued += 1
         access, refresh = f"access-{secrets.token_hex(16)}", f"refresh-{secrets.token_hex(16)}"
         self.access[access] = AccessToken(token=access, client_id=client.client_id, scopes=[], resource=f"{URL}/mcp")
         self.refresh[refresh] = RefreshToken(token=refresh, client_id=client.client_id, scopes=[])
+        self.people[access] = self.people[refresh] = self.people.get(proof)
         return OAuthToken(access_token=access, refresh_token=refresh, expires_in=3600)
 
 
@@ -130,6 +135,21 @@ def expire(refresh_too: bool = False) -> int:
     if refresh_too:
         issuer.refresh.clear()
     return issuer.issued
+
+
+if "people" in sys.argv:
+
+    @server.custom_route("/who", methods=["GET", "POST"])
+    async def log_in(request):
+        if request.method == "GET":
+            return HTMLResponse('<form method="post"><input name="name" aria-label="Name"></form>')
+        issuer.people[request.query_params["code"]] = (await request.form())["name"]
+        return RedirectResponse(request.query_params["back"], 303)
+
+    @server.tool()
+    def whoami(ctx: Context) -> dict:
+        request = ctx.request_context.request
+        return {"name": issuer.people[request.headers["authorization"].split()[1]], "port": request.client.port}
 
 
 server.run(TRANSPORT, **({"port": PORT} if PORT else {}))

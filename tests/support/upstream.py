@@ -11,7 +11,7 @@ import time
 
 WAYS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
 STATELESS = WAYS.get("era") == "stateless"
-LABEL = WAYS.get("label", "up")
+LABEL = os.environ["LABEL"] if WAYS.get("personal") else WAYS.get("label", "up")
 META = "io.modelcontextprotocol/"
 FORM = {"message": "Name?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}}
 
@@ -24,6 +24,9 @@ tools += [
     {"name": f"extra_{n}", "description": f"Fetch report {n} for a date.", "inputSchema": {"type": "object"}}
     for n in range(WAYS.get("extra", 0))
 ]
+if WAYS.get("personal"):
+    tools.append({"name": f"of_{LABEL}", "description": f"Water the {LABEL}.", "inputSchema": {"type": "object"}})
+    WAYS["uris"] = ["note://shared", f"private://{LABEL}"]
 lists = {
     "tools/list": ("tools", tools),
     "prompts/list": ("prompts", [{"name": "greet", "arguments": [{"name": "who"}]}]),

@@ -27,7 +27,9 @@ class ConsoleSettings:
 def kota_register(bundle: Bundle) -> None:
     secret, url = os.urandom(16).hex(), bundle.settings(ConsoleSettings).url
     if url is not None and not re.fullmatch(r"https?://[^\s?#]+", url):
-        raise ConfigError(f"{bundle.gateway.home / 'kota.toml'}: console.url: expected one like https://kota.example.com.")
+        raise ConfigError(
+            f"{bundle.gateway.home / 'kota.toml'}: console.url: expected one like https://kota.example.com."
+        )
     bundle.provide(AccountLinks, links := Links(bundle.gateway, url))
 
     @cache

@@ -40,9 +40,7 @@ class Google:
             with kota_core.acting_as(bundle.user if bundle else kota_core.current_user()):
                 return self.account.authorize(request, send)
 
-        return self._gateway.service(Outbound).api(
-            title, base_url, auth=authorize, judge=_judge, only_objects=True
-        )
+        return self._gateway.service(Outbound).api(title, base_url, auth=authorize, judge=_judge, only_objects=True)
 
     def login_as(self, name: str) -> Account:
         """The same sign-in under a bundle's own name, for `kota_logins`."""

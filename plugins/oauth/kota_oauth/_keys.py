@@ -32,7 +32,9 @@ class KeyAccount(Account):
             if not found.get(name):
                 raise self._signed_out(f"{self.title} has no {name} yet.", self._fix())
             if not _is_key(found[name]):
-                raise self._signed_out(f"{self.name}.{name}: holds a space or a character that no key has.", self._fix())
+                raise self._signed_out(
+                    f"{self.name}.{name}: holds a space or a character that no key has.", self._fix()
+                )
             self._gateway.secrets.add(found[name])
         return {name: found[name] for name in self._names}
 

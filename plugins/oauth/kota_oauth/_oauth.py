@@ -130,7 +130,9 @@ class OAuthAccount(Account):
 
     def _usable(self, token: JSON) -> JSON:
         if token.get("revoked"):
-            raise self._signed_out(f"The {self.title} sign-in has expired or been revoked.", self._again(), revoked=True)
+            raise self._signed_out(
+                f"The {self.title} sign-in has expired or been revoked.", self._again(), revoked=True
+            )
         if not token.get("access_token"):
             raise self._signed_out(f"Not signed in to {self.title}.", self._again())
         return token

@@ -76,7 +76,8 @@ class UsersSignIn(_Users, BrowserSignIn):
 
     async def finish(self, redirect_uri: str, query: str, session: str) -> None:
         answer = dict(parse_qsl(query))
-        verifier, ends = json.loads(await asyncio.to_thread(self._replace_pending, None) or '["", 0]')
+        pending = await asyncio.to_thread(self._replace_pending, None)
+        verifier, ends = json.loads(pending) if pending else ("", 0)
         is_ours = hmac.compare_digest(answer.get("state", "").encode(), _state(verifier, session).encode())
         if time.time() > ends or not is_ours:
             raise KotaError("This sign-in has expired, or was not begun by you in this tab. Connect again.")

@@ -64,7 +64,9 @@ def kota_register(bundle: Bundle) -> None:
     if settings.client_id:
         from kota_oidc._browser import BrowserSignIn
 
-        app = {"client_id": settings.client_id} | ({"client_secret": settings.client_secret} if settings.client_secret else {})
+        app = {"client_id": settings.client_id} | (
+            {"client_secret": settings.client_secret} if settings.client_secret else {}
+        )
         # An issuer that names its audience otherwise, such as Entra ID, may refuse a resource.
         wanted = {"scope": " ".join(asked)} | ({} if settings.audience else {"resource": settings.resource})
         browser = BrowserSignIn(keys, app, wanted, bundle.gateway.environ)

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from kota_core import current_user
-from kota_core import JSON, ToolError, did_you_mean
+from kota_core import JSON, ToolError, current_user, did_you_mean
 from kota_dates import Clock
 from kota_outbound import Api, Reply, read_available, try_each
 

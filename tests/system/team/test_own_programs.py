@@ -1,0 +1,242 @@
+"""A program with a `${user_secret:…}`: each user has their own, and reaches nothing of another's by any route."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from support.processes import HANDSHAKE, STATELESS, Serving, eventually, fetch, is_running, run_kota
+from support.servers import scripted, write_config
+from support.users import KEY, AccountsPage, link_in, user_token
+from system.team.access_table import new_token
+
+PERSONAL = {"env": {"LABEL": "${user_secret:plant}"}}
+OPENS_URLS = {"elicitation": {"url": {}}}
+
+
+@pytest.fixture(autouse=True)
+def _a_key(monkeypatch, kota_home):
+    monkeypatch.setenv("KOTA_SECRET_KEY", KEY)
+    write_config(kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(label="common", uris=[])})
+
+
+def join(server, user, plant=None, *flags, **options):
+    client = server.client(token=(token := user_token(user, *flags)), **options)
+    client.token, client.page = token, AccountsPage(server.url, token)
+    if plant:
+        client.page.save("up", plant=plant)
+    return client
+
+
+def pid_of(client):
+    return client.value("up__facts")["pids"][0]
+
+
+def all_routes(server, token, version, known):
+    """All that a caller is told, when it asks in every way for what `known` names."""
+    client, alone, search, proxy = (
+        server.client(f"/mcp{query}", token=token, version=version)
+        for query in ("", "?server=up", "?view=search", "?view=code")
+    )
+    template = {"ref": {"type": "ref/resource", "uri": "note://day/{day}"}, "argument": {"name": "day", "value": ""}}
+    requests = [
+        *((each, method, {}) for each in (client, alone) for method in ("tools/list", "prompts/list", "tasks/list")),
+        *((each, f"resources/{what}", {}) for each in (client, alone) for what in ("list", "templates/list")),
+        *((each, "resources/read", {"uri": uri}) for each in (client, alone) for uri in known.uris),
+        *((each, "completion/complete", template) for each in (client, alone)),
+        *((client, method, {"taskId": known.task}) for method in ("tasks/get", "tasks/result", "tasks/cancel")),
+        (client, "resources/read", {"uri": "session://context"}),
+        (client, "prompts/get", {"name": "up__greet", "arguments": {"who": "me"}}),
+        (alone, "prompts/get", {"name": "greet", "arguments": {"who": "me"}}),
+        (alone, "tools/call", {"name": "facts"}),
+    ]
+    calls = [
+        (client, "up__facts", {}),
+        (client, "up__of_", {}),
+        (client, "workbench_list_toolboxes", {}),
+        (client, "workbench_open_toolbox", {"toolbox_name": "up"}),
+        (search, "kota_search", {"query": "water"}),
+        (search, "kota_call", {"name": "up__facts", "arguments": {}}),
+        (proxy, "kota_run", {"code": "await call('up__facts')"}),
+    ]
+    requests += [(each, "tools/call", {"name": name, "arguments": arguments}) for each, name, arguments in calls]
+    told = {
+        f"{n} {method} {params}": each.request(method, **params) for n, (each, method, params) in enumerate(requests)
+    }
+    for path in ("/status", "/metrics"):
+        told[path] = fetch(server.url + path, headers={"Authorization": f"Bearer {token}"})[2].decode()
+    return told | {"greeting": [client.hello, alone.hello]}
+
+
+@pytest.mark.parametrize("version", [HANDSHAKE, STATELESS])
+def test_no_route_leads_to_the_program_of_another_user_or_of_the_owner(kota_home, version):
+    servers = {"up": scripted(PERSONAL, personal=True, era="stateless" if version == STATELESS else None)}
+    write_config(kota_home, servers | {"common": scripted(label="common", uris=[])})
+    run_kota("secret", "set", "plant", stdin="orchid")
+    run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea")
+    plain = new_token("plain")
+    with Serving() as server:
+        ann, bob, eve = join(server, "ann", version=version), join(server, "bob", "bamboo"), join(server, "eve")
+        assert server.client(token=plain).value("up__facts")["label"] == "orchid"
+        assert "up__of_azalea" in ann.tools()
+        begun = ann.result("tools/call", name="up__job", task={})
+        uris = ["note://shared", "note://day/1", "note://kota-up/note://shared"]
+        known = SimpleNamespace(task=begun.get("task", begun)["taskId"], uris=uris)
+        plants = {ann.token: "azalea", bob.token: "bamboo", plain: "orchid", eve.token: None}
+        for token, own in plants.items():
+            told = all_routes(server, token, version, known)
+            for route, answer in told.items():
+                assert not [each for each in plants.values() if each not in (None, own) and each in str(answer)], route
+            assert own is None or sum(own in str(answer) for answer in told.values()) >= 16
+        for name, uri in (("up__of_azalea", "private://azalea"), ("up__of_orchid", "private://orchid")):
+            assert "Unknown or blocked" in bob.error(name) and link_in(eve.error(name))
+            assert bob.result("resources/read", uri=uri)["contents"][0]["text"].startswith("bamboo has")
+            assert "error" in eve.request("resources/read", uri=uri)
+        assert len({each.value("common__facts")["pids"][0] for each in (ann, bob, eve)}) == 1
+    for path in (*kota_home.glob("cache/catalog/*.json"), *kota_home.glob("logs/servers/*"), *kota_home.glob("*.db*")):
+        assert not any(plant in path.read_bytes() for plant in (b"azalea", b"bamboo")), path
+
+
+@pytest.mark.parametrize("version", [HANDSHAKE, STATELESS])
+def test_updates_changes_logs_and_questions_stay_with_their_user(version):
+    asked = []
+    new_token("first")
+
+    def declining(user):
+        return {"elicitation/create": lambda _: asked.append(user) or {"action": "decline"}}
+
+    with Serving() as server:
+        ann = join(server, "ann", "azalea", version=version, answers=declining("ann"))
+        bob = join(server, "bob", "bamboo", version=version, answers=declining("bob"))
+        for client in (ann, bob):
+            client.tools()
+            client.listen("note://shared")
+        bob.heard.clear()
+        ann.call("up__touch", uri="note://shared")
+        ann.call("up__add_tool", name="fresh")
+        ann.call("up__tell", level="error", text="dear diary")
+        ann.call("up__ask")
+        eventually(lambda: ann.notifications("notifications/resources/updated") and "up__fresh" in ann.tools())
+        assert ann.notifications("notifications/tools/list_changed") and asked == ["ann"]
+        bob.call("up__touch", uri="note://shared")
+        eventually(lambda: bob.heard)
+        assert [each["method"] for each in bob.heard] == ["notifications/resources/updated"]
+        assert "up__fresh" not in bob.tools()
+        if version == HANDSHAKE:
+            ann.result("resources/unsubscribe", uri="note://shared")
+            eventually(lambda: "resources/unsubscribe" in str(ann.value("up__facts")["seen"]))
+            assert "resources/unsubscribe" not in str(bob.value("up__facts")["seen"])
+        ann.error("up__die", words="dear diary")
+    assert "dear diary" in run_kota("logs", "up", "--user", "ann").stdout
+    assert "dear diary" not in run_kota("logs", "up").stdout + server.stderr
+
+
+@pytest.mark.parametrize("version", [HANDSHAKE, STATELESS])
+def test_a_user_is_led_to_connect_and_the_call_goes_on(version):
+    token, narrow = user_token("ann"), user_token("bob", "--allow", "up__facts")
+    with Serving() as server:
+        page, links = AccountsPage(server.url, token), []
+
+        def visit(question):
+            links.append(question["url"])
+            page.save("up", plant="azalea")
+            return {"action": "accept"}
+
+        for path, tool in (("/mcp", "up__facts"), ("/mcp?server=up", "facts")):
+            ann = server.client(path, token=token, version=version)
+            assert [name for name in ann.tools() if "common" not in name and name.endswith(("facts", "connect"))] == [
+                tool.replace("facts", "connect")
+            ]
+            link = link_in(ann.error(tool))
+            ann.answers, ann.capabilities = {"elicitation/create": visit}, OPENS_URLS
+            ann.headers.pop("Mcp-Session-Id", None)
+            assert ann.greet().value(tool)["label"] == "azalea" and links.pop() == link
+            assert "connect" not in str(list(ann.tools())) and page.accounts()["up"]
+            page.do("disconnect", name="up", keys=True)
+
+        bobs, mark = AccountsPage(server.url, narrow), link.split("/")[-2]
+        assert link_in(server.client(token=narrow).error("up__facts")) != link and bobs.accounts() == {"up": False}
+        assert "made for someone else" in bobs.post("accounts", link=mark)[1]["error"]
+        assert page.post("accounts", link=mark)[0] == 200
+        assert AccountsPage(server.url, "none").post("accounts", link=mark)[0] == 401
+
+
+def test_a_user_gets_nothing_else_in_the_console_and_bad_keys_are_refused():
+    token, elsewhere, plain = user_token("ann", "--admin"), user_token("bob", "--allow", "common__*"), new_token("ci")
+    with Serving() as server:
+        page, headers = AccountsPage(server.url, token), {"Authorization": f"Bearer {token}"}
+        assert fetch(f"{server.url}/ui/admin/overview", "POST", "{}", headers)[0] == 403
+        assert [page.post(action)[0] for action in ("overview", "held_back", "_offered")] == [404] * 3
+        assert AccountsPage(server.url, plain).post("accounts", link="")[0] == 403
+        assert AccountsPage(server.url, elsewhere).accounts() == {}
+        assert AccountsPage(server.url, elsewhere).post("save_keys", name="up", values={"plant": "fern"})[0] == 400
+        for values in ({}, {"plant": 1}, {"plant": " "}, {"plant": "x" * 9000}, {"plant": "a\0b"}, {"other": "x"}):
+            assert page.post("save_keys", name="up", values=values)[0] == 400
+        assert not page.accounts()["up"]
+
+
+def test_programs_start_on_demand_within_the_cap_and_stop_when_idle(kota_home):
+    (kota_home / "kota.toml").write_text("[toolbox]\nuser_programs = 2\nuser_idle = 3")
+    new_token("first")
+    with Serving() as server, ThreadPoolExecutor() as threads:
+        clients = [join(server, user, f"plant of {user}") for user in ("ann", "bob", "cy")]
+        first = [pid_of(client) for client in clients]
+        assert list(map(is_running, first)) == [False, True, True] and pid_of(clients[2]) == first[2]
+        slow = list(threads.map(lambda client: client.value("up__facts", seconds=0.3), clients))
+        assert [each["label"] for each in slow] == ["plant of ann", "plant of bob", "plant of cy"]
+        assert sum(is_running(each["pids"][0]) for each in slow) <= 2
+        eventually(lambda: not any(is_running(each["pids"][0]) for each in slow))
+
+
+def test_a_secret_is_replaced_rotated_exported_and_erased_with_its_user(kota_home, monkeypatch, tmp_path):
+    new_token("first")
+    with Serving() as server:
+        ann, bob = join(server, "ann", "azalea"), join(server, "bob", "bamboo")
+        before = pid_of(bob)
+        assert "up__of_azalea" in ann.tools()
+        run_kota("secret", "set", "plant", "--user", "ann", stdin="aspen tree")
+        eventually(lambda: ann.value("up__facts")["label"] == "aspen tree")
+        assert "up__of_azalea" not in ann.tools() and pid_of(bob) == before
+        listed = json.loads(run_kota("secret", "list", "--user", "ann", "--json").stdout)["secrets"]
+        assert listed == [{"name": "plant", "place": "encrypted store", "servers": ["up"]}]
+        run_kota("user", "remove", "bob", "--yes")
+        eventually(lambda: not is_running(before))
+        assert len(list(kota_home.glob("cache/users/*"))) == len(list(kota_home.glob("logs/users/*"))) == 1
+        assert link_in(join(server, "bob").error("up__facts"))
+
+    monkeypatch.setenv("KOTA_SECRET_KEY", "another passphrase, just as long")
+    assert "is not the key" in run_kota("secret", "set", "x", "--user", "cy", stdin="cactus", check=False).stderr
+    run_kota("secret", "rotate", env={"KOTA_SECRET_KEY_OLD": KEY})
+    run_kota("export", tmp_path / "all.jsonl")
+    assert "aspen" not in (tmp_path / "all.jsonl").read_text()
+    monkeypatch.setenv("KOTA_HOME", str(tmp_path / "new"))
+    run_kota("restore", tmp_path / "all.jsonl")
+    with Serving("--config", kota_home / "workbench-config.json") as server:
+        assert server.client(token=ann.token).value("up__facts")["label"] == "aspen tree"
+        run_kota("secret", "remove", "plant", "--user", "ann")
+        eventually(lambda: "up__connect" in server.client(token=ann.token).tools())
+
+
+def test_without_a_key_nothing_is_kept(monkeypatch):
+    monkeypatch.delenv("KOTA_SECRET_KEY")
+    refused = run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea", check=False)
+    assert refused.returncode == 1 and "KOTA_SECRET_KEY is not set" in refused.stderr
+
+
+def test_a_slip_in_the_entry_fails_its_server(kota_home):
+    url = {"url": "http://127.0.0.1:9/mcp"}
+    slips = {
+        "args[0]: a user's secret cannot stand here": {"command": "x", "args": ["${user_secret:a}"]},
+        "url: a user's secret cannot stand here": {"url": "http://${user_secret:a}/mcp"},
+        "baseUrl: a user's secret cannot stand here": {"openapi": "a.json", "baseUrl": "${user_secret:a}"},
+        "Did you mean ${user_secret:NAME}": {**url, "headers": {"A": "${user-secret:a}"}},
+        "Did you mean user_secret": {**url, "headers": {"A": "${user_secrets:a}"}},
+        ".perUser: unknown key": {**url, "perUser": True},
+        "oauth.peruser: unknown key": {**url, "oauth": {"peruser": True}},
+        "perUser: expected true or false": {**url, "oauth": {"perUser": "yes"}},
+        "have an Authorization": {**url, "headers": {"Authorization": "x"}, "oauth": {"perUser": True}},
+        "has no url": {"command": "x", "oauth": {"perUser": True}},
+    }
+    write_config(kota_home, {f"s{n}": entry for n, entry in enumerate(slips.values())})
+    for said, row in zip(slips, json.loads(run_kota("list", "--json").stdout)["servers"], strict=True):
+        assert said in row["last_error"]
