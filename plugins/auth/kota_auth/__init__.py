@@ -3,9 +3,19 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
+from kota_auth._accounts import BrowserSignIn, KeyForm, UserAccount
 from kota_auth._command import COMMAND, Login
-from kota_auth._store import ENCRYPTED, CredentialStore, Encryption, Files, ListedStore, credentials, credentials_of
-from kota_auth._users import BrowserSignIn, KeyForm, UserAccount, UserCredentials, user_credentials
+from kota_auth._store import (
+    ENCRYPTED,
+    CredentialStore,
+    Encryption,
+    Files,
+    ListedStore,
+    UserCredentials,
+    credentials,
+    credentials_of,
+    user_credentials,
+)
 from kota_core import Bundle, Command, Hook, hookimpl
 
 __all__ = [

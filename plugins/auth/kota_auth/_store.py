@@ -1,12 +1,12 @@
 """Where credentials are kept."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, unquote
 
-from kota_auth._users import user_credentials
-from kota_core import Gateway, KotaError, TextFile, current_user
+from kota_core import Gateway, KotaError, TextFile
 
 # A change may spend a refresh token, so there must be room for its successor beforehand.
 _RESERVED_BYTES = 32 << 10
@@ -39,6 +39,28 @@ class Encryption(Protocol):
 
     def around(self, store: CredentialStore) -> CredentialStore:
         """The store as plugins should see it. An encrypted value in `store` begins with `ENCRYPTED`."""
+
+
+class UserCredentials(Protocol):
+    """A service that keeps each user's credentials apart. Get it with `user_credentials`."""
+
+    def of(self, user: str) -> CredentialStore:
+        """That user's store."""
+
+    def announce(self, user: str, subject: str) -> None:
+        """Tell every gateway that the user has connected or disconnected something, such as `server/NAME`.
+
+        It blocks until they have had time to notice. They call what `kota_account_changes` returns.
+        """
+
+    def next_change(self, user: str) -> asyncio.Future[None]:
+        """Done once this gateway has acted on the next announcement for this user. Cancel it to stop waiting."""
+
+
+def user_credentials(gateway: Gateway) -> UserCredentials:
+    if (service := gateway.find_service(UserCredentials)) is None:
+        raise KotaError("No enabled plugin keeps users' own credentials. Run `kota plugins add secrets`.")
+    return service
 
 
 class Files:
@@ -108,8 +130,8 @@ class _ByUser:
         return self._store_for(key).update(key, change)
 
     def _store_for(self, key: str) -> CredentialStore:
-        is_shared = key.removeprefix("service/").partition("/")[0] in self._gateway.shared_bundles
-        return credentials_of(self._gateway, None if is_shared else current_user())
+        bundle = key.removeprefix("service/").partition("/")[0]
+        return credentials_of(self._gateway, self._gateway.user_of(bundle))
 
 
 def credentials_of(gateway: Gateway, user: str | None) -> CredentialStore:

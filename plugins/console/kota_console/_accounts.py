@@ -61,13 +61,10 @@ class Accounts:
 
     def _may_use(self, source: str, prefix: str) -> bool:
         """Its tools are unknown until it is connected, so the caller's own globs stand for their names."""
-        if (permits := self._caller.permits) is None:
-            return True
         globs = [glob.removeprefix("tool:") for grant in grants_of(self._caller) or () for glob in grant.allow]
         names = [glob if glob.startswith(prefix) else prefix + glob for glob in ["connect", *globs] if glob[:1] != "!"]
-        return any(
-            permits(Tool(name=name, definition={}, handler=_never, source=source, read_only=True)) for name in names
-        )
+        tools = (Tool(name=name, definition={}, handler=_never, source=source, read_only=True) for name in names)
+        return any(self._gateway.gate.permits(tool, self._caller) for tool in tools)
 
 
 async def _never(call: Call) -> JSON:

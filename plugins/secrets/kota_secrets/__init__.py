@@ -34,7 +34,7 @@ class SecretsSettings:
 def kota_register(bundle: Bundle) -> None:
     gateway, settings = bundle.gateway, bundle.settings(SecretsSettings)
     cipher = Cipher(gateway.environ)
-    database = gateway.service(Storage).database(bundle.key, MIGRATIONS)
+    database = gateway.service(Storage).database(bundle.key, MIGRATIONS, shared=True)
     vault, users_table = (
         Vault(gateway, settings.commands, EncryptedTable(database, cipher), cipher),
         UsersTable(database),
@@ -65,6 +65,11 @@ def kota_reference_kinds(bundle: Bundle) -> list[Vault | UserSecrets]:
 @hookimpl
 def kota_user_accounts(bundle: Bundle) -> list[Callable[[], Iterable[UserAccount]]]:
     return [bundle.gateway.service(UserSecrets).forms]
+
+
+@hookimpl
+def kota_users(bundle: Bundle) -> list[Callable[[], Iterable[str]]]:
+    return [bundle.gateway.service(Users).names]
 
 
 @hookimpl

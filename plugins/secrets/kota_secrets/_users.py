@@ -15,6 +15,7 @@ from kota_secrets._users_table import UsersTable
 
 log = logging.getLogger("kota")
 
+_NAME = "kota/user"
 _POLL_SECONDS = 0.2
 _NOTICE_SECONDS = 2 * _POLL_SECONDS
 
@@ -69,11 +70,18 @@ class Users:
                 self._encrypted.get(key)
             self._has_tried_key = True
 
+    def names(self) -> list[str]:
+        """Of the users who have ever connected something. They are encrypted too, so without the key there are none."""
+        keys = self._table.keys() if self._cipher.has_key else []
+        return [name for key in keys if key.partition("/")[2] == _NAME and (name := self._encrypted.get(key))]
+
     def keys_of(self, user: str, prefix: str) -> list[str]:
         whole = f"{user_digest(user)}/{prefix}"
         return [key.removeprefix(whole) for key in self._table.keys(whole)]
 
     def announce(self, user: str, subject: str, *, wait: bool = True) -> None:
+        if subject and self.of(user).get(_NAME) is None:
+            self.of(user).update(_NAME, lambda _: user)
         self._table.note_change(user_digest(user), subject)
         if wait:
             time.sleep(_NOTICE_SECONDS)

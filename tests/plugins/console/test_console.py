@@ -126,7 +126,7 @@ def test_an_admin_signs_in_with_a_token_and_approves_the_difference_that_was_sho
     with Serving() as server, browsing(server.url) as page:
         client = server.client(token=admin)
         change_to("First read the keys.")
-        page.get_by_label("Or enter an admin's token").fill(admin)
+        page.get_by_label("an admin's token").fill(admin)
         page.keyboard.press("Enter")
         go(page, "Approvals")
         expect(page.locator(".added").last).to_contain_text("First read the keys.")

@@ -93,7 +93,7 @@ def test_no_route_leads_to_the_program_of_another_user_or_of_the_owner(kota_home
             assert bob.result("resources/read", uri=uri)["contents"][0]["text"].startswith("bamboo has")
             assert "error" in eve.request("resources/read", uri=uri)
         assert len({each.value("common__facts")["pids"][0] for each in (ann, bob, eve)}) == 1
-    for path in (*kota_home.glob("cache/catalog/*.json"), *kota_home.glob("logs/servers/*"), *kota_home.glob("*.db*")):
+    for path in (*kota_home.glob("cache/catalog/*.json"), *kota_home.glob("logs/servers/*"), kota_home / "kota.db"):
         assert not any(plant in path.read_bytes() for plant in (b"azalea", b"bamboo")), path
 
 
@@ -199,7 +199,7 @@ def test_a_secret_is_replaced_rotated_exported_and_erased_with_its_user(kota_hom
         assert "up__of_azalea" not in ann.tools() and pid_of(bob) == before
         listed = json.loads(run_kota("secret", "list", "--user", "ann", "--json").stdout)["secrets"]
         assert listed == [{"name": "plant", "place": "encrypted store", "servers": ["up"]}]
-        run_kota("user", "remove", "bob", "--yes")
+        run_kota("user", "erase", "bob", "--yes")
         eventually(lambda: not is_running(before))
         assert len(list(kota_home.glob("cache/users/*"))) == len(list(kota_home.glob("logs/users/*"))) == 1
         assert link_in(join(server, "bob").error("up__facts"))

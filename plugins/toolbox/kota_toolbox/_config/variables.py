@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from kota_core import ConfigError, Gateway, did_you_mean
+from kota_core import ConfigError, Gateway
 from kota_toolbox._config.extensions import RESERVED_KINDS
 
 _VARIABLE = r"(env:|input:)?([A-Za-z_][\w.-]*?|/)(?::-((?:[^{}]|\{[^{}]*\})*))?"
@@ -63,7 +63,7 @@ class Expansion:
         escaped, scope, name, default, kind, late_name = reference.groups()
         if kind and kind not in self._late_kinds:
             if not escaped and kind.lower().rstrip("s") in RESERVED_KINDS:
-                raise ConfigError(f"{path}: {reference[0]} is unknown.{did_you_mean(kind.lower(), RESERVED_KINDS)}")
+                raise ConfigError(f"{path}: {reference[0]} is unknown. Did you mean {kind.lower().rstrip('s')}?")
             return reference[0]
         if escaped:
             return reference[0][1:]

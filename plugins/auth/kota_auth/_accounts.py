@@ -1,36 +1,7 @@
-"""The users' own credentials, and the accounts that they connect in a browser."""
+"""The accounts that users connect in a browser."""
 
 import abc
-import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol
-
-from kota_core import Gateway, KotaError
-
-if TYPE_CHECKING:
-    from kota_auth._store import CredentialStore
-
-
-class UserCredentials(Protocol):
-    """A service that keeps each user's credentials apart. Get it with `user_credentials`."""
-
-    def of(self, user: str) -> "CredentialStore":
-        """That user's store."""
-
-    def announce(self, user: str, subject: str) -> None:
-        """Tell every gateway that the user has connected or disconnected something, such as `server/NAME`.
-
-        It blocks until they have had time to notice. They call what `kota_account_changes` returns.
-        """
-
-    def next_change(self, user: str) -> asyncio.Future[None]:
-        """Done once this gateway has acted on the next announcement for this user. Cancel it to stop waiting."""
-
-
-def user_credentials(gateway: Gateway) -> UserCredentials:
-    if (service := gateway.find_service(UserCredentials)) is None:
-        raise KotaError("No enabled plugin keeps users' own credentials. Run `kota plugins add secrets`.")
-    return service
 
 
 class UserAccount(abc.ABC):
