@@ -2,10 +2,13 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any
+from typing import Annotated, Any
+
+import attrs
 
 import kota_core
 
+from ._backend import OPEN_USER_FILES
 from ._commands import COMMANDS
 from ._errors import StorageError
 from ._health import check_database
@@ -29,9 +32,15 @@ __all__ = [
 ]
 
 
+@attrs.frozen
+class _Settings:
+    open_user_files: Annotated[int, "On SQLite, idle connections to users' files.", {"minimum": 0}] = OPEN_USER_FILES
+
+
 @kota_core.hookimpl
 def kota_register(bundle: kota_core.Bundle) -> None:
     storage = Storage(bundle.gateway.home, bundle.gateway.environ.get("KOTA_DATABASE_URL"), gateway=bundle.gateway)
+    storage.backend.open_user_files = bundle.settings(_Settings).open_user_files
 
     @contextlib.asynccontextmanager
     async def closing() -> AsyncIterator[None]:

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from ._engine import Engine
     from ._spaces import Spaces
 
+OPEN_USER_FILES = 24
 _DEFAULT_FILE = "kota.db"
 
 
 class Backend:
     def __init__(self, home: Path, url: str | None) -> None:
         self.migrations: dict[str, Sequence[Migration]] = {}
+        self.open_user_files = OPEN_USER_FILES
         self._default = home / _DEFAULT_FILE
         self._url = url
         self._engine: Engine | None = None
@@ -52,7 +54,7 @@ class Backend:
                 from ._engine import Engine
                 from ._migrations import read_schemas, refuse_any_newer
 
-                engine = Engine(self._default, self._url)
+                engine = Engine(self._default, self._url, self.open_user_files)
                 try:
                     with engine.reading() as connection:
                         refuse_any_newer(read_schemas(connection), dict(self.migrations))

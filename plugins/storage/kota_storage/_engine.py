@@ -29,14 +29,14 @@ _PAST_A_LIMIT_IN_WORDS = (
 
 
 class Engine:
-    def __init__(self, default: Path, url: str | None) -> None:
+    def __init__(self, default: Path, url: str | None, open_user_files: int = 0) -> None:
         address = _read_url(url) if url else sa.URL.create("sqlite", database=str(default))
         self.is_sqlite = address.get_backend_name() == "sqlite"
         if self.is_sqlite:
             path = default.parent / Path(address.database or "").expanduser()
             self.name = str(path)
             self._engine = _open_sqlite(path)
-            self._files = UserFiles(path, LOCK_WAIT_SECONDS, self._configure_file)
+            self._files = UserFiles(path, open_user_files, LOCK_WAIT_SECONDS, self._configure_file)
         else:
             self.name = f"{address.database or ''} at {address.host or 'the local socket'}"
             self._engine = _open_postgresql(address)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from ._errors import StorageError
 
-MOST_IDLE_CONNECTIONS = 24
 MOST_CLOSING = 4
 IN_USE = 1
 """The `user_version` of a file, until it is erased."""
@@ -29,8 +28,9 @@ class _Lent(sqlite3.Connection):
 
 
 class UserFiles:
-    def __init__(self, database: Path, lock_wait: float, configure: Callable[[sqlite3.Connection], None]) -> None:
+    def __init__(self, database: Path, most_idle: int, lock_wait: float, configure: Callable[[sqlite3.Connection], None]) -> None:
         self.folder = database.with_name(f"{database.name}.users")
+        self._most_idle = most_idle
         self._lock_wait = lock_wait
         self._configure = configure
         self._idle: list[_Lent] = []
@@ -95,7 +95,7 @@ class UserFiles:
             return
         with self._lock:
             self._idle.append(connection)
-            oldest = self._idle.pop(0) if len(self._idle) > MOST_IDLE_CONNECTIONS else None
+            oldest = self._idle.pop(0) if len(self._idle) > self._most_idle else None
             if oldest and self._room_to_close.acquire(blocking=False):
                 self._closer.submit(oldest.close).add_done_callback(lambda _: self._room_to_close.release())
                 return

@@ -14,7 +14,7 @@ from system.team.access_table import new_token
 
 from kota_core import ToolError, acting_as
 from kota_storage import Storage
-from kota_storage._user_files import MOST_CLOSING, MOST_IDLE_CONNECTIONS
+from kota_storage._user_files import MOST_CLOSING
 
 ODD_NAME = 'auth0|../Zoë "x"; DROP SCHEMA public --%s'
 
@@ -158,11 +158,11 @@ def test_asking_whether_tables_are_used_makes_none(kota, engine):
 
 
 def test_open_files_stay_bounded(kota, kota_home):
-    running = kota("reminders")
-    for number in range(2 * MOST_IDLE_CONNECTIONS):
+    running = kota("reminders", settings="[storage]\nopen_user_files = 4")
+    for number in range(24):
         As(running, f"user{number}").call("reminders_create", title=f"of {number}")
     files = [os.path.realpath(each) for each in Path("/dev/fd").iterdir()]
-    assert sum("kota.db.users" in each for each in files) <= 3 * (MOST_IDLE_CONNECTIONS + MOST_CLOSING)
+    assert sum("kota.db.users" in each for each in files) <= 3 * (4 + MOST_CLOSING)
     assert [each["title"] for each in As(running, "user0").call("reminders_list")["reminders"]] == ["of 0"]
     assert {path.stat().st_mode & 0o777 for path in (kota_home / "kota.db.users").glob("*.db")} == {0o600}
 
