@@ -14,6 +14,7 @@ from kota_core._config.settings import GatewaySettings
 from kota_core._gateway import Gateway
 from kota_core._model.call import Call
 from kota_core._model.callers import Caller
+from kota_core._model.users import current_user
 from kota_core._runtime.background import Background
 from kota_core._runtime.clients import Audience, Clients
 from kota_core._runtime.filter_set import FilterSet
@@ -52,10 +53,14 @@ class Server:
         """Each with the user whose client it is."""
         self._subscribers: Counter[tuple[str | None, str]] = Counter()
         """By the user whose own resource it is, and its URI."""
+        self._personal: set[str] = set()
+        """The subscribed URIs of bundles in which each user has their own data."""
         self._stamp = {wire.SERVER_INFO_KEY: self.info}
         gateway.service(Clients).listeners.append(self._announce)
 
     def _announce(self, method: str, params: JSON, sources: Collection[str] | None, users: Audience) -> None:
+        if users is None and method == protocol.RESOURCE_UPDATED and params.get("uri") in self._personal:
+            users = [current_user()]
         message = protocol.notification(method, params)
         for listener, user in list(self.listeners.items()):
             if users is None or user in users:
@@ -76,6 +81,8 @@ class Server:
     async def subscribe(self, call: Call) -> JSON:
         """Afterwards `call.params` has the URI under which updates are announced."""
         result = await self.path.run(call)
+        if call.entry.original_name is None and call.entry.source not in self.gateway.shared_bundles:
+            self._personal.add(call.params["uri"])
         self._subscribers[call.caller.user if call.entry.private else None, call.params["uri"]] += 1
         return result
 
@@ -85,6 +92,8 @@ class Server:
         self._subscribers[key] -= 1
         if not self._subscribers[key]:
             del self._subscribers[key]
+            if key[0] is None:
+                self._personal.discard(uri)
             if not self.gateway.draining:
                 self.gateway.service(Background).spawn(self._release(*key))
 

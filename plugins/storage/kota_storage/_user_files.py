@@ -28,7 +28,9 @@ class _Lent(sqlite3.Connection):
 
 
 class UserFiles:
-    def __init__(self, database: Path, most_idle: int, lock_wait: float, configure: Callable[[sqlite3.Connection], None]) -> None:
+    def __init__(
+        self, database: Path, most_idle: int, lock_wait: float, configure: Callable[[sqlite3.Connection], None]
+    ) -> None:
         self.folder = database.with_name(f"{database.name}.users")
         self._most_idle = most_idle
         self._lock_wait = lock_wait

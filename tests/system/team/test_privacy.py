@@ -8,12 +8,10 @@ import pytest
 from support.databases import engine as engine
 from support.packages import install_plugin
 from support.people import As
-from support.processes import HANDSHAKE, STATELESS, Serving, eventually, fetch, run_kota
+from support.processes import HANDSHAKE, STATELESS, Serving, fetch, run_kota
 from support.servers import scripted, write_config
 from system.team.access_table import POST, call, new_token, protected_routes, succeeded
 from system.team.issuer import Issuer
-
-from kota_core import ToolError
 
 SETTINGS = """
 [agenda]
@@ -29,7 +27,7 @@ secret = "phone-of-OWNERS"
 users = {ann = "phone-of-ANNS", bob = "phone-of-BOBS"}
 """
 
-DIARY = '''
+DIARY = """
 from mcp.server.mcpserver import MCPServer
 from mcp.types import Completion
 from kota_storage import Storage
@@ -64,7 +62,7 @@ def kota_register(bundle):
     bundle.add_tool(write)
     bundle.add_resource("diary://all", lines)
     bundle.add_route("/diary", lambda request: HttpResponse.json(lines()))
-'''
+"""
 
 READS = [
     call("memory_get", query="note"),
@@ -157,7 +155,9 @@ def test_no_route_gives_a_user_what_is_anothers(engine, kota_home, site):
             check_mcp(listeners)
             check_http(server.url, tokens)
             check_what_a_call_leaves_behind(server, tokens)
-            refused = fetch(f"{server.url}/status", headers={"Authorization": f"Bearer {issuer.token(sub='a' + chr(10))}"})
+            refused = fetch(
+                f"{server.url}/status", headers={"Authorization": f"Bearer {issuer.token(sub='a' + chr(10))}"}
+            )
             assert refused[0] == 401
 
 
@@ -219,7 +219,9 @@ def test_what_the_owner_shares_does_not_bring_the_rest_along(kota, kota_home):
         As(running, "bob").call("memory_list")
 
     bob = As(kota(*bundles, settings=f'shared_bundles = ["agenda", "workspace"]\n{SETTINGS}'), "bob")
-    assert all(marks_in(bob.call(tool)) == {"OWNERS"} for tool in ("agenda_list_events", "workspace_map", "briefing_get"))
+    assert all(
+        marks_in(bob.call(tool)) == {"OWNERS"} for tool in ("agenda_list_events", "workspace_map", "briefing_get")
+    )
 
 
 def test_a_token_without_a_user_is_told_what_it_reaches():
