@@ -93,8 +93,10 @@ def windows(session):
 
 @nox.session
 def bench(session):
-    """Race KOTA against its peers, and redraw the chart of docs/performance.md."""
+    """Race KOTA against its peers on every route, and redraw the chart of docs/performance.md."""
     run(session, "python", "tests/benchmarks/hop.py", *(session.posargs or ["--chart", "docs/performance.svg"]))
+    if not session.posargs:
+        run(session, "python", "tests/benchmarks/routes.py")
 
 
 @nox.session

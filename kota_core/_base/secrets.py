@@ -66,7 +66,7 @@ class Secrets:
         """`text` with each known secret, and each password in a URL, as `***`."""
         for value in self._values:
             text = text.replace(value, "***")
-        return _URL_PASSWORD.sub(r"\1***@", text)
+        return _URL_PASSWORD.sub(r"\1***@", text) if "://" in text else text
 
     def redact_json(self, value: Any) -> Any:
         """A copy of a JSON value, masked text by text, so that no mask reaches from one field into the next."""

@@ -1,6 +1,6 @@
-"""The other routes of a call: to a remote server, through the bridge, with a token, with history. Part of `nox -s bench`.
+"""The other routes of a call: to a remote server, through the bridge, with a token, with history.
 
-Usage: routes.py [NAME...], for only the rows whose names begin with these
+`nox -s bench` runs this. Usage: routes.py [NAME...], for only the rows whose names begin with these
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from running import launched, median_ms, megabytes, table
 from support.processes import KOTA
 from support.servers import free_port, python_server, scripted, write_config
 
-ROUNDS, LAUNCHES, CROWD = 5, 3, 200
+ROUNDS, LAUNCHES, CROWD = 9, 11, 200
 COLUMNS = ["Launch, ms", "Memory, MB", "Call, ms", "Calls/s"]
 HISTORY = '[audit]\nrecord = "all"\narguments = true\n'
 
@@ -58,7 +58,7 @@ def prepare(home, route):
     write_config(home, {"up": route.entry})
     (home / "kota.toml").write_text(route.settings)
     command, env = [KOTA, "token", "create", "bench", "--json"], {**os.environ, "KOTA_HOME": str(home)}
-    return json.loads(subprocess.check_output(command, env=env))["token"] if route.has_token else None
+    return route.has_token and json.loads(subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL))["token"]
 
 
 @contextlib.contextmanager
@@ -72,6 +72,13 @@ def started(home, route, token):
         assert json.loads(text_of(client.request("tools/call", **echo))) == {"n": 1}
         crowd = [Posted(port, token=token).greet() if port else client for _ in range(route.callers)]
         yield process, launch, crowd, echo
+
+
+def keep_busy(clients, params, seconds):
+    rate = calls_a_second(clients, params, seconds)
+    for client in clients:
+        client.receive()
+    return rate
 
 
 def main(folder, stack):
@@ -97,10 +104,10 @@ def main(folder, stack):
     for _ in range(ROUNDS):
         for name, (_, _, crowd, echo) in running.items():
             samples[name]["Call, ms"].append(median_ms(lambda: crowd[0].request("tools/call", **echo), 0.3))  # noqa: B023
+            is_crowded = len(crowd) == CROWD
+            keep_busy(crowd, echo, 0.3 if is_crowded else 0.05)  # connections have closed since the last round
             before = connections()
-            samples[name]["Calls/s"].append(calls_a_second(crowd, echo, 1 if len(crowd) == CROWD else 0.5))
-            for client in crowd:
-                client.receive()
+            samples[name]["Calls/s"].append(keep_busy(crowd, echo, 1 if is_crowded else 0.5))
             samples[name]["New"].append(connections() - before - 1)
     rows = {name: {column: statistics.median(values) for column, values in samples[name].items()} for name in chosen}
     print(table(["Route", *COLUMNS], [[name, *map(row.get, COLUMNS)] for name, row in rows.items()]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import logging
 import re
@@ -20,9 +21,11 @@ log = logging.getLogger("kota")
 MOST_UNWRITTEN = 10_000
 _MOST_CHARACTERS = 10_000
 _LONGEST_CLIENT = 200
-_BATCH_SECONDS = 0.02
+# A transaction costs as much as a hundred records.
+_BATCH_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
 _PRUNE_SECONDS = 3600
+_NAMES = ("caller", "method", "name", "source", "client")
 _SECRET_FIELD = re.compile(
     r"token|secret|pass(word|wd|phrase)|credential|authorization|cookie|(api|private).?key", re.I
 )
@@ -39,7 +42,7 @@ class Recorder:
         self._retention = timedelta(days=settings.retention_days)
         self._unwritten: list[Row] = []
         self._waiting = asyncio.Event()
-        self._closing = False
+        self._closing = asyncio.Event()
         self._prune_at = 0.0
         self._routes_on_record: set[Call] = set()
 
@@ -88,17 +91,14 @@ class Recorder:
                 )
 
     def _queue(self, call: Call, **facts: object) -> None:
-        texts = {
-            "caller": call.caller.name,
-            "method": call.method,
-            "name": call.entry.name,
-            "source": call.entry.source,
-        }
-        client = self._text(str(name)[:_LONGEST_CLIENT]) if (name := call.client_info.get("name")) else None
+        client = call.client_info.get("name")
         self._unwritten.append(
             {
-                **{column: self._text(text) for column, text in texts.items()},
-                "client": client,
+                "caller": call.caller.name,
+                "method": call.method,
+                "name": call.entry.name,
+                "source": call.entry.source,
+                "client": str(client)[:_LONGEST_CLIENT] if client else None,
                 "user": call.caller.user,
                 **facts,
             }
@@ -118,8 +118,10 @@ class Recorder:
         except (TypeError, ValueError, RecursionError):  # the call has run, so it must have its record
             return "(not kept: no plain JSON)"
 
-    def _text(self, text: str) -> str:
-        return _storable(self._secrets.redact(text))
+    def _add(self, batch: list[Row], delete_before: datetime | None) -> None:
+        """Names are masked here, once for each batch, and not in every call."""
+        fit = functools.cache(lambda text: text and _storable(self._secrets.redact(text)))
+        self._store.add([{**row, **{column: fit(row[column]) for column in _NAMES}} for row in batch], delete_before)
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
@@ -128,29 +130,30 @@ class Recorder:
             yield
         finally:
             await asyncio.sleep(0)  # the calls that shutdown has cancelled leave their records
-            self._closing = True
+            self._closing.set()
             self._waiting.set()
             await writer
 
     async def _keep_writing(self) -> None:
-        while self._unwritten or not self._closing:
+        while self._unwritten or not self._closing.is_set():
             await self._waiting.wait()
-            if not self._closing:
+            if not self._closing.is_set():
                 self._waiting.clear()
             if self._unwritten and not await self._write():
-                if self._closing:
+                if self._closing.is_set():
                     log.error("%d audit records could not be written, and are lost.", len(self._unwritten))
                     return
                 await asyncio.sleep(_RETRY_SECONDS)
                 self._waiting.set()
-            elif not self._closing:
-                await asyncio.sleep(_BATCH_SECONDS)
+            elif not self._closing.is_set():
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._closing.wait(), _BATCH_SECONDS)
 
     async def _write(self) -> bool:
         batch, prunes = list(self._unwritten), time.monotonic() >= self._prune_at
         try:
             await self._bundle.run(
-                self._store.add, batch, datetime.now(UTC) - self._retention if prunes and self._retention else None
+                self._add, batch, datetime.now(UTC) - self._retention if prunes and self._retention else None
             )
         except Exception as error:
             self._bundle.gateway.warn(f"The audit record cannot be written, and is kept in memory meanwhile. {error}")

@@ -59,6 +59,12 @@ class Answer:
     def was_sent_with(self, header: str) -> bool:
         return header in self._response.request_info.headers
 
+    def whole_body(self, most: int) -> bytes | None:
+        """The body, if all of it came with the headers and it is no larger than this."""
+        content = self._response.content
+        has_come = content.is_eof() and not content.exception() and content.total_bytes <= most
+        return content.read_nowait() if has_come and "content-encoding" not in self.headers else None
+
     async def aiter_bytes(self) -> AsyncIterator[bytes]:
         try:
             while chunk := await self._response.content.readany():

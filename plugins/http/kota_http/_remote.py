@@ -219,6 +219,10 @@ class LeanRemote(Remote):
         """As `request` to the server's URL. Use the answer in a `with`."""
         return self._ask(method, self.url, headers, body)
 
+    async def body_of(self, answer: "Answer") -> bytes:
+        """As `read`, with a short cut for a small one."""
+        return answer.whole_body(self._server.max_message_bytes) or await self.read(answer)
+
 
 def parse_messages(data: bytes) -> list[JSON]:
     try:

@@ -81,7 +81,7 @@ class StreamableLink:
             if message.get("method") == "initialize" and "mcp-session-id" in answer.headers:
                 self._session["mcp-session-id"] = answer.headers["mcp-session-id"]
             if not (answer.is_success and _is_stream(answer)):
-                await self._take_body(answer, await remote.read(answer), request_id)
+                await self._take_body(answer, await remote.body_of(answer), request_id)
                 return
             parser = remote.new_parser()
             try:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kota_core import Bundle, Caller
+from kota_core import Bundle, Caller, encode_json
 from kota_policy import Grant, caller_with
 from kota_storage import Row, StorageError
 from kota_tokens._store import PREFIX, TokenStore
@@ -47,7 +47,7 @@ class TokenAuthenticator:
         if row is None or (row["expires_at"] and row["expires_at"].timestamp() <= time.time()):
             self._known.pop(token, None)
             return None
-        return _caller(row["name"], json.dumps(row["scope"]))
+        return _caller(row["name"], encode_json(row["scope"]))
 
     def challenge(self) -> Mapping[str, str]:
         return {}
@@ -82,7 +82,7 @@ class TokenAuthenticator:
 
 
 @functools.lru_cache(1024)
-def _caller(name: str, scope: str) -> Caller:
+def _caller(name: str, scope: bytes) -> Caller:
     grant = json.loads(scope)
     user = grant.pop("user", None)
     return caller_with(f"token:{name}", [Grant(**grant)], user=user)
