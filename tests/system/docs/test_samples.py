@@ -74,7 +74,7 @@ def test_the_sample_of_the_plugin_guide_passes_its_own_test_and_the_check(kota, 
 
 
 def test_the_plugin_guides_sdk_server_and_hook_work(kota):
-    hosted, declared = samples("plugins.md", "python")[2:]
+    hosted, declared = samples("plugins.md", "python")[2:4]
     host = module_of(f"import kota_core\n{declared}")
     guest = module_of("from kota_core import hookimpl\n@hookimpl\ndef kota_greetings(): return ['hi']")
     gateway = kota(plugins={"shop": module_of(hosted), "host": host, "guest": guest})
