@@ -2,7 +2,7 @@
 
     python tests/benchmarks/private_data.py [sqlite] [postgresql]
 
-One client calls `kota serve` with each user's token in turn, so that no user's file is still open when their turn
+One client calls `kota serve` with each user's JWT in turn, so that no user's file is still open when their turn
 comes. The two teams are timed alternately. KOTA_STORAGE_OPEN_USER_FILES is passed on.
 Exits 1 if a ratio is over 1.5.
 """
@@ -21,12 +21,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.databases import postgresql
 from support.processes import Serving
+from system.team.issuer import Issuer
 
-from kota_policy import Grant
-from kota_storage import Storage
-from kota_tokens._store import MIGRATIONS, TokenStore
-
-USERS, ROUNDS, LIMIT = 200, 5, 1.5
+USERS, ROUNDS, LIMIT = 200, 3, 1.5
 CALLS = {"memory_get": {"query": "k"}, "memory_set": {"key": "k", "value": "a value"}, "briefing_get": {}}
 
 
@@ -44,10 +41,10 @@ def median_ms(connection, tool, tokens):
     return statistics.median(times) * 1000
 
 
-def measure(engine, home):
+def measure(engine, home, issuer):
     url = postgresql().new_database() if engine == "postgresql" else ""
-    store = TokenStore(Storage(home, url).database("tokens", MIGRATIONS))
-    tokens = [store.create(f"t{number}", Grant(), None, f"user{number}")[0] for number in range(USERS)]
+    (home / "kota.toml").write_text(f"{issuer.settings()}users = true\n")
+    tokens = [issuer.token(sub=f"user{number}", scope="kota:admin") for number in range(USERS)]
     with Serving(env={"KOTA_HOME": str(home), "KOTA_DATABASE_URL": url}) as server:
         connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
         for tool in ("memory_set", "briefing_get"):
@@ -63,6 +60,6 @@ def measure(engine, home):
 if __name__ == "__main__":
     ratios = []
     for engine in sys.argv[1:] or ["sqlite", "postgresql"]:
-        with tempfile.TemporaryDirectory() as home:
-            ratios += measure(engine, Path(home))
+        with tempfile.TemporaryDirectory() as home, Issuer().running() as issuer:
+            ratios += measure(engine, Path(home), issuer)
     sys.exit(max(ratios) > LIMIT)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from kota_core import Gateway
 
+from ._backend import Backend
 from ._errors import StorageError
 from ._storage import Storage
 
 _LEAST_FREE_BYTES = 1 << 20
+_REPAIR_A_USER = "Put their file back, or erase them with `kota user erase` and restore an export."
 _REPAIR = "Restore an export with `kota restore`, or move the file away to start with an empty one."
 
 
@@ -27,5 +29,18 @@ def check_database(gateway: Gateway) -> Iterator[tuple[str, str, str, str]]:
     else:
         if verdict == "ok":
             yield "ok", "database", engine.name, ""
+            yield from _check_users(backend)
         else:
             yield "error", "database", f"{engine.name} is damaged: {' '.join(str(verdict).split())}.", _REPAIR
+
+
+def _check_users(backend: Backend) -> Iterator[tuple[str, str, str, str]]:
+    engine = backend.open()
+    for user, space in backend.spaces().all().items():
+        try:
+            with engine.reading(space) as connection:
+                verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() if engine.is_sqlite else "ok"
+        except StorageError as error:
+            verdict = str(error)
+        if verdict != "ok":
+            yield "error", f"data of {user}", " ".join(str(verdict).split()), _REPAIR_A_USER

@@ -7,6 +7,7 @@ import kota_core
 from kota_core import Gateway, KotaError
 
 from ._commands import export_arguments, export_to_file
+from ._errors import StorageError
 from ._storage import Storage
 
 
@@ -42,11 +43,15 @@ def _unknown(user: str, users: list[str]) -> str:
 def _list(gateway: Gateway, spaces: dict[str, str | None], arguments: argparse.Namespace) -> None:
     from ._migrations import read_schemas
 
-    def bundles_in(space: str) -> list[str]:
-        with gateway.service(Storage).backend.open().reading(space) as connection:
-            return sorted(read_schemas(connection))
+    def bundles_of(user: str, space: str) -> list[str]:
+        try:
+            with gateway.service(Storage).backend.open().reading(space) as connection:
+                return sorted(read_schemas(connection))
+        except StorageError as error:
+            gateway.warn(f"{user}: {error}")
+            return []
 
-    bundles = {user: bundles_in(space) if space else [] for user, space in spaces.items()}
+    bundles = {user: bundles_of(user, space) if space else [] for user, space in spaces.items()}
     if arguments.json:
         kota_core.print_json({"users": [{"name": user, "bundles": keys} for user, keys in bundles.items()]})
     elif bundles:

@@ -242,3 +242,6 @@ def test_a_lost_file_is_reported_and_not_replaced_by_an_empty_one(kota, kota_hom
     (kota_home / "kota.db.users").rename(kota_home / "moved")
     with pytest.raises(ToolError, match="a user's data is missing"):
         As(kota("memory"), "ann").call("memory_list")
+    assert "data of ann" in run_kota("doctor", env={"PORT": "0"}, check=False).stdout
+    run_kota("user", "erase", "ann", "--yes")
+    assert memory_keys(As(kota("memory"), "ann")) == []
