@@ -132,7 +132,7 @@ def scripts(session):
 
 @nox.session
 def endurance(session):
-    """100,000 calls from 50 clients, with cancellations, reconnections, edits and kills."""
+    """100,000 calls of every kind from 50 clients, with cancellations, reconnections, edits and kills."""
     run(session, "python", "tests/benchmarks/endurance.py")
 
 
