@@ -65,7 +65,7 @@ def build(session):
 @nox.session
 def install(session):
     """Install the committed tree outside the checkout, from wheels and from a git URL, and use it."""
-    run(session, "pytest", "-m", "install", *session.posargs)
+    run(session, "pytest", "-m", "install", "-n", "auto", *session.posargs)
 
 
 @nox.session

@@ -1,4 +1,4 @@
-"""The installed packages. `importlib.metadata` would be a seventh of a launch, mostly for its mail and zip modules."""
+"""The installed packages. `importlib.metadata` would slow each launch with its mail and zip modules."""
 
 import contextlib
 import importlib

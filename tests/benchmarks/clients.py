@@ -25,7 +25,7 @@ class LeanClient:
     def request(self, method, /, **params):
         self.send(message := self.message(method, params))
         response = self.receive()
-        assert response["id"] == message["id"], response
+        assert response["id"] == message["id"] and "result" in response, response
         return response["result"]
 
     def greet(self):

@@ -64,18 +64,26 @@ def configure(home, edit):
 
 
 def is_right(client, kind, user, mine):
-    """Make one call of this kind. None if it failed, and said that its server was being killed or replaced."""
+    """Make one call of this kind. None if it failed for a stated limit, or as its server was killed or replaced."""
     if kind == "own key" and user:
         return value(client, "own__who") == f"key-of-{user}"
     if kind == "script":
-        return value(client, "kota_run", code=SCRIPT.format(mine))["result"] == [{"mine": mine}] * 2
+        text = client.request("tools/call", name="kota_run", arguments={"code": SCRIPT.format(mine)})["content"][0][
+            "text"
+        ]
+        return None if "Too many scripts" in text else json.loads(text)["result"] == [{"mine": mine}] * 2
     if kind == "memory" and mine[1] % 10 == 0:
         value(client, "memory_set", key="me", value=user or "owner")
     if kind == "memory":
         return value(client, "memory_get", query="me")["value"] == (user or "owner")
     server = kind if kind in SERVERS else "remote"
-    result = client.request("tools/call", name=f"{server}__echo", arguments={"mine": mine})
-    text = result["content"][0]["text"]
+    client.send(asked := client.message("tools/call", {"name": f"{server}__echo", "arguments": {"mine": mine}}))
+    response = client.receive()
+    assert response["id"] == asked["id"], response
+    if "error" in response:  # a token is not told of a server whose tools are unknown, as they are just after an edit
+        assert user and server == "edited" and "Unknown or blocked tool" in response["error"]["message"], response
+        return None
+    text = (result := response["result"])["content"][0]["text"]
     if not result.get("isError"):
         return json.loads(text) == {"mine": mine}
     return None if server in ("killed", "edited") and any(words in text for words in EXPLAINED) else False
@@ -100,7 +108,7 @@ def work(port, tokens, seed, calls):
             client = Posted(port, stateless, tokens[user]).greet()
             outcomes["reconnections"] += 1
         verdict = is_right(client, kind, user, [seed, number])
-        outcomes[{True: "right", None: "explained errors", False: f"WRONG: {kind}"}[verdict]] += 1
+        outcomes[{True: "right", None: f"explained: {kind}", False: f"WRONG: {kind}"}[verdict]] += 1
     client.close()
     return outcomes
 
@@ -128,7 +136,9 @@ def soak(home, port, process, client, tokens):
         with ThreadPoolExecutor(CLIENTS + 1) as pool:
             disturbing = pool.submit(disturb, home, port, stop, events := Counter(edits=outcomes["edits"]))
             try:
-                jobs = [pool.submit(work, port, tokens, next(seeds), CALLS // STAGES // CLIENTS) for _ in range(CLIENTS)]
+                jobs = [
+                    pool.submit(work, port, tokens, next(seeds), CALLS // STAGES // CLIENTS) for _ in range(CLIENTS)
+                ]
                 for job in jobs:
                     outcomes.update(job.result())
             finally:
@@ -138,9 +148,9 @@ def soak(home, port, process, client, tokens):
         readings.append(at_rest(process, client))
         print("{:.1f} MB, {} descriptors, {} tasks".format(*readings[-1]), flush=True)
     print(dict(outcomes))
-    warm, last = readings[2], readings[-1]
+    warm, last = readings[STAGES // 2 - 1], readings[-1]  # pools and caches fill in the first half
     flat = last[0] <= warm[0] * 1.05 and last[1] <= warm[1] + 2 and last[2] <= warm[2] + 2
-    return flat and outcomes["right"] + outcomes["explained errors"] == CALLS
+    return flat and sum(n for key, n in outcomes.items() if key.startswith(("right", "explained"))) == CALLS
 
 
 def neighbours(port, process, client):

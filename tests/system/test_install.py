@@ -97,7 +97,7 @@ def test_uv_installs_from_a_git_url(kota_home, tmp_path, monkeypatch):
 def test_the_readmes_first_commands_put_kota_under_a_client(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
     monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path / "bin"))
-    run(need("uv"), "tool", "install", "--quiet", f"{ROOT}[gateway]")
+    run(need("uv"), "tool", "install", "--quiet", "--reinstall", f"{ROOT}[gateway]")  # or uv takes old builds
     (config := tmp_path / ".cursor/mcp.json").parent.mkdir()
     config.write_text(json.dumps({"mcpServers": {"demo": node_server("everything")}}))
     setup = ["env", f"HOME={tmp_path}", tmp_path / "bin/kota", "setup", "--yes", "--json", "--client", "cursor"]
@@ -111,8 +111,10 @@ def test_the_readmes_first_commands_put_kota_under_a_client(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("key", PLUGINS)
-def test_each_plugin_runs_with_only_what_it_declares(dist, tmp_path, key):
-    run(need("uv"), "venv", "--quiet", "--python", sys.executable, venv := tmp_path / "venv")
+def test_each_plugin_runs_with_only_what_it_declares(dist, monkeypatch, key):
+    # Each new environment has the same path, so that a library is compiled only once.
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(dist.parent / "bytecode"))
+    run(need("uv"), "venv", "--quiet", "--clear", "--python", sys.executable, venv := dist.parent / "one-plugin")
     run(need("uv"), "pip", "install", "--quiet", "--python", venv, *wheels_for(key, dist))
     bundles = json.loads(run(venv / "bin/kota", "bundles", "list", "--json"))["bundles"]
     assert key in [bundle["key"] for bundle in bundles] and all(bundle["enabled"] for bundle in bundles)

@@ -1,4 +1,4 @@
-"""One request at a time to one origin, on aiohttp, which takes a seventh of the CPU time that httpx2 does."""
+"""Requests to one origin, on aiohttp, which takes a fraction of the CPU time that httpx2 does."""
 
 import base64
 from collections.abc import AsyncIterator, Mapping
