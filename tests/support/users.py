@@ -16,7 +16,8 @@ def user_token(user, *flags):
 
 
 def link_in(text):
-    return re.search(r"http\S+#accounts/\S+", text)[0]
+    assert (found := re.search(r"http\S+#accounts/\S+", text)), text
+    return found[0]
 
 
 class AccountsPage:

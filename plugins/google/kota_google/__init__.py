@@ -37,7 +37,7 @@ class Google:
         """One of Google's APIs, as the user. If its `bundle` is shared, it is as the owner."""
 
         def authorize(request: Request, send: Send) -> Reply:
-            with kota_core.acting_as(bundle.user if bundle else kota_core.current_user()):
+            with kota_core.acting_as(bundle.user if bundle else self.account.user):
                 return self.account.authorize(request, send)
 
         return self._gateway.service(Outbound).api(title, base_url, auth=authorize, judge=_judge, only_objects=True)

@@ -31,6 +31,8 @@ class Account(abc.ABC):
     def __init__(self, bundle: Bundle, title: str) -> None:
         self.name = bundle.key
         self.title = title
+        self.serves: set[str] = set()
+        """The keys of the bundles that are connected to it."""
         self._bundle = bundle
         self._table = bundle.key
         self._gateway = bundle.gateway
@@ -61,6 +63,8 @@ class Account(abc.ABC):
     @property
     def user(self) -> str | None:
         """Whose it is now. None means the owner's."""
+        for key in tuple(self.serves):
+            self._gateway.user_of(key)  # refuses a thread that one of them has started without the user
         return self._bundle.user
 
     def for_users(self) -> UserAccount | None:

@@ -114,6 +114,7 @@ def connect(bundle: Bundle, account: Account, build: Callable[[], object], *, sc
     `build` is called once, when that is first so. It imports and adds the tools, and returns the connection's client.
     """
     gateway, made = bundle.gateway, Connection(bundle, account, build, scopes)
+    account.serves.add(bundle.key)
     connections, store = gateway.service(Connections), gateway.find_service(CredentialStore)
     with acting_as(None):  # a user's call may be enabling the bundle
         made.state.apply(made.state.look())

@@ -17,8 +17,9 @@ class Meeting(Source):
         self._by_digest: dict[str, str] = {}
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        """For a tool that reads other bundles, such as the agenda."""
-        return self._meet_first(call, proceed) if call.caller.user and self._unmet(call.caller.user) else proceed(call)
+        """Any tool may read other bundles, as the agenda does."""
+        is_due = (user := call.caller.user) and (call.entry.source in self._connections.by_key or self._unmet(user))
+        return self._meet_first(call, proceed) if is_due else proceed(call)
 
     async def prepare(self, call: Call) -> None:
         if (user := call.caller.user) and (unmet := self._unmet(user)):
@@ -56,6 +57,10 @@ class Meeting(Source):
 
     async def _meet_first(self, call: Call, proceed: Handler) -> JSON:
         await self.prepare(call)
+        own = self._connections.by_key.get(call.entry.source) if call.entry.original_name is None else None
+        # Before the tool, which might make a partial answer of it, and so lose the link.
+        if own and own.state.user and (missing := await self._bundle.run(own.state.look)):
+            raise missing
         return await proceed(call)
 
     async def _look(self, user: str, connections: list[Connection]) -> None:

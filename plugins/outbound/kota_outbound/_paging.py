@@ -1,5 +1,6 @@
 """Results that take several requests."""
 
+import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -67,8 +68,9 @@ def _read(
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, a few at a time. After a failure no more are begun."""
+    context = contextvars.copy_context()  # which says whose account the requests are for
     with ThreadPoolExecutor(_AT_ONCE, "kota-outbound") as threads:
-        return list(threads.map(function, items))
+        return list(threads.map(lambda item: context.copy().run(function, item), items))
 
 
 def try_each(function: Callable[[T], R], items: Iterable[T]) -> list[R | ToolError]:

@@ -1,14 +1,16 @@
 """Ranking, as a service to the search view and to other plugins."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
 
-from kota_core import JSON, Bundle, Call, Caller, Handler, NamePatterns, Tool, View
+from kota_core import JSON, Bundle, Call, Caller, Handler, NamePatterns, Tool, View, acting_as, current_user
 from kota_search._answers import Detail
 from kota_search._rankers import RANKERS, Ranker
 from kota_search._ranking import FusedIndex, Ranking
 from kota_search._settings import Settings
 from kota_search._view import searching_view
 
+_MOST_INDEXES = 16
 _MOST_USES = 100_000
 
 
@@ -18,7 +20,8 @@ class ToolSearch:
     def __init__(self, bundle: Bundle, settings: Settings | None = None) -> None:
         self._bundle = bundle
         self._settings = settings or Settings()
-        self._index = FusedIndex()
+        self._owners_index = FusedIndex()
+        self._index_for = lru_cache(_MOST_INDEXES)(lambda _names: FusedIndex())
         self._details: dict[str, Detail] = {}
         self._uses: set[tuple[str, str]] = set()
 
@@ -53,6 +56,16 @@ class ToolSearch:
     async def prepare(self) -> None:
         """Index the catalog now, which a search would otherwise do first."""
         await self._bundle.run(self._index.prepare, *self._inputs())
+
+    @property
+    def _index(self) -> FusedIndex:
+        """Users who have the same tools share one, so that it is not built again for each in turn."""
+        if current_user() is None:
+            return self._owners_index
+        names = self._bundle.gateway.catalog.keys()
+        with acting_as(None):
+            is_as_owners = names == self._bundle.gateway.catalog.keys()
+        return self._owners_index if is_as_owners else self._index_for(frozenset(names))
 
     def _inputs(self) -> tuple[Mapping[str, Tool], list[Ranker]]:
         gateway = self._bundle.gateway

@@ -16,9 +16,10 @@ NOTICE_SECONDS = 0.25
 _MOST_REMEMBERED = 4096
 
 
-class _Lookup(NamedTuple):
-    began: float
-    row: "asyncio.Future[Row | None]"
+class _Known(NamedTuple):
+    revision: object
+    """That of the tokens, from before the row was read."""
+    row: Row
 
 
 class TokenAuthenticator:
@@ -28,8 +29,10 @@ class TokenAuthenticator:
         # Also if the database has none: it may be the wrong one, or lost.
         self._has_tokens = bundle.is_marked
         self._believed_until = 0.0
-        self._known: dict[str, _Lookup] = {}
+        self._known: dict[str, _Known] = {}
         """The latest look-up of each token that has been valid."""
+        self._revision: asyncio.Future[object] | None = None
+        self._asked_at = 0.0
         self._strangers = asyncio.Semaphore(2)
 
     async def required(self) -> bool:
@@ -43,7 +46,7 @@ class TokenAuthenticator:
     async def authenticate(self, token: str) -> Caller | None:
         if not token.startswith(PREFIX):
             return None
-        row = await (self._again(token) if token in self._known else self._first_time(token))
+        row = await self._row(token)
         if row is None or (row["expires_at"] and row["expires_at"].timestamp() <= time.time()):
             self._known.pop(token, None)
             return None
@@ -61,24 +64,27 @@ class TokenAuthenticator:
                 raise
             return False
 
-    async def _first_time(self, token: str) -> Row | None:
-        async with self._strangers:  # so that a flood of made-up tokens does not delay the known ones
-            if token in self._known:
-                return await self._again(token)
-            lookup = self._look_up(token)
-            if row := await asyncio.shield(lookup.row):
-                if len(self._known) >= _MOST_REMEMBERED:
-                    del self._known[next(iter(self._known))]
-                self._known[token] = lookup
-            return row
+    async def _row(self, token: str) -> Row | None:
+        revision = await self._current_revision()
+        if (known := self._known.get(token)) is None:
+            async with self._strangers:  # so that a flood of made-up tokens does not delay the known ones
+                if (known := self._known.get(token)) is None:
+                    return await self._look_up(token, revision)
+        return known.row if known.revision == revision else await self._look_up(token, revision)
 
-    async def _again(self, token: str) -> Row | None:
-        if time.monotonic() - (lookup := self._known[token]).began >= NOTICE_SECONDS:
-            self._known[token] = lookup = self._look_up(token)
-        return lookup.row.result() if lookup.row.done() else await asyncio.shield(lookup.row)
+    async def _current_revision(self) -> object:
+        """One question to the database serves all tokens, however many take turns."""
+        if self._revision is None or time.monotonic() - self._asked_at >= NOTICE_SECONDS:
+            self._asked_at = time.monotonic()
+            self._revision = asyncio.ensure_future(self._bundle.run(self._store.revision))
+        return self._revision.result() if self._revision.done() else await asyncio.shield(self._revision)
 
-    def _look_up(self, token: str) -> _Lookup:
-        return _Lookup(time.monotonic(), asyncio.ensure_future(self._bundle.run(self._store.find_active, token)))
+    async def _look_up(self, token: str, revision: object) -> Row | None:
+        if row := await self._bundle.run(self._store.find_active, token):
+            if token not in self._known and len(self._known) >= _MOST_REMEMBERED:
+                del self._known[next(iter(self._known))]
+            self._known[token] = _Known(revision, row)
+        return row
 
 
 @functools.lru_cache(1024)

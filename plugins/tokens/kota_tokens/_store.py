@@ -95,6 +95,17 @@ class TokenStore:
         with self._database.read() as tx:
             return tx.rows(tx.tables["tokens"].select().order_by(tx.tables["tokens"].c.id))
 
+    def revision(self) -> object:
+        """Differs once a token has been made or revoked."""
+        import sqlalchemy as sa
+
+        if not self._database.is_used():
+            return None
+        with self._database.read() as tx:
+            tokens = tx.tables["tokens"].c
+            facts = sa.func.count(tokens.id), sa.func.count(tokens.revoked_at), sa.func.max(tokens.created_at)
+            return tuple(tx.connection.execute(sa.select(*facts)).one())
+
     def find_active(self, token: str) -> Row | None:
         if not self._database.is_used():
             return None

@@ -59,6 +59,16 @@ class RemoteServer:
             command.process.communicate(pasted.encode())
             return SimpleNamespace(asked=asked, said=command.stderr, failed=command.process.returncode != 0)
 
+    def consent_of(self, account):
+        """Leads from the address of its sign-in page to the one that this person's browser comes back to."""
+
+        def consent(url):
+            asked = dict(parse_qsl(urlsplit(url).query))
+            self.codes[code := secrets.token_hex(8)] = {**asked, "account": account}
+            return f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}"
+
+        return consent
+
     def sent(self, method):
         return [each.message["params"] for each in self.requests if each.message.get("method") == method]
 

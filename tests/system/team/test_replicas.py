@@ -9,11 +9,13 @@ import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.databases import postgresql
 from support.processes import HANDSHAKE, KOTA, STATELESS, HttpClient, eventually, fetch, run_kota
 from support.servers import ROOT, Listening, free_port, need, scripted, sdk_server, write_config
+from support.users import KEY, AccountsPage, link_in, logging_in_as, user_token
 from system.team.access_table import check_that_nothing_gets_through, new_token, succeeded
 from system.team.issuer import Issuer
 
@@ -150,6 +152,62 @@ def test_a_sign_in_serves_every_replica(start_cluster, tmp_path, kota_home):
         run_kota("auth", "docs", env={"BROWSER": f"{sys.executable} {tmp_path / 'browser.py'} %s"})
         assert [client.value("docs__add", a=1, b=2) for client in cluster.each()] == [3] * 3
     assert not list(tmp_path.glob("*/credentials"))
+
+
+def test_two_users_are_themselves_through_any_replica_and_a_rolling_restart(start_cluster, monkeypatch):
+    monkeypatch.setenv("KOTA_SECRET_KEY", KEY)
+    with Issuer().running() as issuer, sdk_server("streamable-http", None, "oauth", "people") as server:
+        settings = f'{issuer.settings_for_users()}[console]\nurl = "https://kota.example"'
+        cluster = start_cluster({"docs": {"url": f"{server.url}/mcp", "oauth": {"perUser": True}}}, settings)
+        tokens = {"ann": user_token("ann"), "bob": issuer.token(sub="bob", scope="kota:all")}
+        for user, token in tokens.items():
+            assert link_in(cluster.each(token)[0].error("docs__whoami")).startswith("https://kota.example/ui#")
+            begun = AccountsPage(cluster.replicas[1].url, token).begin("docs", logging_in_as(user))
+            AccountsPage(cluster.replicas[2].url, token).do("finish_sign_in", **begun)
+            cluster.each(token)[0].value("memory_set", key="diary", value=f"written by {user}")
+
+        def check(user, client):
+            assert client.value("docs__whoami")["name"] == user
+            memory = str(client.value("memory_get", query="diary"))
+            assert [each for each in tokens if f"written by {each}" in memory] == [user]
+
+        def check_each_replica():
+            with ThreadPoolExecutor(6) as threads:
+                pairs = [(user, client) for user, token in tokens.items() for client in cluster.each(token)]
+                list(threads.map(check, *zip(*pairs, strict=True)))
+
+        check_each_replica()
+        assert "written by" not in str(cluster.each()[0].call("memory_get", query="diary"))
+        assert cluster.each()[0].error("docs__whoami")
+        issued = (anns := cluster.each(tokens["ann"])[0]).value("docs__expire")
+        check_each_replica()
+        assert anns.value("docs__expire") == issued + 2, "each sign-in is renewed once"
+
+        def keep_calling(user):
+            client, calls = HttpClient(cluster.url, STATELESS, token=tokens[user]), 0
+            while not restarted.wait(0.05):
+                check(user, client)
+                calls += 1
+            return calls
+
+        restarted = threading.Event()
+        with ThreadPoolExecutor() as threads:
+            callers = [threads.submit(keep_calling, user) for user in tokens]
+            try:
+                for number in range(3):
+                    cluster.replicas[number].process.terminate()
+                    assert cluster.replicas[number].process.wait(60) == 0
+                    cluster.start(number)
+            finally:
+                restarted.set()
+        assert all(each.result() for each in callers)
+        check_each_replica()
+        for user, token in tokens.items():
+            check(user, HttpClient(cluster.url, HANDSHAKE, token=token).greet())
+
+        run_kota("user", "erase", "bob", "--yes")
+        assert all(link_in(client.error("docs__whoami")) for client in cluster.each(tokens["bob"]))
+        check("ann", anns)
 
 
 @contextlib.contextmanager
