@@ -113,6 +113,13 @@ def fairness(session):
 
 
 @nox.session
+def users(session):
+    """Time a call with 200 users against two: of a remote server with their own keys, and on their own tables."""
+    run(session, "python", "tests/benchmarks/own_credentials.py")
+    run(session, "python", "tests/benchmarks/private_data.py", *session.posargs)
+
+
+@nox.session
 def memory(session):
     """Measure 12 servers' memory without KOTA, after `kota setup`, and after `kota install`."""
     run(session, "python", "tests/benchmarks/setup_memory.py")

@@ -16,7 +16,8 @@ def user_token(user, *flags):
 
 
 def link_in(text):
-    assert (found := re.search(r"http\S+#accounts/\S+", text)), text
+    found = re.search(r"http\S+#accounts/\S+", text)
+    assert found, text
     return found[0]
 
 

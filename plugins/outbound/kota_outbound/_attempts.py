@@ -5,6 +5,8 @@ import math
 import time
 from collections.abc import Callable
 
+from kota_core import current_user
+
 from ._messages import ApiError, Auth, Reply, Request
 from ._pool import NoReply, Pool
 
@@ -24,7 +26,7 @@ class Attempts:
 
     def make(self, wanted: Request, repeatable: bool, is_whole: Callable[[Reply], bool]) -> Reply:
         """The first successful reply. One that is not whole is a failure."""
-        pool, path, attempt = self._pool, wanted.url, 0
+        pool, path, attempt = self._pool, f"{current_user()!r} {wanted.url}", 0  # each user has their own quota
         while True:
             self._wait_out_pause(path)
             may_retry = attempt < pool.retries

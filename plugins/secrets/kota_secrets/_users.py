@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
+from pathlib import Path
 
 from kota_auth import CredentialStore
 from kota_core import Bundle, KotaError, user_digest
@@ -53,6 +54,7 @@ class Users:
         with self._beginning:
             if self._heard is None:
                 self._heard = max((row["number"] for row in self._table.changes_after(0)), default=0)
+                self._write_bookmark()
         return self._encrypted.get(key)
 
     def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
@@ -106,7 +108,30 @@ class Users:
             if polling:
                 polling.cancel()
 
+    @property
+    def _bookmark(self) -> Path:
+        """Lets a replica that was down catch up, so that it keeps no files of a user who was erased meanwhile."""
+        return self._bundle.gateway.cache_dir / "users-heard"
+
+    def _write_bookmark(self) -> None:
+        if self._bundle.gateway.endpoint is None:  # a command acts on no change, and must not skip any for the gateway
+            return
+        with contextlib.suppress(OSError):
+            self._bookmark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._bookmark.write_text(str(self._heard))
+
     async def _poll(self) -> None:
+        if self._bundle.gateway.endpoint:
+            await self._resume()
+        await self._keep_polling()
+
+    async def _resume(self) -> None:
+        with contextlib.suppress(OSError, ValueError, KotaError):
+            marked = int(self._bookmark.read_text())
+            # The database may be another one by now, whose numbers are lower.
+            self._heard = marked if await self._bundle.run(self._table.changes_after, marked - 1) else 0
+
+    async def _keep_polling(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
@@ -117,6 +142,8 @@ class Users:
             for change in changes:
                 await self._pass_on(change["digest"], change["subject"])
                 self._heard = change["number"]
+            if changes:
+                self._write_bookmark()
             digests = {change["digest"] for change in changes}
             for waiter in [each for each, digest in self._waiting.items() if digest in digests and not each.done()]:
                 waiter.set_result(None)

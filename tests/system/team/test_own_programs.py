@@ -217,6 +217,17 @@ def test_a_secret_is_replaced_rotated_exported_and_erased_with_its_user(kota_hom
         eventually(lambda: "up__connect" in server.client(token=ann.token).tools())
 
 
+def test_a_replica_that_was_down_drops_the_files_of_an_erased_user(kota_home, monkeypatch, tmp_path):
+    monkeypatch.setenv("KOTA_DATABASE_URL", f"sqlite:///{tmp_path / 'shared.db'}")
+    new_token("first")
+    with Serving() as server:
+        assert "up__of_azalea" in join(server, "ann", "azalea").tools()
+    run_kota("user", "erase", "ann", "--yes", env={"KOTA_HOME": str(tmp_path / "elsewhere")})
+    assert list(kota_home.glob("cache/users/*"))
+    with Serving():
+        eventually(lambda: not list(kota_home.glob("*/users/*")))
+
+
 def test_without_a_key_nothing_is_kept(monkeypatch):
     monkeypatch.delenv("KOTA_SECRET_KEY")
     refused = run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea", check=False)

@@ -16,6 +16,7 @@ class References:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._values: dict[str, str] = {}
+        self._reading = asyncio.Lock()
 
     async def fill(self, server: ServerConfig, options: Mapping[str, Any]) -> JSON:
         """`options` is the server's entry, or a part. Raises a `ConfigError` that begins with the key at fault."""
@@ -24,7 +25,8 @@ class References:
         for path, text in texts_in(dict(options)):
             for found in LATE_REFERENCE.finditer(text):
                 if found[0] in server.references and found[0] not in self._values:
-                    self._values[found[0]] = await self._read(found[1], found[2], path)
+                    async with self._reading:
+                        self._values[found[0]] = await self._read(found[1], found[2], path)
 
         def filled(text: str, _path: str) -> str:
             return LATE_REFERENCE.sub(lambda found: self._values.get(found[0], found[0]), text)
@@ -33,8 +35,9 @@ class References:
 
     async def has_changed(self, reference: str) -> bool:
         """Whether one that was read has another value by now, or none."""
-        if reference not in self._values or (found := LATE_REFERENCE.fullmatch(reference)) is None:
-            return False
+        async with self._reading:  # one that is being read may be the old value
+            if reference not in self._values or (found := LATE_REFERENCE.fullmatch(reference)) is None:
+                return False
         try:
             return await self._read(found[1], found[2], "") != self._values[reference]
         except KotaError:
