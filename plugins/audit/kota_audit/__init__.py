@@ -1,10 +1,11 @@
 """A record of each call: who, what, the outcome, the duration and the size of the answer."""
 
+import time
 from collections.abc import Callable, Iterable
 
 from kota_audit._command import configure, run
 from kota_audit._history import History
-from kota_audit._recorder import Recorder
+from kota_audit._recorder import BATCH_SECONDS, Recorder
 from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
 from kota_core import Bundle, Command, hookimpl
@@ -38,7 +39,11 @@ def kota_users(bundle: Bundle) -> list[Callable[[], Iterable[str]]]:
 
 @hookimpl
 def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
-    return [_store(bundle).forget]
+    def forget(user: str) -> None:
+        time.sleep(2 * BATCH_SECONDS)  # running gateways may not yet have written the user's last calls
+        _store(bundle).forget(user)
+
+    return [forget]
 
 
 @hookimpl

@@ -22,7 +22,7 @@ MOST_UNWRITTEN = 10_000
 _MOST_CHARACTERS = 10_000
 _LONGEST_CLIENT = 200
 # A transaction costs as much as a hundred records.
-_BATCH_SECONDS = 0.25
+BATCH_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
 _PRUNE_SECONDS = 3600
 _NAMES = ("caller", "method", "name", "source", "client")
@@ -147,7 +147,7 @@ class Recorder:
                 self._waiting.set()
             elif not self._closing.is_set():
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), _BATCH_SECONDS)
+                    await asyncio.wait_for(self._closing.wait(), BATCH_SECONDS)
 
     async def _write(self) -> bool:
         batch, prunes = list(self._unwritten), time.monotonic() >= self._prune_at
