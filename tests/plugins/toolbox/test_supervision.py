@@ -216,3 +216,15 @@ def test_a_client_that_stops_reading_holds_its_server_back_and_loses_nothing(kot
         ids = [json.loads(gateway.process.stdout.readline())["id"] for _ in range(300)]
         peak = Path(f"/proc/{gateway.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
     assert sorted(ids) == list(range(300)) and int(peak) < 150 * 1024
+
+
+def test_a_call_that_waits_for_a_start_follows_an_edit_of_that_server(kota_home, tmp_path):
+    entry, began = scripted(label="old"), tmp_path / "began"
+    slow = ["-c", 'touch "$0"; sleep 2; exec "$@"', str(began), entry["command"], *entry["args"]]
+    write_config(kota_home, toolboxes={"box": {"mcpServers": {"up": {"command": "sh", "args": slow}}}})
+    with StdioClient() as client:
+        waiting = client.begin("tools/call", name="box__up__facts")
+        eventually(began.exists)
+        write_config(kota_home, toolboxes={"box": {"mcpServers": {"up": scripted(label="new")}}})
+        client.tools()
+        assert '"label": "new"' in waiting.result(30)["result"]["content"][0]["text"]

@@ -81,6 +81,8 @@ class ToolboxSource(Source):
         offered = workbench.offered_to(call.caller)
         candidates = [server for server in offered if may_name(server.config.prefix, name)]
         failures = await workbench.bring_up_to_date(candidates, call)
+        if not set(candidates).issubset(self._benches.of(call.caller).offered_to(call.caller)):
+            return await self._find_named(call, name)  # an edit of the config has replaced one meanwhile
         for server in candidates:
             tools = workbench.tools.get(server.config.name, ())
             for entry in tools if is_tool else workbench.host_of(server).entries.others(server, listed=False):
