@@ -73,6 +73,9 @@ async def _connect(toolboxes: Toolboxes, server: ServerConfig) -> list[Finding]:
     if status["state"] == "running":
         size = Finding("ok", subject, f"has {status['tools']} tools, at about {status['tokens'] or 0:,} tokens.")
         return [size, *(from_message("warning", subject, each, "") for each in status["warnings"])]
+    if server.is_personal:  # the owner need have no account there
+        said = f"takes each user's own credentials, and could not be checked with yours. {status['last_error']}"
+        return [from_message("warning", subject, said, "")]
     fix = "Check its url, and that it is up." if "url" in server.options else f"Read `kota logs {server.name}`."
     return [from_message("error", subject, status["last_error"] or "did not start.", fix)]
 

@@ -29,7 +29,7 @@ class UserSecrets:
         if (user := current_user()) is None:
             return self._vault.get(name)
         if (value := self._users.of(user).get(_PREFIX + name)) is None:
-            raise NotConnected(f"This server needs your own {name}, which you have not given yet.")
+            raise NotConnected(f"This server needs a key of your own ({name}), which you have not given yet.")
         return value
 
     def names(self, user: str) -> list[str]:

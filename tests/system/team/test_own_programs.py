@@ -234,6 +234,22 @@ def test_without_a_key_nothing_is_kept(monkeypatch):
     assert refused.returncode == 1 and "KOTA_SECRET_KEY is not set" in refused.stderr
 
 
+def test_the_doctor_does_not_demand_an_account_of_the_owner():
+    assert "takes each user's own credentials" in run_kota("doctor").stdout
+
+
+def test_a_toolbox_in_proxy_mode_gives_the_link_too(kota_home):
+    write_config(kota_home, {"up": scripted(PERSONAL, personal=True)}, toolMode="proxy")
+    new_token("first")
+    with Serving() as server:
+        ann, bob = join(server, "ann", "azalea"), join(server, "bob")
+        assert ann.value("workbench_use_tool", toolbox_name="up", tool_name="facts")["label"] == "azalea"
+        assert link_in(bob.error("workbench_use_tool", toolbox_name="up", tool_name="facts"))
+        assert [each["name"] for each in bob.value("workbench_open_toolbox", toolbox_name="up")["tools"]] == [
+            "up__connect"
+        ]
+
+
 def test_a_slip_in_the_entry_fails_its_server(kota_home):
     url = {"url": "http://127.0.0.1:9/mcp"}
     slips = {
