@@ -99,7 +99,9 @@ def check_that_nothing_gets_through(url, issuer):
     everything = [*routes, *((method, "/mcp") for method in ("GET", "POST", "DELETE"))]
     assert [statuses(authorization, everything) for authorization in bad] == [{401}] * len(bad)
     assert statuses(f"Bearer {issuer.token(scope='email')}", everything) == {403}
-    assert not statuses(f"Bearer {admin}", routes) & {401, 403}
+    for_users = [each for each in routes if each[1].startswith("/ui/user/")]
+    assert statuses(f"Bearer {admin}", for_users) == {403}
+    assert not statuses(f"Bearer {admin}", set(routes).difference(for_users)) & {401, 403}
 
     owner = HttpClient(url, STATELESS, token=admin)
     owner.call("reminders_create", title=SECRET)
