@@ -33,7 +33,7 @@ class Stripe(KeyedService):
         return self.requests[-1].headers["Authorization"].removeprefix("Bearer ")
 
 
-class Spotify(FakeService):
+class EmptyLists(FakeService):
     key = "spotify"
 
     @route("GET", "/.*")
@@ -100,7 +100,7 @@ def test_a_sign_in_is_its_users_alone_and_the_owners_stays_where_all_share_it(ko
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_the_owners_services_are_a_users_only_if_shared(kota_home, is_shared):
     token, plain = user_token("ann"), new_token("ci")
-    with Stripe() as stripe, Spotify() as spotify:
+    with Stripe() as stripe, EmptyLists() as spotify:
         shared = 'shared_bundles = ["stripe"]\n' * is_shared
         (kota_home / "kota.toml").write_text(shared + toml(stripe.settings(), spotify.settings()))
         with Serving() as server:
@@ -126,6 +126,27 @@ def test_the_owners_services_are_a_users_only_if_shared(kota_home, is_shared):
             assert link_in(ann.error("spotify_recent_tracks"))
             page.do("disconnect", name="spotify", keys=False)
             eventually(lambda: "spotify_recent_tracks" not in ann.tools())
+
+
+def test_sharing_the_calendar_does_not_share_the_mail_of_the_same_sign_in(kota_home):
+    token = user_token("ann")
+    scopes = [
+        f"https://www.googleapis.com/auth/{each}" for each in ("calendar.events", "gmail.readonly", "gmail.compose")
+    ]
+    (kota_home / "credentials").mkdir()
+    sign_in = {"access_token": "the-owners", "scopes": scopes}
+    (kota_home / "credentials/service%2Fgoogle.secret").write_text(json.dumps(sign_in))
+    with EmptyLists() as google:
+        google.access_tokens.add("the-owners")
+        tables = {"google": google.app_settings(), **{key: {"base_url": google.url} for key in ("gmail", "calendar")}}
+        (kota_home / "kota.toml").write_text(f'shared_bundles = ["calendar"]\n{toml(tables)}')
+        with Serving() as server:
+            ann = server.client(token=token)
+            assert link_in(ann.error("gmail_list_messages")) and not google.requests
+            AccountsPage(server.url, token).sign_in("google", google.consent)
+            ann.value("gmail_list_messages")
+            ann.value("calendar_list_events")
+        assert [each.headers["Authorization"] == "Bearer the-owners" for each in google.requests] == [False, True]
 
 
 def test_users_follow_their_links_in_chromium(kota_home):
