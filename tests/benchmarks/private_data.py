@@ -2,8 +2,8 @@
 
     python tests/benchmarks/private_data.py [sqlite] [postgresql]
 
-One client calls `kota serve` with each user's JWT in turn, so that no user's file is still open when their turn
-comes. The two teams are timed alternately. KOTA_STORAGE_OPEN_USER_FILES is passed on.
+One client calls `kota serve` with each user's JWT in turn.
+The two teams are timed alternately. KOTA_STORAGE_OPEN_USER_FILES is passed on.
 Exits 1 if a ratio is over 1.5.
 """
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._engine import Engine
     from ._spaces import Spaces
 
-OPEN_USER_FILES = 24
+OPEN_USER_FILES = 256
 _DEFAULT_FILE = "kota.db"
 
 

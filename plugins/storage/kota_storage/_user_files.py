@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,8 @@ from pathlib import Path
 from ._errors import StorageError
 
 MOST_CLOSING = 4
+_CACHE_KIB = 256
+_DESCRIPTORS_EACH = 3
 IN_USE = 1
 """The `user_version` of a file, until it is erased."""
 
@@ -97,7 +100,7 @@ class UserFiles:
             return
         with self._lock:
             self._idle.append(connection)
-            oldest = self._idle.pop(0) if len(self._idle) > self._most_idle else None
+            oldest = self._idle.pop(0) if len(self._idle) > min(self._most_idle, _room()) else None
             if oldest and self._room_to_close.acquire(blocking=False):
                 self._closer.submit(oldest.close).add_done_callback(lambda _: self._room_to_close.release())
                 return
@@ -112,7 +115,18 @@ class UserFiles:
         connection.space = space
         try:
             self._configure(connection)
+            connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         except BaseException:
             connection.close()
             raise
         return connection
+
+
+def _room() -> int:
+    """Idle files may have an eighth of the descriptors that the process may open. `kota serve` raises that limit."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if limit < 0 else limit // 8 // _DESCRIPTORS_EACH

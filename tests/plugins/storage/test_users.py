@@ -157,8 +157,11 @@ def test_asking_whether_tables_are_used_makes_none(kota, engine):
             assert database.is_used()
 
 
-def test_open_files_stay_bounded(kota, kota_home):
-    running = kota("reminders", settings="[storage]\nopen_user_files = 4")
+@pytest.mark.parametrize("bound", ["setting", "system"])
+def test_open_files_stay_bounded(kota, kota_home, monkeypatch, bound):
+    running = kota("reminders", settings="[storage]\nopen_user_files = 4" if bound == "setting" else "")
+    if bound == "system":  # the test's own process needs more than it could really be limited to
+        monkeypatch.setattr("resource.getrlimit", lambda _: (100, 100))
     for number in range(24):
         As(running, f"user{number}").call("reminders_create", title=f"of {number}")
     files = [os.path.realpath(each) for each in Path("/dev/fd").iterdir()]
