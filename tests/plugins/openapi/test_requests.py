@@ -12,7 +12,7 @@ paths:
       parameters:
         - {name: at, in: path, style: matrix, explode: true, schema: {type: array}}
         - {name: filter, in: query, style: deepObject, schema: {$ref: "parts.yaml#/Filter"}}
-        - {name: ids, in: query, style: pipeDelimited, schema: {type: array, items: {enum: [no, on]}}}
+        - {name: ids, in: Query, style: pipeDelimited, schema: {type: array, items: {enum: [no, on]}}}
         - {name: key, in: query}
   /broken:
     get: {parameters: [{$ref: "../outside.yaml"}]}
@@ -65,6 +65,20 @@ def test_yaml_in_two_files_with_styles_and_client_credentials(app, kota_home):
     run_kota("refresh")
     with StdioClient() as client:
         assert "label" in json.dumps(client.tools()["api__get_raw_by_at"])
+
+
+def test_json_with_comments_and_trailing_commas(app, kota_home):
+    (kota_home / "api.json").write_text("""{
+      "openapi": "3.1.0", /* the "newest" */
+      "paths": {
+        // for tests
+        "/raw/a": {"get": {"summary": "See https://example.com/*/a"},},
+      },
+    }""")
+    write_config(kota_home, {"api": {"openapi": "api.json", "baseUrl": app.url}})
+    run_kota("refresh")
+    with StdioClient() as client:
+        assert "See https://example.com/*/a" in client.tools()["api__get_raw_a"]["description"]
 
 
 def test_doctor_and_the_schema_know_its_keys(app, kota_home):

@@ -1,6 +1,7 @@
 """Parsed files, and the references between them."""
 
 import posixpath
+import re
 from typing import Any
 from urllib.parse import unquote, urljoin
 
@@ -9,6 +10,9 @@ import yaml12
 from kota_core import JSON, decode_json
 from kota_openapi._description.sources import Sources, Unusable
 from kota_openapi._entry import is_url
+
+_BEGINS_AS_JSON = re.compile(r'\s*(//|/\*|\{\s*["/])')
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\n\r]*|/\*.*?(?:\*/|\Z)', re.S)
 
 
 def table(value: Any) -> JSON:
@@ -65,9 +69,16 @@ def _parse(data: bytes) -> Any:
         return decode_json(data)
     except ValueError:
         try:
-            return _as_json(yaml12.parse_yaml(data.decode("utf-8-sig")))
+            return _as_json(yaml12.parse_yaml(_without_json_comments(data.decode("utf-8-sig"))))
         except (ValueError, RecursionError) as error:
             raise Unusable(f"it is neither JSON nor YAML in UTF-8: {str(error)[:200]}") from None
+
+
+def _without_json_comments(text: str) -> str:
+    """YAML reads JSON with trailing commas, but would take a comment for a part of the next key."""
+    if not _BEGINS_AS_JSON.match(text):
+        return text
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
 
 
 def _as_json(node: Any) -> Any:

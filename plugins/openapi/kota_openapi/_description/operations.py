@@ -101,8 +101,9 @@ class Description:
         for each in map(self._documents.resolve, listed(item.get("parameters")) + listed(operation.get("parameters"))):
             if not isinstance(each.get("name"), str) or not isinstance(each.get("in"), str):
                 raise Unusable('one of its parameters lacks "name" or "in"')
-            if each["in"] != "path" or each["name"] in in_route:
-                found[each["in"], each["name"]] = each
+            place = each["in"].strip().lower().replace("formdata", "formData")
+            if place != "path" or each["name"] in in_route:
+                found[place, each["name"]] = each | {"in": place}
         return list(found.values())
 
     def _own_base_path(self, servers: list[str]) -> str | None:
