@@ -16,6 +16,8 @@ from kota_core._config.files import TextFile
 from kota_core._schema.annotations import UNIONS, schema_of
 
 T = TypeVar("T")
+_PROTECTING = ("locked_bundles", "shared_bundles", "owner_bundles", "guards")
+"""The keys that say who gets what. One that is misplaced or misspelled is an error."""
 
 
 @attrs.frozen
@@ -82,11 +84,11 @@ class Settings:
         known = attrs.fields_dict(GatewaySettings)
         for table, values in self._document.items():
             # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
-            for key in values.keys() & {"locked_bundles", "guards"} if isinstance(values, dict) else ():
+            for key in values.keys() & _PROTECTING if isinstance(values, dict) else ():
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
         scalars = {key: value for key, value in self._document.items() if key in known or not isinstance(value, dict)}
         for key in scalars.keys() - known.keys():
-            if hint := did_you_mean(key, ["locked_bundles", "guards"]):
+            if hint := did_you_mean(key, _PROTECTING):
                 raise ConfigError(f"{self._path}: {key}: unknown key.{hint}")
         return self._structure(GatewaySettings, scalars, "")
 

@@ -142,6 +142,8 @@ def test_a_wrong_setting_names_its_key_and_not_its_value(kota):
         ('locked_bundles = "x"', "locked_bundles: expected a list"),
         ('locked_bundle = ["x"]', "Did you mean locked_bundles"),
         ('[shop]\nlocked_bundles = ["x"]', "belongs at the top"),
+        ('[shop]\nowner_bundles = ["x"]', "belongs at the top"),
+        ('owner_bundle = ["x"]', "owner_bundles"),
     ],
 )
 def test_a_lock_that_cannot_be_read_stops_the_gateway(kota_home, text, message):
