@@ -150,6 +150,15 @@ class Registry:
                 )
         return plugin.items[name]
 
+    def may_work_for_users(self, plugin: Contributions) -> bool:
+        """Whether it is answering a user, or a plugin that runs the items of one of its hooks is."""
+        return bool(plugin.workers.for_users) or any(
+            plugin.items.get(hook.name)
+            for host in list(self.active.values())
+            if host.workers.for_users
+            for hook in host.items.get(HOOKSPECS.name, ())
+        )
+
     def _forget(self, names: Iterable[str]) -> None:
         for name in names:
             vars(self).pop(name, None)

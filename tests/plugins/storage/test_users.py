@@ -9,7 +9,7 @@ from support.databases import engine as engine
 from support.databases import postgresql
 from support.packages import install_plugin
 from support.people import As, memory_keys
-from support.processes import STATELESS, Serving, run_kota
+from support.processes import STATELESS, Serving, fetch, run_kota
 from system.team.access_table import new_token
 
 from kota_core import ToolError, acting_as
@@ -58,7 +58,7 @@ def kota_register(bundle):
 
     bundle.add_lifespan(opened)
     bundle.add_tool(add)
-    bundle.add_tool(seen)
+    bundle.add_tool(seen, read_only=True)
     bundle.add_route("/birds", lambda request: HttpResponse.json(names()))
 """
 
@@ -80,6 +80,35 @@ def test_a_bundle_that_knows_no_users_keeps_them_apart(engine, site):
                 assert client.value("birds_seen", way=way)["names"] == [name, "seeded", "unique"], way
         assert "cannot tell users apart" in clients["ann"].error("birds_seen", way="own executor")
         assert "plain" in clients["plain"].value("birds_seen", way="own executor")["names"]
+
+
+OLD_HOOKS = """
+@hookimpl
+def kota_snapshot_contributors(bundle):
+    return [("birds", lambda moment: own_thread.submit(readers[0]).result())]
+
+@hookimpl
+def kota_webhook_handlers(bundle):
+    return [("ios/bird", lambda event: own_thread.submit(writers[0], event["payload"]).result())]
+
+own_thread, readers, writers = ThreadPoolExecutor(1), [], []
+"""
+
+
+def test_a_thread_of_its_own_gets_no_data_of_the_owners_while_its_hook_works_for_a_user(kota_home, site):
+    source = f"{OLD_BUNDLE}    readers.append(names), writers.append(add)\n{OLD_HOOKS}"
+    install_plugin(site, "birds", source, requires=["kota-storage"])
+    (kota_home / "kota.toml").write_text('[webhooks.sources.ios]\nsecret = "the-owners"\nusers.ann = "only-anns"')
+    tokens = new_token("plain"), new_token("a", "--user", "ann")
+    with Serving() as server:
+        owner, ann = (server.client(token=each) for each in tokens)
+        for query, secret, bird in (("", "the-owners", '"wren"'), ("?user=ann", "only-anns", '"lark"')):
+            for event, body in (("bird", bird), ("context-snapshot", "{}")):
+                fetch(f"{server.url}/webhooks/ios/{event}{query}", "POST", body, {"Authorization": f"Bearer {secret}"})
+        assert "wren" in str(owner.value("context_snapshot_get_recent"))
+        snapshot = str(ann.value("context_snapshot_get_recent"))
+        assert "wren" not in snapshot and "cannot tell users apart" in snapshot
+        assert owner.value("birds_seen", way="run")["names"] == ["seeded", "wren"]
 
 
 OLD_GUARD = """
