@@ -1,6 +1,7 @@
 """Who may send webhooks."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, TypedDict
 
@@ -27,19 +28,27 @@ def _is_usable(secret: str) -> bool:
     return bool(secret.strip()) and not secret.startswith("${")
 
 
+def _fix_for(user: str, *, is_own: bool) -> str | None:
+    try:
+        kota_core.check_user_name(user)
+    except kota_core.KotaError as error:
+        return str(error)
+    return None if is_own else "Write a secret there that nobody else has."
+
+
 def usable_sources(tables: Mapping[str, SourceTable], gateway: kota_core.Gateway) -> dict[str, SourceTable]:
     """The sources that have a secret, from the file or from `KOTA_WEBHOOKS_<SOURCE>_SECRET`."""
     sources = {}
     for name, table in tables.items():
         variable = f"KOTA_WEBHOOKS_{re.sub(r'[^A-Z0-9]', '_', name.upper())}_SECRET"
         secret = gateway.environ.get(variable) or table.get("secret", "")
-        users = {user: own for user, own in table.get("users", {}).items() if _is_usable(own) and own != secret}
-        for user in table.get("users", {}).keys() - users.keys():
-            gateway.warn(
-                f"kota.toml: webhooks.sources.{name}.users.{user}: that user's events are refused. "
-                "Write a secret there that nobody else has."
-            )
-        if _is_usable(secret) or users:
+        users = dict(table.get("users", {}))
+        holders = Counter([secret, *users.values()])
+        for user, own in users.items():
+            if fix := _fix_for(user, is_own=_is_usable(own) and holders[own] == 1):
+                gateway.warn(f"kota.toml: webhooks.sources.{name}.users.{user}: that user's events are refused. {fix}")
+                users[user] = ""  # a source without users would take their events for the owner's
+        if _is_usable(secret) or any(users.values()):
             sources[name] = table | {"secret": secret if _is_usable(secret) else "", "users": users}
             for each in filter(_is_usable, (secret, *users.values())):
                 gateway.secrets.add(each)

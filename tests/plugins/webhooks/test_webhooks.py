@@ -162,3 +162,21 @@ def test_a_failed_handler_runs_again_on_the_retry_and_then_no_more(start):
     assert [post("shop/paid", b"[1]")["code"] for _ in range(3)] == [500, 200, 200]
     assert seen == [[1], [1]]
     assert [event["processed"] for event in gateway.call("webhooks_get_events")["events"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("users", "secret"),
+    [
+        ({"ann": SECRET}, SECRET),
+        ({"ann": "one-for-both", "bob": "one-for-both"}, "one-for-both"),
+        ({"ann ": "her-own-secret"}, "her-own-secret"),
+    ],
+)
+def test_a_user_without_a_secret_of_their_own_or_a_proper_name_is_refused(kota, users, secret):
+    pairs = ", ".join(f'"{user}" = "{own}"' for user, own in users.items())
+    running = kota("webhooks", settings=f'[webhooks.sources.shop]\nsecret = "{SECRET}"\nusers = {{{pairs}}}')
+    url = f"{running.serve()}/webhooks/shop"
+    for user in users:
+        assert fetch(f"{url}?user={user.replace(' ', '%20')}", "POST", b"{}", signed(b"{}", secret))[0] == 401
+        assert f"shop.users.{user}: that user's events are refused" in "".join(running.gateway.warnings)
+    assert fetch(url, "POST", b"{}", signed(b"{}"))[0] == 200
