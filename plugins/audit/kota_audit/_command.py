@@ -22,7 +22,7 @@ _SHOWN_CHARACTERS, _SHOWN_UNUSED = 100, 20
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--caller", metavar="GLOB", help="such as token:ci or 'jwt:*'")
-    parser.add_argument("--user", metavar="GLOB", help="the user that the caller is")
+    parser.add_argument("--user", metavar="USER", help="the user that the caller is, by their exact name")
     parser.add_argument("--client", metavar="GLOB", help="the name that the client gave, such as 'claude*'")
     parser.add_argument("--server", dest="source", metavar="GLOB", help="of the server or bundle")
     parser.add_argument("--name", metavar="GLOB", help="of the tool, prompt or resource")

@@ -136,5 +136,6 @@ def _matching(calls: "sa.Table", since: datetime | None, globs: Mapping[str, str
     conditions = _visible(calls) + ([calls.c.at >= since] if since else [])
     for column, glob in globs.items():
         like = "".join({"*": "%", "?": "_"}.get(c, f"/{c}" if c in "%_/" else c) for c in glob)
-        conditions.append(calls.c[column].like(like, escape="/"))
+        # A user's name may hold a *, and its case counts, which LIKE ignores on SQLite.
+        conditions.append(calls.c.user == glob if column == "user" else calls.c[column].like(like, escape="/"))
     return conditions

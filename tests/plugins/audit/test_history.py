@@ -4,7 +4,8 @@ import json
 import subprocess
 
 from support.databases import engine as engine
-from support.processes import KOTA, Process, StdioClient, run_kota
+from support.people import As
+from support.processes import KOTA, Process, StdioClient, eventually, run_kota
 from support.servers import scripted, write_config
 from support.stored_secrets import holders, store
 
@@ -55,3 +56,11 @@ def test_the_history_masks_a_secret_that_the_call_itself_has_read_and_nothing_el
     (record,) = audit()["records"]
     assert record["arguments"] == plain | {"note": "***", "quoted": 'said "***"', "rows": [{"password": "***"}]}
     assert not holders(kota_home, "orchid", "opensesame")
+
+
+def test_one_users_history_holds_no_call_of_a_user_with_a_like_name(kota, engine):
+    running, names = kota("audit", "memory"), ["ann", "Ann", "a*"]
+    for name in names:
+        As(running, name).call("memory_list")
+    eventually(lambda: len(audit()["records"]) == len(names))
+    assert [[each["user"] for each in audit("--user", name)["records"]] for name in names] == [[each] for each in names]
