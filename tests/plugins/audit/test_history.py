@@ -1,8 +1,10 @@
 """`kota audit` as the owner's history."""
 
 import json
+import signal
 import subprocess
 
+import pytest
 from support.databases import engine as engine
 from support.people import As
 from support.processes import KOTA, Process, StdioClient, eventually, run_kota
@@ -64,3 +66,21 @@ def test_one_users_history_holds_no_call_of_a_user_with_a_like_name(kota, engine
         As(running, name).call("memory_list")
     eventually(lambda: len(audit()["records"]) == len(names))
     assert [[each["user"] for each in audit("--user", name)["records"]] for name in names] == [[each] for each in names]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_the_last_calls_are_recorded_when_a_signal_ends_the_gateway(kota_home, number):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
+    with StdioClient() as client:
+        for _ in range(20):
+            client.call("toolkit_get_context")
+        client.process.send_signal(number)
+        assert client.process.wait(20) == 0
+    assert len(audit()["records"]) == 20
+
+
+def test_a_gateway_under_nohup_outlives_its_terminal():
+    with StdioClient(command=("nohup", KOTA, "stdio")) as client:
+        client.process.send_signal(signal.SIGHUP)
+        for _ in range(200):
+            client.call("toolkit_get_context")
