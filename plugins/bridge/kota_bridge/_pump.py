@@ -55,6 +55,9 @@ class Pump:
         """Relay until stdin closes, or a signal comes."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: os._exit(0))
+        if sys.platform != "win32":  # a client may hand over streams that do not wait, which would read as ended
+            for descriptor in (0, 1):
+                os.set_blocking(descriptor, True)
         if lifeline:
             self._adopt(lifeline)
         with contextlib.suppress(OSError), open(0, "rb", 1 << 16, closefd=False) as lines:

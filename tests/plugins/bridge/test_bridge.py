@@ -216,3 +216,11 @@ def test_the_bridge_to_the_shared_gateway_loads_no_more_than_it_needs():
     program = "import sys, kota_bridge._pump; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "socket" in loaded and not loaded & {"asyncio", "kota_core", "ssl", "subprocess"}
+
+
+def test_the_shared_bridge_takes_streams_that_do_not_block():
+    unblock = (
+        "import os, sys; os.set_blocking(0, False); os.set_blocking(1, False); os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    with StdioClient("--shared", command=(sys.executable, "-c", unblock, KOTA, "stdio")) as client:
+        assert len(client.value("up__echo", text="x" * 1_000_000)["text"]) == 1_000_000
