@@ -13,6 +13,7 @@ from kota_http._proxies import proxy_for
 
 if TYPE_CHECKING:
     import ssl
+    from http.cookies import BaseCookie
 
     import httpx2
 
@@ -88,6 +89,17 @@ class Answer:
         return httpx2.Response(self.status_code, headers=headers, stream=Body(), request=request)
 
 
+class _Cookies(aiohttp.CookieJar):
+    """Each value goes back as it came. The library would quote all that look odd, or none."""
+
+    def filter_cookies(self, request_url: URL = URL()) -> "BaseCookie[str]":  # noqa: B008
+        cookies = super().filter_cookies(request_url)
+        for kept in self if cookies else ():
+            if (sent := cookies.get(kept.key)) is not None and sent.value == kept.value != kept.coded_value:
+                cookies[kept.key] = kept
+        return cookies
+
+
 class Client:
     """Connections and cookies that no other link shares. Make it on any thread."""
 
@@ -143,7 +155,7 @@ class Client:
             connector=connector,
             proxy=proxy,
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
-            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),  # a load balancer may route by one
+            cookie_jar=_Cookies(unsafe=True, quote_cookie=False),  # a load balancer may route by one
             max_line_size=_MOST_HEADER_BYTES,
             max_field_size=_MOST_HEADER_BYTES,
         )

@@ -50,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
         headers |= {"Content-Encoding": "gzip", "Content-Length": len(body), "Set-Cookie": "node=a/b=; Path=/"}
         for name, value in headers.items():
             self.send_header(name, value)
+        self.send_header("Set-Cookie", 'zone="eu west"; Path=/')
         self.end_headers()
         self.wfile.write(body)
 
@@ -92,7 +93,7 @@ def test_a_url_arrives_as_spelled_with_its_login_and_cookies_come_back(server, k
     write_config(kota_home, {"up": {"url": f"http://ada:p%40ss@{server.address}{target}"}})
     assert run_kota("call", "up__hi").stdout.strip() == "hello"
     assert {(each.target, each.headers["Authorization"]) for each in server.seen} == {(target, basic("ada:p@ss"))}
-    assert server.seen[-1].headers["Cookie"] == "node=a/b="
+    assert server.seen[-1].headers["Cookie"] == 'node=a/b=; zone="eu west"'
 
 
 def test_a_redirect_is_followed_within_the_origin_alone(server, kota_home):
