@@ -113,6 +113,9 @@ class Client:
             pair = f"{given.user or ''}:{given.password or ''}".encode()
             self._login["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
         self._proxy = proxy_for(url)
+        if self._proxy and not _is_proxy_address(self._proxy):
+            fix = "Write HTTPS_PROXY, HTTP_PROXY or ALL_PROXY as http://HOST:PORT or socks5://HOST:PORT."
+            raise LinkError(f"cannot be reached: the proxy's address is not valid. {fix}", delivered=False)
         self._options: dict[str, Any] = {"limit": 0, "keepalive_timeout": _IDLE_SECONDS, "ssl": trust or True}
         self._session: aiohttp.ClientSession | None = None
 
@@ -192,6 +195,14 @@ def parse_url(text: str) -> URL:
         query_string=spelled.raw_query_string,
         encoded=True,
     )
+
+
+def _is_proxy_address(text: str) -> bool:
+    try:
+        address = URL(text)
+    except ValueError:
+        return False
+    return bool(address.host) and address.scheme in ("http", "https", "socks4", "socks5", "socks5h")
 
 
 def _dropped(error: Exception) -> LinkError:

@@ -131,6 +131,13 @@ def test_a_proxy_that_is_down_is_named(kota_home, scheme):
     assert "the proxy could not be used" in said and "proxy-password" not in said
 
 
+@pytest.mark.parametrize("address", ["http://me:proxy-password@127.0.0.1:port", "socks://me:proxy-password@127.0.0.1"])
+def test_a_mistyped_proxy_is_named(kota_home, address):
+    write_config(kota_home, {"up": {"url": "http://mcp.invalid/mcp"}})
+    said = run_kota("call", "up__hi", env={"ALL_PROXY": address}, check=False).stderr
+    assert "ALL_PROXY" in said and "http://HOST:PORT" in said and "proxy-password" not in said
+
+
 def test_a_socks_proxy_looks_the_name_up(server, kota_home):
     names = set()
 
