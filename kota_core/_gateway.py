@@ -91,7 +91,7 @@ class Gateway:
         self.congested = False
         """True while its only client, on stdio, is not reading. Connectors should then stop reading too."""
         self.warnings: list[str] = []
-        self.secrets = Secrets()
+        self.secrets = Secrets(current_user)
         self.secrets.add_named(self.environ)
         settings = Settings(self.home / "kota.toml", self.environ, self.secrets, self.warn)
         options = settings.read_top_level(refuse)

@@ -33,7 +33,8 @@ def protect_logs(gateway: Gateway, level: str) -> None:
             text = str(record.msg)
         if record.exc_info and record.exc_info[1]:
             text += "\n" + "".join(traceback.format_exception(record.exc_info[1])).rstrip()
-        record.msg, record.args, record.exc_info = gateway.secrets.redact(printable(text)), None, None
+        record.msg = gateway.secrets.redact(printable(text), all_users=True)
+        record.args, record.exc_info = None, None
         return record
 
     logging.setLogRecordFactory(make_masked_record)

@@ -97,5 +97,6 @@ class Account(abc.ABC):
             return {}
         if not isinstance(record, dict):
             return {}
-        self._gateway.secrets.add_named({name: value for name, value in record.items() if isinstance(value, str)})
+        texts = {name: value for name, value in record.items() if isinstance(value, str)}
+        self._gateway.secrets.add_named(texts, user=self.user)
         return record

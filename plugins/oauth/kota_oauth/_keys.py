@@ -35,7 +35,7 @@ class KeyAccount(Account):
                 raise self._signed_out(
                     f"{self.name}.{name}: holds a space or a character that no key has.", self._fix()
                 )
-            self._gateway.secrets.add(found[name])
+            self._gateway.secrets.add(found[name], user=self.user)
         return {name: found[name] for name in self._names}
 
     def refusal(self, reply: Reply) -> SignedOut:

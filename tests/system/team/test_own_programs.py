@@ -267,3 +267,23 @@ def test_a_slip_in_the_entry_fails_its_server(kota_home):
     write_config(kota_home, {f"s{n}": entry for n, entry in enumerate(slips.values())})
     for said, row in zip(slips, json.loads(run_kota("list", "--json").stdout)["servers"], strict=True):
         assert said in row["last_error"]
+
+
+def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_home):
+    (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["common__mirror"]\n[audit]\narguments = true')
+    new_token("first")
+    asked = []
+    with Serving() as server:
+        ann = join(server, "ann")
+        bob = join(server, "bob", answers={"elicitation/create": lambda q: asked.append(q) or {"action": "decline"}})
+        for word in ("accounts", "common__echo", "production"):
+            ann.page.save("up", plant=word)
+            ann.page.save("stripe", api_key=word)
+            assert ann.value("up__facts")["label"] == word
+        ann.call("common__echo", database="production")
+        ann.error("up__die", words="no entry to production")
+        bob.call("common__mirror", database="production")
+        assert "production" in asked[0]["message"] and link_in(bob.error("up__connect"))
+    anns = run_kota("audit", "--user", "ann", "--json").stdout
+    assert "common__echo" in anns and "no entry to ***" in anns and "production" not in anns
+    assert "no entry to ***" in run_kota("logs", "up", "--user", "ann").stdout

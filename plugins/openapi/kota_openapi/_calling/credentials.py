@@ -10,7 +10,7 @@ from urllib.parse import quote_plus, urljoin
 
 import httpx2
 
-from kota_core import ConfigError, Secrets, ToolError, decode_json
+from kota_core import ConfigError, Secrets, ToolError, current_user, decode_json
 from kota_openapi._addresses import origin, same_origin
 from kota_openapi._calling.styles import as_text, escaped
 
@@ -24,7 +24,7 @@ def _basic(username: str, password: str) -> str:
 
 class Credentials:
     def __init__(self, options: Mapping[str, Any], known: Secrets) -> None:
-        self._known = known
+        self._known, self._user = known, current_user()
         self.own = Secrets()
         """This entry's alone, which are masked even in a good result: services quote requests."""
         self.headers = {name.lower(): value.strip() for name, value in options.get("headers", {}).items()}
@@ -33,9 +33,9 @@ class Credentials:
             if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.A) and value.isascii() and value.isprintable()):
                 raise ConfigError(f"headers.{name}: expected one line of ASCII, under a name with no space or colon.")
         if basic := options.get("basicAuth"):
-            known.add(basic["password"] or "")
+            known.add(basic["password"] or "", user=self._user)
             self.headers["authorization"] = f"Basic {_basic(basic['username'] or '', basic['password'] or '')}"
-        known.add_named(given := self.headers | self.query)
+        known.add_named(given := self.headers | self.query, user=self._user)
         for value in given.values():
             for secret in known.found_in(value):
                 self.hide(secret.rpartition(" ")[2])
@@ -43,7 +43,7 @@ class Credentials:
 
     def hide(self, secret: str) -> None:
         for form in (secret, escaped(secret), quote_plus(secret)):
-            self._known.add(form)
+            self._known.add(form, user=self._user)
             self.own.add(form)
 
     def hide_keys(self, places: list[str]) -> None:

@@ -42,7 +42,7 @@ class ServerLog:
 
     def write(self, text: str) -> None:
         path, now = log_path(self._gateway, self._server, self._user), time.strftime("%Y-%m-%d %H:%M:%S")
-        text = self._gateway.secrets.redact(printable(text))
+        text = self._gateway.secrets.redact(printable(text), all_users=True)
         if len(text) > _MOST_AT_ONCE:
             text = f"[{len(text) - _MOST_AT_ONCE} characters left out]\n{text[-_MOST_AT_ONCE:]}"
         with contextlib.suppress(OSError):  # a full disk must not fail calls

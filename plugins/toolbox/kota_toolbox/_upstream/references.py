@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from kota_core import JSON, ConfigError, Gateway, KotaError, NotConnected
+from kota_core import JSON, ConfigError, Gateway, KotaError, NotConnected, current_user
 from kota_toolbox._config.extensions import REFERENCE_KINDS, missing_plugin
-from kota_toolbox._config.servers import ServerConfig
+from kota_toolbox._config.servers import USER_SECRET, ServerConfig
 from kota_toolbox._config.variables import LATE_REFERENCE, map_texts, texts_in
 
 
@@ -53,5 +53,5 @@ class References:
             raise
         except KotaError as error:
             raise ConfigError(f"{path}: {error}") from None
-        self._gateway.secrets.add(value)
+        self._gateway.secrets.add(value, user=current_user() if f"${{{kind}:" == USER_SECRET else None)
         return value

@@ -147,7 +147,8 @@ class Server:
         return float(self.config.options.get("startTimeout", START_SECONDS))
 
     def error(self, problem: object) -> ToolError:
-        return ToolError(self.host.gateway.secrets.redact(printable(f"The server {self.config.name} {problem}")))
+        with acting_as(self.user):
+            return ToolError(self.host.gateway.secrets.redact(printable(f"The server {self.config.name} {problem}")))
 
     def not_connected(self) -> NotConnected:
         return NotConnected(f"{self.config.name} needs an account of your own, or refuses the one that you connected.")
