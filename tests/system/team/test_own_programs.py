@@ -260,6 +260,8 @@ def test_a_slip_in_the_entry_fails_its_server(kota_home):
         "Did you mean user_secret": {**url, "headers": {"A": "${user_secrets:a}"}},
         ".perUser: unknown key": {**url, "perUser": True},
         "oauth.peruser: unknown key": {**url, "oauth": {"peruser": True}},
+        "oauth.perUsr: unknown key": {**url, "oauth": {"perUsr": True}},
+        "OAuth.perUser: unknown key": {**url, "OAuth": {"perUser": True}},
         "perUser: expected true or false": {**url, "oauth": {"perUser": "yes"}},
         "have an Authorization": {**url, "headers": {"Authorization": "x"}, "oauth": {"perUser": True}},
         "has no url": {"command": "x", "oauth": {"perUser": True}},

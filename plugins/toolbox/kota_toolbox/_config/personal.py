@@ -1,9 +1,11 @@
 """The checks of an entry that takes its users' own credentials. A slip here would lend them the owner's."""
 
 import re
+from collections.abc import Iterator
 
 from kota_core import JSON, ConfigError
 from kota_toolbox._config.extensions import EntryKind
+from kota_toolbox._config.leftovers import is_near
 from kota_toolbox._config.servers import USER_SECRET
 from kota_toolbox._config.variables import texts_in
 
@@ -22,11 +24,19 @@ def check_personal(options: JSON, kind: EntryKind | None, path: str) -> None:
                 if key not in tables:
                     raise ConfigError(f"{place}: a user's secret cannot stand here. Put it in headers or env.")
     oauth = options["oauth"] if isinstance(options.get("oauth"), dict) else {}
-    for key in [*options, *(f"oauth.{key}" for key in oauth if key != "perUser")]:
-        if _LIKE_PER_USER.fullmatch(key.removeprefix("oauth.")):
-            raise ConfigError(f'{path}.{key}: unknown key. Write "oauth": {{"perUser": true}}.')
+    for place, key in _keys_in(options, skipped=[*tables, "toolOverrides"]):
+        if place != "oauth.perUser" and (_LIKE_PER_USER.fullmatch(key) or (place != key and is_near(key, "perUser"))):
+            raise ConfigError(f'{path}.{place}: unknown key. Write "oauth": {{"perUser": true}}.')
     if oauth.get("perUser") and (conflict := _conflict_with_sign_in(options)):
         raise ConfigError(f"{path}.oauth.perUser: {conflict}, so no user could sign in. Remove one of the two.")
+
+
+def _keys_in(options: JSON, skipped: list[str]) -> Iterator[tuple[str, str]]:
+    """The path and name of the entry's keys, and of those in its objects, such as a misspelled `oauth`."""
+    for key, value in options.items():
+        yield key, key
+        if isinstance(value, dict) and key not in skipped:
+            yield from ((f"{key}.{inner}", inner) for inner in value)
 
 
 def _conflict_with_sign_in(options: JSON) -> str | None:
