@@ -12,6 +12,7 @@ from kota_console._announcement import folder_of
 from kota_console._keys import Sessions
 from kota_console._links import Links
 from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, encode_json
+from kota_policy import grants_of
 
 INSTANCE_HEADER = "x-kota-instance"
 _KEY_HEADER = "x-kota-console"
@@ -78,7 +79,7 @@ class Site:
             if not self._gateway.environ.get("MCP_AUTH_TOKEN", "").strip():
                 return _answer({"error": "This gateway has no tokens. Run kota ui for a link."}, 401)
             caller = _OWNER
-        elif caller.permits and not all(map(caller.permits, self._gateway.catalog.values())):
+        elif not self._may_use_everything(caller):
             return _answer(
                 {"error": "The console shows everything, so it needs an --admin token that may use everything."}, 403
             )
@@ -86,6 +87,13 @@ class Site:
 
     async def for_user(self, request: HttpRequest) -> HttpResponse:
         return await self._act(request, request.caller)
+
+    def _may_use_everything(self, caller: Caller) -> bool:
+        """By its grants where it has any, since the catalog lacks the tools of a server that is not listed yet."""
+        if grants := grants_of(caller):
+            whole = (each for each in grants if each.admin and not each.read_only and "*" in each.allow)
+            return any(not any(glob.startswith("!") for glob in each.allow) for each in whole)
+        return caller.permits is None or all(map(caller.permits, self._gateway.catalog.values()))
 
     async def _act(self, request: HttpRequest, caller: Caller) -> HttpResponse:
         name, given = request.params["action"], request.json()

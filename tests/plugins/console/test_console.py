@@ -152,8 +152,9 @@ def test_nobody_else_gets_in(link):
         assert post(f"{url}/owner/switch", b'{"name": "up", "on": "no"}', x_kota_console=key)[0] == 400
         assert post(f"{url}/owner/sign_out", x_kota_console=key)[0] == 200
         assert post(f"{url}/owner/overview", x_kota_console=key)[0] == 401
-        for flags in ([], ["--admin", "--allow", "!memory_*"]):
-            token = new_token(f"t{len(flags)}", *flags)
+        narrowed = (["--admin", "--allow", glob] for glob in ("!memory_*", "!unlisted__*", "!resource:*"))
+        for number, flags in enumerate([[], *narrowed]):
+            token = new_token(f"t{number}", *flags)
             assert post(f"{server.url}/ui/admin/overview", authorization=f"Bearer {token}")[0] == 403
 
 
