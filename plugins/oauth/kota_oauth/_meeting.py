@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Iterator, Sequence
 
-from kota_auth import UserAccount
+from kota_auth import KeyForm, UserAccount
 from kota_core import JSON, Bundle, Call, Entry, Handler, Source, acting_as, user_digest
 
 from ._connections import Connection, Connections
@@ -50,7 +50,14 @@ class Meeting(Source):
         for account in dict.fromkeys(own.values()):
             if offered := account.for_users():
                 offered.sources = {key: f"{key}_" for key in own if own[key] is account}
+                if offered.name in self._servers_like(offered):
+                    offered.name += "-service"
                 yield offered
+
+    def _servers_like(self, account: UserAccount) -> list[str]:
+        """The page knows an account by its name and kind, and a server is often named as its service is."""
+        servers = (each for box in self._bundle.gateway.collect("kota_toolboxes") for each in box.personal_servers())
+        return [s.name for s in servers if (s.user_secrets if isinstance(account, KeyForm) else s.per_user_oauth)]
 
     def _unmet(self, user: str) -> list[Connection]:
         return [each for each in self._connections.by_key.values() if user not in each.state.met]

@@ -19,6 +19,7 @@ _CONSENT_SECONDS = 600
 class _Users(UserAccount):
     def __init__(self, account: Account, gateway: Gateway) -> None:
         self.name, self.title = account.name, account.title
+        self._key = f"service/{account.name}"
         self._account = account
         self._gateway = gateway
         self._user = str(account.user)
@@ -31,7 +32,7 @@ class _Users(UserAccount):
         await self._announce()
 
     async def _announce(self) -> None:
-        await asyncio.to_thread(user_credentials(self._gateway).announce, self._user, f"service/{self.name}")
+        await asyncio.to_thread(user_credentials(self._gateway).announce, self._user, self._key)
 
 
 class UsersKeys(_Users, KeyForm):
@@ -95,7 +96,7 @@ class UsersSignIn(_Users, BrowserSignIn):
             former.append(stored)
             return value
 
-        credentials_of(self._gateway, self._user).update(f"service/{self.name}/pending", replace)
+        credentials_of(self._gateway, self._user).update(f"{self._key}/pending", replace)
         return former[-1]
 
 

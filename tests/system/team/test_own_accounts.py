@@ -189,3 +189,23 @@ def test_users_follow_their_links_in_chromium(kota_home):
             expect(page.get_by_role("status")).to_have_text("team/docs is disconnected.", timeout=20_000)
             assert link_in(ann.error("team__docs__whoami"))
     assert "save_keys" in (history := run_kota("audit", "--json").stdout) and "bamboo" not in history
+
+
+def test_a_server_and_a_service_of_one_name_are_connected_apart(kota_home):
+    token = user_token("ann")
+    with Stripe() as stripe, EmptyLists() as spotify, RemoteServer(guarded=True) as remote:
+        (kota_home / "kota.toml").write_text(toml(stripe.settings(), spotify.settings()))
+        program = scripted({"env": {"LABEL": "${user_secret:plant}"}}, personal=True)
+        write_config(kota_home, {"stripe": program, "spotify": {"url": remote.url, **PER_USER}})
+        with Serving() as server:
+            ann, page = server.client(token=token), AccountsPage(server.url, token)
+            stripe.access_tokens.add("key-of-ann")
+            page.save("stripe", plant="azalea")
+            page.save("stripe-service", api_key="key-of-ann")
+            page.sign_in("spotify", remote.consent_of("ann"))
+            page.sign_in("spotify-service", spotify.consent)
+            assert ann.value("stripe_activity_summary") and stripe.last_key() == "key-of-ann"
+            ann.value("spotify_recent_tracks")
+            page.do("disconnect", name="stripe-service", keys=True)
+            assert link_in(ann.error("stripe_activity_summary"))
+            assert ann.value("stripe__facts")["label"] == "azalea" and ann.value("spotify__who") == "ann"
