@@ -32,7 +32,9 @@ def kota_register(bundle: Bundle) -> None:
         # A name that its server does not list may be another spelling of one that needs confirming.
         unlisted = call.entry.name not in bundle.gateway.catalog
         asks = call.method in ("tools/call", wire.ROUTE_METHOD) and (unlisted or to_confirm.matches(call.entry.names))
-        return confirmed(call, proceed) if asks else proceed(call)
+        # This one only gives its user the link to connect a server. The real tool comes here after that.
+        stands_in = call.entry.original_name == "" and call.entry.renamed is not None
+        return confirmed(call, proceed) if asks and not stands_in else proceed(call)
 
     bundle.add_interceptor(limit, order=10)
     if to_confirm:

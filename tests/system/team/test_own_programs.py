@@ -289,3 +289,23 @@ def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_ho
     anns = run_kota("audit", "--user", "ann", "--json").stdout
     assert "common__echo" in anns and "no entry to ***" in anns and "production" not in anns
     assert "no entry to ***" in run_kota("logs", "up", "--user", "ann").stdout
+
+
+def test_a_user_confirms_the_real_tool_once_and_not_the_way_to_the_link(kota_home):
+    (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["up__echo"]')
+    new_token("first")
+    asked = []
+    with Serving() as server:
+        ann = join(server, "ann")
+        assert link_in(ann.error("up__facts"))
+
+        def connect_and_decline(question):
+            asked.append(question.get("mode", "form"))
+            if "url" in question:
+                ann.page.save("up", plant="azalea")
+            return {"action": "accept" if "url" in question else "decline"}
+
+        ann.answers = {"elicitation/create": connect_and_decline}
+        ann.capabilities = {"elicitation": {"url": {}, "form": {}}}
+        ann.headers.pop("Mcp-Session-Id")
+        assert "declined" in ann.greet().error("up__echo") and asked == ["url", "form"]
