@@ -76,6 +76,7 @@ class ApiLink:
     ) -> None:
         self._events, self._operations, self._requests = events, loaded.operations, requests
         self._service, self._redact = service, redact
+        self._is_a_users = current_user() is not None
         self._calls: dict[Any, asyncio.Task[JSON]] = {}
 
     def send(self, message: JSON) -> None:
@@ -97,7 +98,9 @@ class ApiLink:
         del self._calls[number]
         if call.cancelled():
             return
-        if error := call.exception():
+        if isinstance(error := call.exception(), LinkError):
+            self._events.failed(number, error)
+        elif error:
             self._events.failed(number, LinkError(self._redact(f"could not make the request: {error}")))
         else:
             self._events.received({"jsonrpc": "2.0", "id": number, **call.result()})
@@ -120,7 +123,10 @@ class ApiLink:
 
     async def _call(self, operation: JSON, arguments: JSON) -> JSON:
         try:
-            response, content = await self._service.send(self._requests.build(operation, arguments))
+            response, content = await self._service.send(request := self._requests.build(operation, arguments))
         except ToolError as error:
             return failure(self._redact(str(error)))
+        # The user is led to connect, and the call is then repeated. After a 303 it has been carried out already.
+        if self._is_a_users and response.status_code == 401 and response.request.method == request.method:
+            raise LinkError("refuses the credentials.", unauthorized=True)
         return result_of(response, content, self._redact)

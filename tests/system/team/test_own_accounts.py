@@ -60,6 +60,8 @@ def test_each_header_has_connections_and_a_session_of_its_own(kota_home, tmp_pat
                 client.value("api__look")
                 assert sent["authorization"] == f"Bearer {api.last_key()}" == f"Bearer key-of-{user}"
                 sessions.add(sent.get("mcp-session-id"))
+            api.access_tokens.remove("key-of-bob")
+            assert link_in(client.error("api__look"))
     assert len(sessions - {None}) == 2
     assert len({(each.client, each.headers["Authorization"]) for each in api.requests}) == len(
         {each.client for each in api.requests}
