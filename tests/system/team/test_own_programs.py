@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.processes import HANDSHAKE, STATELESS, Serving, eventually, fetch, is_running, run_kota
-from support.servers import scripted, write_config
+from support.servers import free_port, scripted, write_config
 from support.users import KEY, AccountsPage, link_in, user_token
 from system.team.access_table import new_token
 
@@ -309,3 +309,16 @@ def test_a_user_confirms_the_real_tool_once_and_not_the_way_to_the_link(kota_hom
         ann.capabilities = {"elicitation": {"url": {}, "form": {}}}
         ann.headers.pop("Mcp-Session-Id")
         assert "declined" in ann.greet().error("up__echo") and asked == ["url", "form"]
+
+
+def test_a_user_is_told_why_their_run_does_not_start(kota_home):
+    remote = {"url": f"http://127.0.0.1:{free_port()}/mcp", "headers": {"Key": "${user_secret:key}"}}
+    write_config(kota_home, {"up": scripted(PERSONAL, broken=True), "wiki": remote})
+    new_token("first")
+    with Serving() as server:
+        ann = join(server, "ann", "azalea")
+        ann.page.save("wiki", key="two\nlines")
+        assert "one line of ASCII" in ann.error("wiki__search")
+        for name in ("up__facts", "up__connect"):
+            assert "The server up exited" in (said := ann.error(name)) and "licence" not in said
+        assert "Unknown or blocked" in join(server, "bob", "fern", "--allow", "up__connect").error("up__facts")

@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from kota_core import JSON, Call, Entry, Tool, ToolError
+from kota_core import JSON, Call, Entry, NotConnected, Tool, ToolError
 from kota_toolbox._config.overrides import overridden, with_fixed
 from kota_toolbox._config.servers import folders_of, tool_filter
 from kota_toolbox._names import exposed_name
 from kota_toolbox._routing.tasks import Tasks
 from kota_toolbox._routing.uris import Uris, with_app_uris
 from kota_toolbox._upstream.relay import relay
-from kota_toolbox._upstream.server import Server
+from kota_toolbox._upstream.server import Server, as_told_to
 from kota_toolbox._upstream.unions import flattened
 
 CONNECT = "connect"
@@ -78,7 +78,12 @@ class Entries:
         """A tool that only leads its user to connect the server. A call of a real one is then looked up again."""
 
         async def connect(call: Call) -> JSON:
-            await server.peer(call.stateless)
+            try:
+                await server.peer(call.stateless)
+            except NotConnected:
+                raise
+            except ToolError as error:
+                raise ToolError(as_told_to(call.caller, str(error))) from None
             if own != CONNECT:
                 raise ToolError(f"{server.config.name} has just been connected, and nothing was run. Call it again.")
             return {"content": [{"type": "text", "text": f"{server.config.name} is connected. List its tools again."}]}

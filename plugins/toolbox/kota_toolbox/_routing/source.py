@@ -90,7 +90,7 @@ class ToolboxSource(Source):
                     return entry
         if is_tool:
             for server in (each for each in candidates if each.user is not None):
-                if (own_name := name.removeprefix(server.config.prefix)) == CONNECT or server.missing:
+                if (own_name := name.removeprefix(server.config.prefix)) == CONNECT or server.awaits_user:
                     return workbench.entries.stand_in(server, own_name)
             # An app calls its server's tools by their own names.
             with_uris = (each for each in offered if each in workbench.host_of(each).with_uris)

@@ -132,6 +132,11 @@ class Server:
         return self.config.error is None and time.monotonic() >= self._retry_at
 
     @property
+    def awaits_user(self) -> bool:
+        """Whether it has not started for its user, whose credentials are missing or may be at fault."""
+        return self.missing is not None or (self.user is not None and self.state == "failed")
+
+    @property
     def idle_since(self) -> float | None:
         """None while it is needed."""
         is_awaited = self.last_used < self._started_at > time.monotonic() - _JUST_STARTED_SECONDS
