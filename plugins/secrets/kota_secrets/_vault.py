@@ -11,6 +11,7 @@ from kota_secrets._programs import LONGEST_SECRET, printed_by
 from kota_secrets._table import EncryptedTable
 
 _NAME = re.compile(r"\w[\w.-]{0,199}")
+_NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 def check_name(name: str) -> None:
@@ -19,7 +20,7 @@ def check_name(name: str) -> None:
 
 
 def check_value(value: str) -> None:
-    if not value or len(value) > LONGEST_SECRET or "\0" in value:
+    if not value or len(value) > LONGEST_SECRET or _NO_TEXT.search(value):
         raise KotaError("A secret is a text of 1 to 65,536 characters. Type it at the prompt, or pipe it in.")
 
 

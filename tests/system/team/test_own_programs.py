@@ -170,7 +170,7 @@ def test_a_user_gets_nothing_else_in_the_console_and_bad_keys_are_refused():
         assert AccountsPage(server.url, plain).post("accounts", link="")[0] == 403
         assert AccountsPage(server.url, elsewhere).accounts() == {}
         assert AccountsPage(server.url, elsewhere).post("save_keys", name="up", values={"plant": "fern"})[0] == 400
-        for values in ({}, {"plant": 1}, {"plant": " "}, {"plant": "x" * 9000}, {"plant": "a\0b"}, {"other": "x"}):
+        for values in ({}, {"other": "x"}, *({"plant": bad} for bad in (1, " ", "x" * 9000, "a\0b", "a\ud800b"))):
             assert page.post("save_keys", name="up", values=values)[0] == 400
         assert not page.accounts()["up"]
 
