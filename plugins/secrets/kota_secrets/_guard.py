@@ -20,6 +20,7 @@ _FRESH_SECONDS = 2
 _VALUES_FRESH_SECONDS = 60
 # Anything shorter is found in ordinary text.
 _SHORTEST = 8
+_KINDS = ("secret", "user_secret")
 
 
 @frozen
@@ -104,7 +105,8 @@ class Guard:
         entries = {server.name: json.dumps(server.options) for server in servers}
         known = []
         for value in sorted((value for value in names if len(value) >= _SHORTEST), key=len, reverse=True):
-            marks = [json.dumps(value)[1:-1], *(f"${{secret:{name}}}" for name in stored if stored[name] == value)]
+            own = [name for name in stored if stored[name] == value]
+            marks = [json.dumps(value)[1:-1], *(f"${{{kind}:{name}}}" for name in own for kind in _KINDS)]
             owners = frozenset(server for server, entry in entries.items() if any(mark in entry for mark in marks))
             known.append(_Known(names[value], _forms(value), owners))
         self._known, self._servers, self._learned = known, set(entries), stored

@@ -322,3 +322,11 @@ def test_a_user_is_told_why_their_run_does_not_start(kota_home):
         for name in ("up__facts", "up__connect"):
             assert "The server up exited" in (said := ann.error(name)) and "licence" not in said
         assert "Unknown or blocked" in join(server, "bob", "fern", "--allow", "up__connect").error("up__facts")
+
+
+def test_the_guard_knows_which_server_the_owners_own_value_is_for(kota_home):
+    (kota_home / "kota.toml").write_text("[secrets]\nguard = true")
+    run_kota("secret", "set", "plant", stdin="wild-orchid")
+    assert "***" in run_kota("call", "up__echo", "text=wild-orchid").stdout
+    refused = run_kota("call", "common__echo", "text=wild-orchid", check=False)
+    assert "is not for common" in refused.stdout + refused.stderr
