@@ -262,6 +262,8 @@ def test_a_slip_in_the_entry_fails_its_server(kota_home):
         "oauth.peruser: unknown key": {**url, "oauth": {"peruser": True}},
         "oauth.perUsr: unknown key": {**url, "oauth": {"perUsr": True}},
         "OAuth.perUser: unknown key": {**url, "OAuth": {"perUser": True}},
+        "oath.perUser: unknown key": {**url, "oath": {"perUser": True}},
+        "authentication.perUser: unknown key": {**url, "authentication": {"perUser": True}},
         "perUser: expected true or false": {**url, "oauth": {"perUser": "yes"}},
         "have an Authorization": {**url, "headers": {"Authorization": "x"}, "oauth": {"perUser": True}},
         "has no url": {"command": "x", "oauth": {"perUser": True}},
@@ -269,6 +271,11 @@ def test_a_slip_in_the_entry_fails_its_server(kota_home):
     write_config(kota_home, {f"s{n}": entry for n, entry in enumerate(slips.values())})
     for said, row in zip(slips, json.loads(run_kota("list", "--json").stdout)["servers"], strict=True):
         assert said in row["last_error"]
+
+
+def test_a_like_key_in_an_object_of_a_clients_own_is_no_slip(kota_home):
+    write_config(kota_home, {"up": scripted({"settings": {"parser": "lxml"}, "rateLimit": {"perUser": 10}})})
+    run_kota("call", "up__echo")
 
 
 def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_home):

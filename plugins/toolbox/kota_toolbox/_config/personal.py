@@ -10,6 +10,7 @@ from kota_toolbox._config.servers import USER_SECRET
 from kota_toolbox._config.variables import texts_in
 
 _LIKE_PER_USER = re.compile(r"per[-_ ]?users?", re.I)
+_LIKE_OAUTH = ("auth", "authentication", "authorization")
 _LIKE_USER_SECRET = re.compile(r"\$\{users?[-_ .]?secrets?:", re.I)
 
 
@@ -24,18 +25,18 @@ def check_personal(options: JSON, kind: EntryKind | None, path: str) -> None:
                 if key not in tables:
                     raise ConfigError(f"{place}: a user's secret cannot stand here. Put it in headers or env.")
     oauth = options["oauth"] if isinstance(options.get("oauth"), dict) else {}
-    for place, key in _keys_in(options, skipped=[*tables, "toolOverrides"]):
+    for place, key in _keys_in(options):
         if place != "oauth.perUser" and (_LIKE_PER_USER.fullmatch(key) or (place != key and is_near(key, "perUser"))):
             raise ConfigError(f'{path}.{place}: unknown key. Write "oauth": {{"perUser": true}}.')
     if oauth.get("perUser") and (conflict := _conflict_with_sign_in(options)):
         raise ConfigError(f"{path}.oauth.perUser: {conflict}, so no user could sign in. Remove one of the two.")
 
 
-def _keys_in(options: JSON, skipped: list[str]) -> Iterator[tuple[str, str]]:
-    """The path and name of the entry's keys, and of those in its objects, such as a misspelled `oauth`."""
+def _keys_in(options: JSON) -> Iterator[tuple[str, str]]:
+    """The path and name of the entry's keys, and of those in `oauth` or its like. Other objects may be a client's."""
     for key, value in options.items():
         yield key, key
-        if isinstance(value, dict) and key not in skipped:
+        if isinstance(value, dict) and (key.lower() in _LIKE_OAUTH or is_near(key.lower(), "oauth")):
             yield from ((f"{key}.{inner}", inner) for inner in value)
 
 
