@@ -92,13 +92,13 @@ class Recorder:
 
     def _queue(self, call: Call, **facts: object) -> None:
         client, entry = call.client_info.get("name"), call.entry
-        # The caller wrote it, so it may hold a user's secret. No user's secret may hide the name of a real tool.
+        # The caller wrote it, so it may hold their secret. No user's secret may hide the name of a real tool.
         is_free_text = entry.kind == "resource" or (entry.kind == "tool" and entry.name not in call.gateway.catalog)
         self._unwritten.append(
             {
                 "caller": call.caller.name,
                 "method": call.method,
-                "name": self._secrets.redact(entry.name, all_users=True) if is_free_text else entry.name,
+                "name": self._secrets.redact(entry.name) if is_free_text else entry.name,
                 "source": entry.source,
                 "client": str(client)[:_LONGEST_CLIENT] if client else None,
                 "user": call.caller.user,

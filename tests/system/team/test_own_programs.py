@@ -298,6 +298,18 @@ def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_ho
     assert "no entry to ***" in run_kota("logs", "up", "--user", "ann").stdout
 
 
+def test_a_users_secret_hides_no_resource_in_anothers_history(kota_home):
+    write_config(kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(uris=["note://payroll"])})
+    new_token("first")
+    with Serving() as server:
+        ann, bob = join(server, "ann", "payroll"), join(server, "bob")
+        ann.value("up__facts")
+        for client in (ann, bob):
+            client.result("resources/read", uri="note://payroll")
+    assert "note://***" in run_kota("audit", "--user", "ann").stdout
+    assert "note://payroll" in run_kota("audit", "--user", "bob").stdout
+
+
 def test_a_user_confirms_the_real_tool_once_and_not_the_way_to_the_link(kota_home):
     (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["up__echo"]')
     new_token("first")
