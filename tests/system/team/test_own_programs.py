@@ -310,6 +310,17 @@ def test_a_users_secret_hides_no_resource_in_anothers_history(kota_home):
     assert "note://payroll" in run_kota("audit", "--user", "bob").stdout
 
 
+def test_the_last_words_of_a_shared_server_show_the_owner_no_users_secret():
+    admin = {"Authorization": f"Bearer {new_token('admin', '--admin')}"}
+    with Serving(env={"MCP_AUTH_TOKEN": "the-owners-token"}) as server:
+        ann = join(server, "ann", "wild-azalea")
+        ann.value("up__facts")
+        ann.error("common__die", words="cannot parse wild-azalea")
+        status = fetch(f"{server.url}/status", headers={"Authorization": "Bearer the-owners-token"})
+        for _, _, page in (status, fetch(f"{server.url}/ui/admin/overview", "POST", "{}", admin)):
+            assert b"cannot parse ***" in page and b"azalea" not in page
+
+
 def test_a_user_confirms_the_real_tool_once_and_not_the_way_to_the_link(kota_home):
     (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["up__echo"]')
     new_token("first")

@@ -152,8 +152,12 @@ class Server:
         return float(self.config.options.get("startTimeout", START_SECONDS))
 
     def error(self, problem: object) -> ToolError:
+        secrets = self.host.gateway.secrets
         with acting_as(self.user):
-            return ToolError(self.host.gateway.secrets.redact(printable(f"The server {self.config.name} {problem}")))
+            text = secrets.redact(printable(f"The server {self.config.name} {problem}"))
+        # The later lines are from its log, and a server that all share may quote any user's call there.
+        what, newline, quoted = text.partition("\n")
+        return ToolError(what + newline + secrets.redact(quoted, all_users=True))
 
     def not_connected(self) -> NotConnected:
         return NotConnected(f"{self.config.name} needs an account of your own, or refuses the one that you connected.")
