@@ -229,7 +229,7 @@ class Gateway:
             return None
         if (user := current_user()) is None and not is_acting_as(None):
             plugin = self._registry.active.get(bundle)
-            if plugin and self._registry.may_work_for_users(plugin):
+            if plugin and bundle not in self._filters.reserved and self._registry.may_work_for_users(plugin):
                 raise KotaError(
                     f"The bundle {bundle} works on a thread of its own, which cannot tell users apart. Its author "
                     "can use bundle.run. Until then, name it in shared_bundles or owner_bundles in kota.toml."

@@ -9,7 +9,7 @@ from support.databases import engine as engine
 from support.databases import postgresql
 from support.packages import install_plugin
 from support.people import As, memory_keys
-from support.processes import STATELESS, Serving, fetch, run_kota
+from support.processes import STATELESS, Serving, eventually, fetch, run_kota
 from system.team.access_table import new_token
 
 from kota_core import ToolError, acting_as
@@ -109,6 +109,44 @@ def test_a_thread_of_its_own_gets_no_data_of_the_owners_while_its_hook_works_for
         snapshot = str(ann.value("context_snapshot_get_recent"))
         assert "wren" not in snapshot and "cannot tell users apart" in snapshot
         assert owner.value("birds_seen", way="run")["names"] == ["seeded", "wren"]
+
+
+SLOW_HOST = """
+import asyncio
+from kota_core import Call, Hook
+
+@hookimpl
+def kota_hookspecs():
+    return [Hook("kota_perches", str, "Return perches.")]
+
+@hookimpl
+def kota_register(bundle):
+    async def wait(call: Call) -> dict:
+        "Never answer."
+        call.progress(1)
+        await asyncio.Event().wait()
+
+    def perches() -> dict:
+        "List."
+        return {"perches": bundle.gateway.collect("kota_perches")}
+
+    bundle.add_tool(wait)
+    bundle.add_tool(perches)
+"""
+
+
+def test_a_bundle_of_the_owners_keeps_its_own_thread_while_the_host_of_its_hook_answers_a_user(kota_home, site):
+    install_plugin(site, "tree", SLOW_HOST)
+    hook = "@hookimpl\ndef kota_perches():\n    return ['oak']\n"
+    install_plugin(site, "birds", f"{OLD_BUNDLE}\n{hook}", requires=["kota-storage"])
+    (kota_home / "kota.toml").write_text('owner_bundles = ["birds"]')
+    tokens = new_token("plain"), new_token("a", "--user", "ann")
+    with Serving() as server:
+        owner, ann = (server.client(token=each) for each in tokens)
+        owner.value("tree_perches")
+        ann.begin("tools/call", name="tree_wait", _meta={"progressToken": 1})
+        eventually(lambda: ann.notifications("notifications/progress"))
+        assert owner.value("birds_seen", way="own executor")["names"] == ["seeded"]
 
 
 OLD_GUARD = """
