@@ -88,7 +88,9 @@ class Settings:
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
         scalars = {key: value for key, value in self._document.items() if key in known or not isinstance(value, dict)}
         for key in scalars.keys() - known.keys():
-            if hint := did_you_mean(key, _PROTECTING):
+            # A key such as `owner_name` is near one of them only by its first word, and the first release ignored it.
+            names_bundles = isinstance(scalars[key], list) or "bundle" in key.lower()
+            if hint := did_you_mean(key, _PROTECTING if names_bundles else ("locked_bundles", "guards")):
                 raise ConfigError(f"{self._path}: {key}: unknown key.{hint}")
         return self._structure(GatewaySettings, scalars, "")
 

@@ -150,3 +150,8 @@ def test_a_lock_that_cannot_be_read_stops_the_gateway(kota_home, text, message):
     (kota_home / "kota.toml").write_text(text)
     with pytest.raises(ConfigError, match=message):
         Gateway()
+
+
+def test_a_key_that_only_begins_like_a_lock_is_ignored(kota):
+    warnings = "".join(kota(settings='owner_name = "Ann"\nshared_dir = "/srv"').gateway.warnings)
+    assert "owner_name: unknown key, ignored" in warnings and "shared_dir: unknown key, ignored" in warnings
