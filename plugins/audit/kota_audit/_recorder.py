@@ -92,13 +92,11 @@ class Recorder:
 
     def _queue(self, call: Call, **facts: object) -> None:
         client, entry = call.client_info.get("name"), call.entry
-        # The caller wrote it, so it may hold their secret. No user's secret may hide the name of a real tool.
-        is_free_text = entry.kind == "resource" or (entry.kind == "tool" and entry.name not in call.gateway.catalog)
         self._unwritten.append(
             {
                 "caller": call.caller.name,
                 "method": call.method,
-                "name": self._secrets.redact(entry.name) if is_free_text else entry.name,
+                "name": self._secrets.redact(entry.name, all_users=True) if _is_free_text(call) else entry.name,
                 "source": entry.source,
                 "client": str(client)[:_LONGEST_CLIENT] if client else None,
                 "user": call.caller.user,
@@ -165,6 +163,14 @@ class Recorder:
             self._bundle.mark_configured()
             self._prune_at = time.monotonic() + _PRUNE_SECONDS
         return True
+
+
+def _is_free_text(call: Call) -> bool:
+    """Whether the name may hold any user's secret. None may hide that of a real tool, or of a resource that all see."""
+    entry = call.entry
+    if entry.kind == "resource":
+        return entry.private or not entry.listed or "uriTemplate" in entry.definition
+    return entry.kind == "tool" and entry.name not in call.gateway.catalog
 
 
 def _storable(text: str) -> str:
