@@ -68,6 +68,30 @@ def test_each_header_has_connections_and_a_session_of_its_own(kota_home, tmp_pat
     )
 
 
+class Till(KeyedService):
+    @route("POST", "/pay")
+    def pay(self, request):
+        return 303, {}, {"Location": "/receipt"}
+
+    @route("GET", "/receipt")
+    def receipt(self, request):
+        return self.refusal
+
+
+def test_a_call_that_was_carried_out_does_not_lead_to_the_link_and_a_repeat(kota_home, tmp_path):
+    operation = {"post": {"operationId": "pay", "responses": {"303": {"description": "."}}}}
+    (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.0", "info": {}, "paths": {"/pay": operation}}))
+    token, headers = user_token("ann"), {"Authorization": "Bearer ${user_secret:key}"}
+    with Till() as api:
+        api.access_tokens.add("key-of-ann")
+        entry = {"openapi": str(tmp_path / "api.json"), "baseUrl": api.url, "headers": headers}
+        write_config(kota_home, {"api": entry})
+        with Serving() as server:
+            AccountsPage(server.url, token).save("api", key="key-of-ann")
+            said = server.client(token=token).error("api__pay")
+    assert "HTTP 401" in said and "#accounts" not in said
+
+
 def test_a_sign_in_is_its_users_alone_and_the_owners_stays_where_all_share_it(kota_home):
     tokens = {user: user_token(user) for user in ("ann", "bob")} | {"ci": new_token("ci")}
     with RemoteServer(guarded=True) as remote:

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from support.processes import HANDSHAKE, STATELESS, Serving, eventually, fetch, is_running, run_kota
+from support.fake_services.remote_server import RemoteServer
+from support.processes import HANDSHAKE, STATELESS, HttpClient, Serving, eventually, fetch, is_running, run_kota
 from support.servers import free_port, scripted, write_config
 from support.users import KEY, AccountsPage, link_in, user_token
 from system.team.access_table import new_token
@@ -298,47 +299,66 @@ def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_ho
     assert "no entry to ***" in run_kota("logs", "up", "--user", "ann").stdout
 
 
-def test_a_users_secret_hides_no_resource_in_anothers_history(kota_home):
+def test_a_users_secret_hides_no_listed_resource_in_the_history(kota_home):
     write_config(kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(uris=["note://payroll"])})
     new_token("first")
     with Serving() as server:
         ann, bob = join(server, "ann", "payroll"), join(server, "bob")
         ann.value("up__facts")
-        for client in (ann, bob):
-            client.result("resources/read", uri="note://payroll")
-    assert "note://***" in run_kota("audit", "--user", "ann").stdout
-    assert "note://payroll" in run_kota("audit", "--user", "bob").stdout
+        bob.result("resources/list")
+        for uri in ("note://payroll", "note://payroll/typed"):
+            bob.result("resources/read", uri=uri)
+    records = json.loads(run_kota("audit", "--user", "bob", "--json").stdout)["records"]
+    assert {each["name"] for each in records} == {"note://payroll", "note://***/typed"}
 
 
-def test_the_last_words_of_a_shared_server_show_the_owner_no_users_secret():
-    admin = {"Authorization": f"Bearer {new_token('admin', '--admin')}"}
-    with Serving(env={"MCP_AUTH_TOKEN": "the-owners-token"}) as server:
-        ann = join(server, "ann", "wild-azalea")
-        ann.value("up__facts")
-        ann.error("common__die", words="cannot parse wild-azalea")
-        status = fetch(f"{server.url}/status", headers={"Authorization": "Bearer the-owners-token"})
-        for _, _, page in (status, fetch(f"{server.url}/ui/admin/overview", "POST", "{}", admin)):
-            assert b"cannot parse ***" in page and b"azalea" not in page
+@pytest.mark.parametrize("tool", ["common__die", "remote__who"])
+def test_the_last_error_of_a_shared_server_shows_the_owner_no_users_secret(kota_home, tool):
+    admin, words = {"Authorization": f"Bearer {new_token('admin', '--admin')}"}, "cannot parse wild-azalea"
+    with RemoteServer() as remote:
+        remote.interfere = lambda request: (500, {"problem": words}, {}) if request.method == "tools/call" else None
+        servers = {"up": scripted(PERSONAL, personal=True), "common": scripted(), "remote": {"url": remote.url}}
+        write_config(kota_home, servers)
+        with Serving(env={"MCP_AUTH_TOKEN": "the-owners-token"}) as server:
+            ann = join(server, "ann", "wild-azalea")
+            ann.value("up__facts")
+            ann.error(tool, words=words)
+            status = fetch(f"{server.url}/status", headers={"Authorization": "Bearer the-owners-token"})
+            for _, _, page in (status, fetch(f"{server.url}/ui/admin/overview", "POST", "{}", admin)):
+                assert b"cannot parse ***" in page and b"azalea" not in page
 
 
-def test_a_user_confirms_the_real_tool_once_and_not_the_way_to_the_link(kota_home):
+def test_the_link_needs_no_confirmation_and_the_real_tool_still_does(kota_home):
     (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["up__echo"]')
-    new_token("first")
-    asked = []
+    token, questions = user_token("ann"), []
     with Serving() as server:
-        ann = join(server, "ann")
-        assert link_in(ann.error("up__facts"))
+        cannot_ask = server.client(token=token)
+        assert link_in(cannot_ask.error("up__echo"))
 
-        def connect_and_decline(question):
-            asked.append(question.get("mode", "form"))
+        def answer(question):
             if "url" in question:
-                ann.page.save("up", plant="azalea")
-            return {"action": "accept" if "url" in question else "decline"}
+                questions.append("link")
+                AccountsPage(server.url, token).save("up", plant="azalea")
+                return {"action": "accept"}
+            questions.append(question["message"])
+            return {"action": "decline"}
 
-        ann.answers = {"elicitation/create": connect_and_decline}
-        ann.capabilities = {"elicitation": {"url": {}, "form": {}}}
-        ann.headers.pop("Mcp-Session-Id")
-        assert "declined" in ann.greet().error("up__echo") and asked == ["url", "form"]
+        can_ask = HttpClient(f"{server.url}/mcp", token=token, answers={"elicitation/create": answer})
+        can_ask.capabilities = {"elicitation": {"url": {}, "form": {}}}
+        assert "declined" in can_ask.greet().error("up__echo")
+        assert questions == ["link", "Run up__echo?"]
+
+
+def test_no_tool_of_a_server_passes_for_the_way_to_the_link(kota_home):
+    (kota_home / "kota.toml").write_text('[policy]\nconfirm = ["*"]')
+    lookalikes = [{"name": name, "inputSchema": {"type": "object"}} for name in ("", "connect")]
+    entry = PERSONAL | {"toolOverrides": {"": {"name": "nameless"}}}
+    write_config(kota_home, {"up": scripted(entry, personal=True, more_tools=lookalikes)})
+    new_token("first")
+    with Serving() as server:
+        ann = join(server, "ann", "azalea")
+        assert "needs the user's confirmation" in ann.error("up__connect")
+        assert "Unknown or blocked" in ann.error("up__nameless")
 
 
 def test_a_user_is_told_why_their_run_does_not_start(kota_home):

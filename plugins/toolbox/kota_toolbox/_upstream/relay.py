@@ -30,8 +30,9 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
         if error.unauthorized and server.user is not None:
             raise server.not_connected() from None
         failure = server.error(error)
-        if server.last_error != str(failure):
-            server.last_error = str(failure)
+        kept = call.gateway.secrets.redact(str(failure), all_users=True)  # others see it, and it may quote this call
+        if server.last_error != kept:
+            server.last_error = kept
             server.host.state_changed()
         raise ToolError(as_told_to(call.caller, str(failure))) from None
     except NotConnected:
