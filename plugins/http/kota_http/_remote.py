@@ -52,6 +52,7 @@ class Remote:
         self._server = server
         self._tasks: set[asyncio.Task[None]] = set()
         self._bearer = None
+        self._last_token: str | None = None
         headers = _checked_headers(server.options.get("headers", {}))
         try:
             parts = urlsplit(self.url)
@@ -89,6 +90,7 @@ class Remote:
         if self._bearer and token is None:  # or one who has signed in would go on as nobody
             raise self._needs_sign_in()
         for _ in range(_MOST_DETOURS):
+            self._last_token = token
             signed = {**headers, "authorization": f"Bearer {token}"} if token else headers
             answer = await self._client.send(method, url, signed, body)
             status = answer.status_code
@@ -162,6 +164,8 @@ class Remote:
     def refusal(self, response: "Response | Answer", body: bytes) -> LinkError:
         """The error for a response that holds no JSON-RPC."""
         status, text = response.status_code, " ".join(body[:4000].decode("utf-8", "replace").split())
+        if self._last_token:  # not among the gateway's secrets, which would grow with every renewal
+            text = text.replace(self._last_token, "***")
         if response.is_redirect:
             return LinkError(f"redirects elsewhere (HTTP {status}). Put the new address in its url.", delivered=False)
         wait = f" Try again after {after}." if (after := response.headers.get("retry-after", "")[:40]) else ""

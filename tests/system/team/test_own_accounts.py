@@ -92,6 +92,17 @@ def test_a_call_that_was_carried_out_does_not_lead_to_the_link_and_a_repeat(kota
     assert "HTTP 401" in said and "#accounts" not in said
 
 
+def test_a_server_that_quotes_the_owners_sign_in_does_not_give_it_to_a_user(kota_home):
+    token = user_token("ann")
+    with RemoteServer(guarded=True) as remote:
+        write_config(kota_home, {"common": {"url": remote.url}})
+        remote.sign_in("common")
+        (owners,) = remote.access
+        remote.interfere = lambda request: (502, {"sent": owners}, {}) if request.method == "tools/call" else None
+        with Serving() as server:
+            assert '{"sent": "***"}' in server.client(token=token).error("common__who")
+
+
 def test_a_sign_in_is_its_users_alone_and_the_owners_stays_where_all_share_it(kota_home):
     tokens = {user: user_token(user) for user in ("ann", "bob")} | {"ci": new_token("ci")}
     with RemoteServer(guarded=True) as remote:
