@@ -148,7 +148,9 @@ def soak(home, port, process, client, tokens):
         readings.append(at_rest(process, client))
         print("{:.1f} MB, {} descriptors, {} tasks".format(*readings[-1]), flush=True)
     print(dict(outcomes))
-    warm, last = readings[STAGES // 2 - 1], readings[-1]  # pools and caches fill in the first half
+    # Pools and caches fill in the first half. Peaks are compared, since the processes of scripts come and go.
+    halves = readings[: STAGES // 2], readings[STAGES // 2 :]
+    warm, last = ([max(column) for column in zip(*half, strict=True)] for half in halves)
     flat = last[0] <= warm[0] * 1.05 and last[1] <= warm[1] + 2 and last[2] <= warm[2] + 2
     return flat and sum(n for key, n in outcomes.items() if key.startswith(("right", "explained"))) == CALLS
 
@@ -196,6 +198,8 @@ def main(home):
     env |= {"KOTA_SECRET_KEY": os.urandom(32).hex(), "KOTA_SANDBOX_ENGINE": str(engine / "node_modules/.bin/srt")}
     install_plugin(home / "site", "probe", PROBE)
     configure(home, 0)
+    # The default of 256 would still be filling at the end, and look like a leak.
+    (home / "kota.toml").write_text(f"[storage]\nopen_user_files = {USERS}\n")
     tokens, port = add_users(env), free_port()
     with (
         launched([sys.executable, Path(__file__).with_name("remote_echo.py"), REMOTE_PORT], home),
