@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from pathlib import Path
 
-from kota_core import ConfigError, Gateway, TextFile
+from kota_core import Gateway
 from kota_toolbox import Toolboxes
 
 
@@ -19,8 +21,11 @@ async def announced(gateway: Gateway, secret: str) -> AsyncIterator[None]:
     # A shared gateway stops when its clients leave, and would take the console with it.
     if (gateway.endpoint or "").startswith("http") and "KOTA_SHARED_STATE" not in gateway.environ:
         facts = {"url": gateway.endpoint, "config": str(gateway.service(Toolboxes).config_path), "secret": secret}
-        with contextlib.suppress(ConfigError):  # on a read-only home, an admin can still sign in with a token
-            TextFile(path).update_text(lambda _: json.dumps(facts))
+        # Only this run writes the file, before it listens. `TextFile`'s lock and sync would just delay the launch.
+        with contextlib.suppress(OSError):  # on a read-only home, an admin can still sign in with a token
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+                json.dump(facts, file)
     try:
         yield
     finally:
@@ -41,6 +46,5 @@ def console_url(endpoint: str) -> str:
 
 
 def forget(path: Path) -> None:
-    for each in (path, path.with_name(f".{path.name}.lock")):
-        with contextlib.suppress(OSError):
-            each.unlink()
+    with contextlib.suppress(OSError):
+        path.unlink()
