@@ -158,6 +158,20 @@ def test_nobody_else_gets_in(link):
             assert post(f"{server.url}/ui/admin/overview", authorization=f"Bearer {token}")[0] == 403
 
 
+def test_a_serving_gateway_is_announced_only_to_its_owner_and_only_while_it_runs(kota_home):
+    with Serving() as server:
+        (announcement,) = (kota_home / "console").iterdir()
+        assert [path.stat().st_mode & 0o777 for path in (announcement.parent, announcement)] == [0o700, 0o600]
+        assert run_kota("ui", "--no-browser").stdout.startswith(f"{server.url}/ui#code=")
+    assert not announcement.exists()
+
+
+def test_a_gateway_that_cannot_announce_itself_still_serves_the_console(kota_home):
+    (kota_home / "console").write_text("A file is in the folder's place.")
+    with Serving() as server:
+        assert fetch(f"{server.url}/ui")[0] == 200
+
+
 def test_a_trial_shows_no_secret(kota_home, link):
     write_config(kota_home, {"up": {**scripted(), "env": {"API_KEY": (secret := "tiger-lily-4417")}}})
     url, _, code = link.partition("#code=")
