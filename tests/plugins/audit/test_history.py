@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import pytest
 from support.databases import engine as engine
@@ -71,7 +72,9 @@ def test_one_users_history_holds_no_call_of_a_user_with_a_like_name(kota, engine
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_the_last_calls_are_recorded_when_a_signal_ends_the_gateway(kota_home, number):
     (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
-    with StdioClient() as client:
+    # A test run under nohup would hand its ignored SIGHUP down.
+    heed = "import os, signal, sys; signal.signal(signal.SIGHUP, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
+    with StdioClient(command=(sys.executable, "-c", heed, KOTA, "stdio")) as client:
         for _ in range(20):
             client.call("toolkit_get_context")
         client.process.send_signal(number)
