@@ -19,6 +19,7 @@ from kota_bridge._shared import RETIRING, WITH_MESSAGES, Shared, Unreachable
 _MOST_LINE_BYTES = (64 << 20) + 1
 # For `echo … | kota stdio`, which closes stdin before the answer is ready.
 _LAST_ANSWERS_SECONDS = 3
+_HANDSHAKE_SECONDS = 30
 _LASTING = ("initialize", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 _REPLAYED = "kota-bridge-replay-"
 _INTERNAL_ERROR = -32603
@@ -34,6 +35,8 @@ class _Link:
         self.requests: dict[Any, Message | None] = {}
         """The client's open ones by id, and the message if a later gateway must hear it too."""
         self.questions: set[str] = set()
+        self.replayed: set[str] = set()
+        """The ids of the replayed requests that it has answered."""
         self.takes_requests = True
 
     def write(self, data: bytes) -> None:
@@ -115,12 +118,22 @@ class Pump:
             return None
         lasting = list(self._lasting.values())
         for number, message in enumerate(lasting):
-            link.write(_line({**message, "id": f"{_REPLAYED}{number}"}))
+            link.write(_line({**message, "id": (replay_id := f"{_REPLAYED}{number}")}))
             if message["method"] == "initialize":
+                # A call that came sooner would be served as that of a client who can be asked nothing.
+                if not self._await_replay(link, replay_id):
+                    self._fail(request_id, "The gateway ended as it started. The call did not run.")
+                    return None
                 link.write(_line({"method": "notifications/initialized"}))
         for kind in ("tools", "prompts", "resources") if lasting else ():
             self._emit(_line({"method": f"notifications/{kind}/list_changed"}))
         return link
+
+    def _await_replay(self, link: _Link, replay_id: str) -> bool:
+        """False if the gateway has ended. A slow one has taken the request in by the time that the wait is over."""
+        with self._books:
+            self._books.wait_for(lambda: replay_id in link.replayed or link not in self._links, _HANDSHAKE_SECONDS)
+            return link in self._links
 
     def _adopt(self, lifeline: socket.socket) -> _Link:
         self._build = None  # or two installations would replace each other's gateway for ever
@@ -161,7 +174,10 @@ class Pump:
             elif method and own_id is not None:
                 link.questions.add(own_id)
             elif not method and own_id not in link.requests:
-                return not str(own_id).startswith(_REPLAYED)
+                if str(own_id).startswith(_REPLAYED):
+                    link.replayed.add(own_id)
+                    self._books.notify()
+                    return False
             elif not method:
                 if (request := link.requests.pop(own_id)) and "result" in message:
                     self._remember(request)

@@ -205,6 +205,37 @@ def test_everything_crosses_to_the_shared_gateway_and_its_successor(kota_home, v
         assert client.unmatched.empty()
 
 
+# The gateway reads seldom, so lines that were sent one after another reach it together.
+BUSY = """
+import asyncio, contextlib, time
+
+@contextlib.asynccontextmanager
+async def busy():
+    def stall():
+        time.sleep(0.02)
+        asyncio.get_running_loop().call_later(0.001, stall)
+
+    stall()
+    yield
+
+@hookimpl
+def kota_register(bundle):
+    bundle.add_lifespan(busy)
+"""
+
+
+def test_a_busy_successor_knows_what_the_client_can_do_by_its_first_call(kota_home, site):
+    install_plugin(site, "busy", BUSY)
+    answers = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
+    with StdioClient("--shared", answers=answers) as client:
+        for _ in range(4):
+            lost = client.begin("tools/call", name="up__wait", arguments={"seconds": 60})
+            client.value("up__facts")
+            os.kill(shared_state(kota_home)[1]["pid"], signal.SIGKILL)
+            assert "may have run" in lost.result(30)["error"]["message"]
+            assert client.value("up__ask")["content"] == {"name": "Ada"}
+
+
 def test_the_shared_gateway_answers_bad_lines_as_a_plain_one_does():
     ping = '{"jsonrpc":"2.0","id":%s,"method":"ping","params":{"text":"%s"}}'
     lines = ["nonsense", "", "[]", '{"id":[1],"method":"ping"}', ping % (7, "x" * (65 << 20)), ping % ('"é"', "")]
