@@ -51,6 +51,7 @@ def test_every_kind_passes_strict_mypy(tmp_path):
 
 
 @pytest.mark.install
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("kind", ["bundle", "connector"])
 def test_a_scaffold_makes_its_own_environment_from_the_pins(kind, tmp_path):
     run_kota("new-plugin", "mine", "--kind", kind, "--needs", "storage,outbound", "--folder", tmp_path / "mine")
