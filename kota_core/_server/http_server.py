@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import select
 import socket
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,7 @@ from kota_core._server.requests import open_server
 
 # While draining: how long a connection that is already open has to bring its request.
 _ARRIVAL_SECONDS = 0.5
+_LATECOMERS_SECONDS, _LATECOMERS_POLL_SECONDS = 1, 0.05
 
 
 class _Uvicorn(uvicorn.Server):
@@ -102,6 +104,12 @@ class HttpServer:
         await asyncio.sleep(max(0, min(_ARRIVAL_SECONDS, deadline - loop.time())))
         await self._server.drain(deadline - loop.time())
         self._app.mcp.sessions.close()
-        self._uvicorn.config.timeout_graceful_shutdown = max(1, int(deadline - loop.time()))
+        # A call may still be on its way in. It gets the time that is left, and an answer before uvicorn cuts it off.
+        deadline = max(deadline, loop.time() + _LATECOMERS_SECONDS)
+        self._uvicorn.config.timeout_graceful_shutdown = math.ceil(deadline - loop.time()) + 1
         self._uvicorn.should_exit = True
+        while not self._serving.done():
+            await asyncio.wait([self._serving], timeout=_LATECOMERS_POLL_SECONDS)
+            await self._server.drain(deadline - loop.time())
+            self._app.mcp.sessions.close()
         await self._serving

@@ -46,6 +46,7 @@ class Server:
         self.loop = asyncio.get_running_loop()
         self.info = {"name": "kota", "title": "KOTA", "version": VERSION}
         self.running: dict[asyncio.Task[None], Running] = {}
+        self._interrupted: set[asyncio.Task[None]] = set()
         self.parked: dict[str, Running] = {}
         self.shares: Counter[Share] = Counter()
         self.held_bytes: Counter[Share] = Counter()
@@ -109,5 +110,7 @@ class Server:
             calls := [task for task, each in self.running.items() if each.method != "subscriptions/listen"]
         ):
             await asyncio.wait(calls, timeout=remaining)
-        for request in list(self.running.values()):
-            request.interrupt()
+        for task, request in list(self.running.items()):
+            if task not in self._interrupted:  # a second cancellation would cut its cleaning up short
+                self._interrupted.add(task)
+                request.interrupt()

@@ -1,4 +1,5 @@
 import contextlib
+import http.client
 import json
 import socket
 import subprocess
@@ -229,6 +230,27 @@ def test_sigterm_lets_calls_drain(kota_home):
         eventually(lambda: client.notifications("notifications/progress"))
         server.process.terminate()
         assert "result" in running.result(20) and server.process.wait(20) == 0
+
+
+@pytest.mark.parametrize("seconds", [0.5, 60])
+def test_a_call_that_arrives_during_the_shutdown_is_answered(kota_home, seconds):
+    (kota_home / "kota.toml").write_text("drain_timeout = 4")
+    params = {"name": "busy_hang", "arguments": {"seconds": seconds}}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
+    with Serving() as server, contextlib.closing(http.client.HTTPConnection(server.url[7:], timeout=20)) as late:
+        late.request("POST", "/mcp", body[:-1], {"Content-Type": "application/json", "Content-Length": len(body)})
+        client = HttpClient(server.url, STATELESS)
+        listening = client.begin("subscriptions/listen", notifications={"toolsListChanged": True})
+        eventually(lambda: client.notifications("notifications/subscriptions/acknowledged"))
+        server.process.terminate()
+        listening.result(20)  # all that was in flight has been ended
+        late.send(body[-1:])
+        answer = json.loads(late.getresponse().read())
+        if seconds < 4:
+            assert not answer["result"].get("isError")
+        else:
+            assert answer["error"]["message"] == "KOTA stopped before the call finished."
+        assert server.process.wait(20) == 0 and "Traceback" not in server.stderr
 
 
 def test_the_protocols_facts_are_the_sdks():
