@@ -25,6 +25,13 @@ def shared_state(home):
     return path, json.loads(path.read_text())
 
 
+def kill_the_gateway_during_a_call(client, home):
+    lost = client.begin("tools/call", name="up__wait", arguments={"seconds": 60})
+    client.value("up__facts")
+    os.kill(shared_state(home)[1]["pid"], signal.SIGKILL)
+    assert "may have run" in lost.result(30)["error"]["message"]
+
+
 def test_everything_crosses_the_bridge(version):
     answers = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
     env = {"MCP_AUTH_TOKEN": "a-long-token"}
@@ -198,10 +205,7 @@ def test_everything_crosses_to_the_shared_gateway_and_its_successor(kota_home, v
             eventually(lambda: '"wait"' in json.dumps(client.value("up__facts")["seen"]))
             client.cancel(waiting)
             eventually(lambda: "notifications/cancelled" in str(client.value("up__facts")["seen"]))
-            lost = client.begin("tools/call", name="up__wait", arguments={"seconds": 60})
-            client.value("up__facts")
-            os.kill(shared_state(kota_home)[1]["pid"], signal.SIGKILL)
-            assert "may have run" in lost.result(30)["error"]["message"]
+            kill_the_gateway_during_a_call(client, kota_home)
         assert client.unmatched.empty()
 
 
@@ -229,10 +233,7 @@ def test_a_busy_successor_knows_what_the_client_can_do_by_its_first_call(kota_ho
     answers = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
     with StdioClient("--shared", answers=answers) as client:
         for _ in range(4):
-            lost = client.begin("tools/call", name="up__wait", arguments={"seconds": 60})
-            client.value("up__facts")
-            os.kill(shared_state(kota_home)[1]["pid"], signal.SIGKILL)
-            assert "may have run" in lost.result(30)["error"]["message"]
+            kill_the_gateway_during_a_call(client, kota_home)
             assert client.value("up__ask")["content"] == {"name": "Ada"}
 
 
