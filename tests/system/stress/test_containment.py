@@ -74,10 +74,15 @@ def test_snapshots_and_the_agenda_show_only_the_bundles_that_a_caller_may_read(k
     assert [word for word in ("Porto", "pulse", "Surgery") if word in seen_by("!health_*")] == ["Porto"]
 
 
+def damage_the_database(home):
+    (home / "kota.db").write_bytes(b"not a database" * 500)
+    (home / "kota.db-wal").unlink(missing_ok=True)  # SQLite would rebuild a young database from it
+
+
 def test_a_damaged_database_takes_away_only_what_needs_it(kota_home):
     write_config(kota_home, {"up": scripted()})
     run_kota("call", "memory_list")
-    (kota_home / "kota.db").write_bytes(b"not a database" * 500)
+    damage_the_database(kota_home)
     with Serving() as server:
         assert server.client().value("up__echo") == {} and "kota.db" in server.client().error("memory_list")
     doctor = run_kota("doctor", "--offline", check=False)
@@ -88,7 +93,7 @@ def test_a_damaged_database_takes_away_only_what_needs_it(kota_home):
 def test_a_guard_in_use_still_fails_closed_on_a_damaged_database(kota_home, use):
     write_config(kota_home, {"up": scripted()})
     run_kota(*use)
-    (kota_home / "kota.db").write_bytes(b"not a database" * 500)
+    damage_the_database(kota_home)
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "up__echo"}})
     with Serving() as server:
         assert "error" in json.loads(fetch(f"{server.url}/mcp", "POST", body, {"Content-Type": "application/json"})[2])
