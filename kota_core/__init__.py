@@ -3,7 +3,7 @@
 from kota_core import wire
 from kota_core._base.errors import ConfigError, KotaError, ProtocolError, StartupError, ToolError, did_you_mean
 from kota_core._base.invisible import invisible_in
-from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens
+from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens, has_more_values
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
 from kota_core._base.secrets import Secrets
@@ -91,6 +91,7 @@ __all__ = [
     "did_you_mean",
     "encode_json",
     "estimate_tokens",
+    "has_more_values",
     "hookimpl",
     "http_client_options",
     "invisible_in",

@@ -37,7 +37,7 @@ def decode_json(data: bytes | bytearray) -> Any:
         raise ValueError("nested too deeply") from None
 
 
-def has_more_values(data: bytes, most: int) -> bool:
+def has_more_values(data: bytes, most: int = MOST_VALUES) -> bool:
     """Whether JSON has more than about `most` values. It takes a small part of the time and memory of parsing it."""
     count, in_string, escape = 0, False, b""
     for start in range(0, len(data), _SLICE_BYTES) if len(data) > most else ():

@@ -36,7 +36,7 @@ class Dispatcher(Protocol):
     loop: asyncio.AbstractEventLoop
 
     async def run(self, call: "Call") -> JSON: ...
-    async def resolve(self, call: "Call") -> None: ...
+    async def look_up(self, call: "Call", check: Callable[["Call"], Awaitable[None]] | None = None) -> None: ...
     def check_access(self, call: "Call") -> None: ...
 
 
@@ -214,9 +214,11 @@ class Call:
 
         Raises a `ProtocolError` with the nearest names.
         """
-        inner = self._inner(name, {})
-        await self._channel.path.resolve(inner)
-        self._channel.path.check_access(inner)
+
+        async def check(inner: Call) -> None:
+            self._channel.path.check_access(inner)
+
+        await self._channel.path.look_up(inner := self._inner(name, {}), check)
         return inner.entry
 
     async def forward(self, name: str, arguments: Any, *, on_progress: Callable[[JSON], None] | None = None) -> JSON:

@@ -1,12 +1,13 @@
 """The filters in use, as `filter-config.json` sets them up, and what they permit."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from kota_core._base.errors import ConfigError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._config.files import JsonFile
+from kota_core._model.call import Call
 from kota_core._model.callers import Caller, Endpoint
 from kota_core._model.contributions import Contributions
 from kota_core._model.entries import Entry, Kind, Tool
@@ -30,6 +31,7 @@ class FilterSet:
         self.denying: list[ToolFilter] = []
         self.switches = Switches({}, lambda _: ())
         self.on_switch: list[Callable[[], None]] = []
+        self.on_miss: list[Callable[[Call, Exception], Awaitable[object]]] = []
         self.reserved: set[str] = set()
         """The bundles that no user gets."""
         self.has_every_plugin = True
@@ -44,25 +46,28 @@ class FilterSet:
         self._last_context = FilterContext()
 
     def permits(self, entry: Entry, caller: Caller) -> bool:
+        return self.why_not(entry, caller) is None
+
+    def why_not(self, entry: Entry, caller: Caller) -> str | None:
         if caller.permits is not None and not caller.permits(entry):
-            return False
+            return "It is outside the caller's scope."
         if caller.user is not None and self._is_reserved(entry):
-            return False
+            return "It is kept for the owner."
         if (endpoint := caller.endpoint) and (entry.folders or narrows(endpoint)) and not endpoint.reaches(entry):
-            return False
+            return "It is not on offer at this endpoint."
         for off in self.switches.at(endpoint):
             if off.has(entry):
-                return False
+                return "It is disabled."
         if not isinstance(entry, Tool):
-            return True
+            return None
         if self.denying:
             if (context := self._last_context).caller is not caller:
                 context = self._last_context = FilterContext(caller=caller)
             tools = {entry.name: entry}
             for guard in self.denying:
                 if entry.name not in deny(guard, tools, context):
-                    return False
-        return not self._unenforced
+                    return f"It is held back by the filter {guard.name}."
+        return self._unenforced_message() if self._unenforced else None
 
     def permits_any(self, plugin: Contributions, caller: Caller) -> bool:
         return any(self.permits(entry, caller) for entry in plugin.offered_entries)

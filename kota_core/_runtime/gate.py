@@ -2,10 +2,11 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING
 
 from kota_core._base.errors import KotaError, ProtocolError
+from kota_core._model.call import Call
 from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
 from kota_core._model.entries import Entry
 from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
@@ -80,6 +81,17 @@ class ToolGateController:
     def permits(self, entry: Entry, caller: Caller = OWNER) -> bool:
         """Whether the caller's endpoint offers this entry, and neither its scope nor a denying filter forbids it."""
         return self._filters.permits(entry, caller)
+
+    def why_not(self, entry: Entry, caller: Caller = OWNER) -> str | None:
+        """The reason why `permits` says no, in a sentence; None when it says yes."""
+        return self._filters.why_not(entry, caller)
+
+    def on_miss(self, listener: Callable[[Call, Exception], Awaitable[object]]) -> None:
+        """Have `listener` awaited for each call that ends at its look-up, and so reaches no interceptor.
+
+        It gets the call, which may have no `entry`, and the error that its caller is about to get.
+        """
+        self._filters.on_miss.append(listener)
 
     def is_server_on(self, name: str, caller: Caller = OWNER) -> bool:
         """Whether the context, and any preset that the caller's endpoint names, leave a server on."""

@@ -79,9 +79,7 @@ class CallPath:
             with acting_as(call.caller.user):
                 return await self.run(call, check)
         try:
-            await self.resolve(call)
-            if check:
-                await check(call)
+            await self.look_up(call, check)
             try:
                 return await self._intercepted(call)
             except NotConnected as missing:
@@ -93,6 +91,17 @@ class CallPath:
         if call.method == "tools/call":
             return error_result(message)
         raise ProtocolError(INTERNAL_ERROR, message)
+
+    async def look_up(self, call: Call, check: Callable[[Call], Awaitable[None]] | None = None) -> None:
+        """`resolve` and `check`, for a call that is meant to run. Those who listen hear of one that ends here."""
+        try:
+            await self.resolve(call)
+            if check:
+                await check(call)
+        except Exception as error:
+            for listener in self._filters.on_miss:
+                await listener(call, error)
+            raise
 
     async def _once_connected(self, call: Call, missing: NotConnected) -> JSON:
         """Outside the interceptors, so that the wait for a person uses up no limit."""
