@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import copy
 import os
 import stat
 import time
@@ -15,6 +14,7 @@ from kota_core._config import jsonc
 
 MAX_FILE_BYTES = 16 << 20
 _LOCK_SECONDS = 30
+_ATTEMPTS = 10
 # The UTF-32 marks come first, because the little-endian one begins with UTF-16's.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -23,6 +23,8 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_Replace = Callable[[bytes, Callable[[], bool]], bool]
+"""Takes the new bytes, and a last check before they take the file's place. Returns whether they did."""
 
 
 def _encoding_of(data: bytes) -> tuple[bytes, str]:
@@ -51,14 +53,23 @@ class TextFile:
         """Replace the text by `change(text)`: atomically, locked against other processes, through a symlink.
 
         The file keeps its encoding and mode. A new one is readable by its owner only.
-        If `change` cannot be undone, `reserve` that many bytes: on a full disk it is then not called at all.
+        If a program that knows nothing of the lock saves it meanwhile, `change` is called again with the new text.
+        If `change` cannot be undone, `reserve` that many bytes: it is then called once, and on a full disk not at all.
         """
         with self._locked() as target, _replacement(target, reserve) as replace:
-            data = self._read_bytes() or b""
-            text = self._decode(data)
-            if (changed := change(text)) != text:
-                mark, encoding = _encoding_of(data)
-                replace(mark + changed.encode(encoding, "backslashreplace"))
+            if not any(self._attempt(change, replace, is_last_word=bool(reserve)) for _ in range(_ATTEMPTS)):
+                raise ConfigError(
+                    f"{self.path}: another program keeps saving it, so nothing was changed. Close that, and try again."
+                )
+
+    def _attempt(self, change: Callable[[str], str], replace: _Replace, *, is_last_word: bool) -> bool:
+        data = self._read_bytes()
+        text = self._decode(data or b"")
+        if (changed := change(text)) == text:
+            return True
+        mark, encoding = _encoding_of(data or b"")
+        encoded = mark + changed.encode(encoding, "backslashreplace")
+        return replace(encoded, lambda: is_last_word or self._read_bytes() == data)
 
     def _read_bytes(self) -> bytes | None:
         try:
@@ -118,7 +129,8 @@ class JsonFile(TextFile):
         document: JSON = {}
 
         def rewrite(text: str) -> str:
-            document.update(copy.deepcopy(self._parse(text)))
+            document.clear()
+            document.update(self._parse(text))
             change(document)
             changed = jsonc.rewrite(text, document)
             if self._parse(changed) != document:
@@ -130,7 +142,7 @@ class JsonFile(TextFile):
 
     def _parse(self, text: str) -> JSON:
         try:
-            document = {} if jsonc.is_blank(text) else jsonc.parse(text).value
+            document = {} if jsonc.is_blank(text) else jsonc.value_of(text)
         except jsonc.JsoncError as error:
             raise ConfigError(f"{self.path}: {error}") from None
         if not isinstance(document, dict):
@@ -155,11 +167,11 @@ class RepairableJsonFile(JsonFile):
 
 def _replace(target: Path, data: bytes) -> None:
     with _replacement(target, 0) as replace:
-        replace(data)
+        replace(data, lambda: True)
 
 
 @contextlib.contextmanager
-def _replacement(target: Path, reserve: int) -> Iterator[Callable[[bytes], None]]:
+def _replacement(target: Path, reserve: int) -> Iterator[_Replace]:
     temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
 
     def write(data: bytes) -> None:
@@ -169,14 +181,16 @@ def _replacement(target: Path, reserve: int) -> Iterator[Callable[[bytes], None]
             file.truncate()
             os.fsync(file.fileno())
 
-    def replace(data: bytes) -> None:
+    def replace(data: bytes, is_current: Callable[[], bool]) -> bool:
         write(data)
         with contextlib.suppress(FileNotFoundError):
             old = target.stat()
             temporary.chmod(stat.S_IMODE(old.st_mode))
             with contextlib.suppress(PermissionError, AttributeError):
                 os.chown(temporary, old.st_uid, old.st_gid)
-        temporary.replace(target)
+        if replaces := is_current():
+            temporary.replace(target)
+        return replaces
 
     try:
         if reserve:

@@ -1,13 +1,15 @@
 """JSON with comments and trailing commas: a parser that knows where each value stands, and edits that keep the rest."""
 
+import contextlib
 import json
 import re
 from typing import Any
 
-from attrs import define
+from attrs import define, evolve
 
 from kota_core._base.json import MAX_DEPTH
 
+_LARGE = 1 << 16
 _BLANK = re.compile(r"(?:[\s\ufeff\u200b]+|//[^\n\r]*|/\*.*?\*/)*+", re.S)
 _COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(//[^\n\r]*|/\*.*?\*/)', re.S)
 _SCALAR = re.compile(r'"(?:[^"\\\n\r]++|\\.)*+"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false|null')
@@ -43,8 +45,30 @@ def is_blank(text: str) -> bool:
     return _skip(text, 0) == len(text)
 
 
+def value_of(text: str) -> Any:
+    """What `parse(text).value` would give."""
+    return _parse(text, shallow=len(text) > _LARGE).value
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key appears twice")
+    return {key: value for key, value in members.items() if not is_comment_key(key)}
+
+
+_PLAIN = json.JSONDecoder(object_pairs_hook=_members, parse_constant=int)  # int refuses NaN and Infinity
+
+
 def parse(text: str) -> Node:
-    root = _parse_value(text, _skip(text, 0), 0)
+    return _parse(text, shallow=False)
+
+
+def _parse(text: str, *, shallow: bool) -> Node:
+    """A large file is a program's, and plain JSON. `shallow` leaves that to the standard parser, which is faster.
+
+    Such a node has no children until `_opened`. A program that keeps saving its file leaves little time for an edit.
+    """
+    root = _parse_value(text, _skip(text, 0), 0, shallow)
     if (rest := _skip(text, root.end)) < len(text):
         raise JsoncError(text, rest, "text follows the end of the document. Remove it, or check the brackets.")
     return root
@@ -55,11 +79,15 @@ def _skip(text: str, position: int) -> int:
     return blank.end() if blank else position
 
 
-def _parse_value(text: str, start: int, depth: int) -> Node:
+def _parse_value(text: str, start: int, depth: int, shallow: bool = False) -> Node:
     if depth > MAX_DEPTH:
         raise JsoncError(text, start, f"nested more than {MAX_DEPTH} levels deep.")
     if text.startswith(("{", "["), start):
-        return _parse_container(text, start, depth)
+        if shallow and depth <= 1:
+            with contextlib.suppress(ValueError, RecursionError):
+                value, end = _PLAIN.raw_decode(text, start)
+                return Node(value, start, end, [], lead=start)
+        return _parse_container(text, start, depth, shallow)
     if (scalar := _SCALAR.match(text, start)) is None:
         raise _unexpected(text, start, "a value")
     try:
@@ -68,7 +96,13 @@ def _parse_value(text: str, start: int, depth: int) -> Node:
         raise JsoncError(text, start, r"cannot read this value. In a string, write each \ as \\.") from None
 
 
-def _parse_container(text: str, start: int, depth: int) -> Node:
+def _opened(text: str, node: Node) -> Node:
+    if node.children or not isinstance(node.value, dict | list):
+        return node
+    return evolve(node, children=_parse_container(text, node.start, 0, True).children)
+
+
+def _parse_container(text: str, start: int, depth: int, shallow: bool) -> Node:
     is_object = text[start] == "{"
     closer = "}" if is_object else "]"
     node = Node({} if is_object else [], start, start, [], lead=start)
@@ -77,13 +111,13 @@ def _parse_container(text: str, start: int, depth: int) -> Node:
         if node.children and node.children[-1].comma is None:
             raise _unexpected(text, position, f"a comma or {closer}")
         if is_object:
-            child = _parse_member(text, position, depth)
+            child = _parse_member(text, position, depth, shallow)
             if child.key in node.value:
                 raise JsoncError(text, position, f'"{child.key}" appears twice in one object. Keep one.')
             if not is_comment_key(child.key):
                 node.value[child.key] = child.value
         else:
-            child = _parse_value(text, position, depth + 1)
+            child = _parse_value(text, position, depth + 1, shallow)
             node.value.append(child.value)
         node.children.append(child)
         position = _skip(text, child.end)
@@ -94,14 +128,14 @@ def _parse_container(text: str, start: int, depth: int) -> Node:
     return node
 
 
-def _parse_member(text: str, start: int, depth: int) -> Node:
+def _parse_member(text: str, start: int, depth: int, shallow: bool) -> Node:
     if not text.startswith('"', start):
         raise _unexpected(text, start, "a key in double quotes")
     key = _parse_value(text, start, depth)
     colon = _skip(text, key.end)
     if not text.startswith(":", colon):
         raise _unexpected(text, colon, "a colon")
-    member = _parse_value(text, _skip(text, colon + 1), depth + 1)
+    member = _parse_value(text, _skip(text, colon + 1), depth + 1, shallow)
     member.key, member.lead = key.value, start
     return member
 
@@ -121,7 +155,7 @@ def rewrite(text: str, wanted: Any) -> str:
     if is_blank(text):
         text += "\n{}\n" if text.strip() else "{}\n"
     style = _Style(text)
-    root = parse(text)
+    root = _parse(text, shallow=len(text) > _LARGE)
     return text[: root.start] + style.render(root, wanted) + text[root.end :]
 
 
@@ -146,6 +180,7 @@ class _Style:
     def render(self, node: Node, wanted: Any) -> str:
         if _same(node.value, wanted):
             return self._text[node.start : node.end]
+        node = _opened(self._text, node)
         if isinstance(node.value, dict) and isinstance(wanted, dict):
             kept = [
                 (child, wanted.get(child.key, child.value))

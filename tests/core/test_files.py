@@ -155,3 +155,35 @@ def test_a_lock_that_cannot_be_read_stops_the_gateway(kota_home, text, message):
 def test_a_key_that_only_begins_like_a_lock_is_ignored(kota):
     warnings = "".join(kota(settings='owner_name = "Ann"\nshared_dir = "/srv"').gateway.warnings)
     assert "owner_name: unknown key, ignored" in warnings and "shared_dir: unknown key, ignored" in warnings
+
+
+def test_what_a_program_outside_the_lock_saves_during_an_update_stays(tmp_path):
+    (path := tmp_path / "a.json").write_text("{}")
+
+    def change(document, saves):
+        document["ours"] = True
+        if saves:
+            path.write_text(json.dumps({"theirs": saves.pop()}))
+
+    twice = [2, 1]
+    JsonFile(path).update(lambda document: change(document, twice))
+    assert json.loads(path.read_text()) == {"theirs": 2, "ours": True}
+    path.write_text("{}")
+    endless = list(range(100))
+    with pytest.raises(ConfigError, match="keeps saving it"):
+        JsonFile(path).update(lambda document: change(document, endless))
+    assert json.loads(path.read_text()) == {"theirs": len(endless)}
+
+
+@pytest.mark.parametrize("rest", ['"a": {"_comment": "x", "b": [1,  {"c": 2}]}', '"a": {"b": [1, /* x */ {"c": 2},]}'])
+def test_a_large_file_is_read_and_edited_like_a_small_one(tmp_path, rest):
+    outcomes = []
+    for padding in ("p", "p" * 100_000):
+        (path := tmp_path / "a.json").write_text(f'{{"padding": "{padding}", {rest}}}')
+        JsonFile(path).update(lambda document: document["a"]["b"].append(3))
+        outcomes.append((JsonFile(path).read()["a"], path.read_text().replace(f'"{padding}"', "")))
+        for fault in ('{"k": 1, "k": 2}', "NaN"):
+            path.write_text(f'{{"padding": "{padding}", "a": [{fault}]}}')
+            with pytest.raises(ConfigError, match="line 1, column"):
+                JsonFile(path).read()
+    assert outcomes[0] == outcomes[1]
