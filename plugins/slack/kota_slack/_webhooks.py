@@ -17,7 +17,7 @@ def verify(secret: str, headers: Mapping[str, str], body: bytes) -> JSON | None:
     if abs(time.time() - int(stamp)) > _TOLERANCE_SECONDS:
         return None
     if not body.startswith(b"{"):  # a slash command or an interaction, as a form
-        return {}
+        return {"id": digest.hex()}  # the time is signed too, so only a replay has the same signature
     payload = decode_json(body)
     if payload.get("type") == "url_verification":
         return {"reply": {"challenge": payload["challenge"]}}

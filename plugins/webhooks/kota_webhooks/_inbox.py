@@ -3,10 +3,13 @@
 import datetime as dt
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from kota_dates import Clock
 from kota_storage import Database, Row, Transaction
+
+_RETRY_WINDOW = dt.timedelta(hours=1)
 
 
 class Inbox:
@@ -15,8 +18,13 @@ class Inbox:
         self._clock = clock
         self._duplicate_window = duplicate_window
 
-    def store(self, source: str, event_type: str, delivery_id: str | None, body: bytes) -> tuple[Row, bool]:
-        """The committed event, and whether it was there before."""
+    def store(
+        self, source: str, event_type: str, delivery_id: str | None, body: bytes, awaits_retry: Callable[[Row], bool]
+    ) -> tuple[Row, bool]:
+        """The committed event, and whether it was there before.
+
+        `awaits_retry` tells whether the sender of an unprocessed event was left without a 200.
+        """
         import hashlib
 
         identity = [source, event_type, delivery_id or {"body": hashlib.sha256(body).hexdigest()}]
@@ -25,10 +33,15 @@ class Inbox:
         with self._database.write() as tx:
             table, now = tx.tables["webhooks"], self._clock.now()
             query = table.select().where(table.c.fingerprint == fingerprint)
-            if not delivery_id:
-                # Without an id, the same body much later is a new event: the door was opened again.
-                query = query.where(table.c.received_at > now - self._duplicate_window)
-            if earlier := tx.first(query):
+            if delivery_id:
+                earlier = tx.first(query)
+            else:
+                # The same body is a new event, as when a door is opened again, unless it is known to be a retry.
+                window = self._duplicate_window
+                earlier = tx.first(query.where(table.c.received_at > now - window)) if window else None
+                pending = query.where(table.c.received_at > now - _RETRY_WINDOW, ~table.c.processed).limit(100)
+                earlier = earlier or next(filter(awaits_retry, tx.rows(pending)), None)
+            if earlier:
                 return earlier, True
             _count(tx, source, 1)
             return tx.insert(table, event | {"received_at": now, "processed": False}), False

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import kota_core
@@ -24,6 +24,7 @@ class Receiver:
         self._inbox = inbox
         self._sources = sources
         self._limit = limit
+        self._being_handled: set[tuple[str | None, int]] = set()
 
     async def receive(self, request: HttpRequest) -> HttpResponse:
         if len(request.body) > self._limit:
@@ -49,11 +50,14 @@ class Receiver:
         except StorageError as error:
             log.error("A webhook could not be stored: %s", error)
             return _refusal(503, "The event could not be stored. Send it again.")
+        self._being_handled.add(key := _key_of(event))
         try:
             await self._handle(event)
         except Exception:
             log.exception("The handler of the webhook event %s failed", event["id"])
             return _refusal(500, "The event is stored, but its handler failed. Send it again.")
+        finally:
+            self._being_handled.discard(key)
         return HttpResponse.json({"status": "ok", "event_id": event["id"], "duplicate": is_duplicate})
 
     async def _verify(self, request: HttpRequest) -> Mapping[str, Any] | None:
@@ -89,17 +93,27 @@ class Receiver:
             (name for name in names if isinstance(name, str) and re.fullmatch(_EVENT_TYPE, name)), "event"
         )
         delivery_id = None if delivery.get("id") is None else str(delivery["id"])
-        return self._inbox.store(request.params["source"], event_type, delivery_id, request.body)
+        return self._inbox.store(request.params["source"], event_type, delivery_id, request.body, self._awaits_retry)
+
+    def _awaits_retry(self, unprocessed: Row) -> bool:
+        """Its handler failed, or died with the gateway."""
+        return bool(self._handlers_of(unprocessed)) and _key_of(unprocessed) not in self._being_handled
+
+    def _handlers_of(self, event: Row) -> list[Callable[..., Any]]:
+        route = f"{event['source']}/{event['event_type']}"
+        return [handle for name, handle in self._bundle.gateway.collect("kota_webhook_handlers") if name == route]
 
     async def _handle(self, event: Row) -> None:
         """A repeat of an unprocessed event is handled again: the first attempt may have died halfway."""
-        route = f"{event['source']}/{event['event_type']}"
-        handlers = [handle for name, handle in self._bundle.gateway.collect("kota_webhook_handlers") if name == route]
-        if handlers and not event["processed"]:
+        if (handlers := self._handlers_of(event)) and not event["processed"]:
             fields = {field: event[field] for field in ("id", "source", "event_type", "received_at")}
             for handle in handlers:
                 await self._bundle.run(handle, fields | {"payload": payload_of(event)})
             await self._bundle.run(self._inbox.mark_processed, event["id"])
+
+
+def _key_of(event: Row) -> tuple[str | None, int]:
+    return kota_core.current_user(), event["id"]
 
 
 def _refusal(status: int, message: str) -> HttpResponse:

@@ -20,7 +20,9 @@ class SourceTable(TypedDict, total=False):
 class Settings:
     sources: dict[str, SourceTable] = attrs.Factory(dict)
     max_body_bytes: Annotated[int, "The largest payload.", {"minimum": 1}] = 1 << 20
-    duplicate_hours: Annotated[float, "How long a body without a delivery id counts as a repeat.", {"minimum": 0}] = 24
+    duplicate_hours: Annotated[
+        float, "For senders that retry without a delivery id: how long the same body is the same event.", {"minimum": 0}
+    ] = 0
 
 
 def _is_usable(secret: str) -> bool:

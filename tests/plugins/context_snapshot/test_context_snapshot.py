@@ -16,7 +16,7 @@ webhooks.sources.ios.secret = "phone-token"
 
 
 def post(url, report):
-    headers = {"Authorization": "Bearer phone-token"}
+    headers = {"Authorization": "Bearer phone-token", "X-Webhook-Id": str(report.get("timestamp")).encode().hex()}
     return fetch(url + "/webhooks/ios/context-snapshot", "POST", json.dumps(report), headers)[0]
 
 

@@ -168,6 +168,14 @@ def test_webhooks_are_verified_as_slacks_sdk_signs_them(kota, service):
     assert events(client) == [("slack", "message")]
 
 
+def test_a_replayed_command_is_stored_once_and_a_repeated_one_again(kota, service):
+    client, body, now = webhook_client(kota, service, "signing-secret"), "command=/deploy", int(time.time())
+    for stamp in map(str, (now, now, now - 1)):
+        signature = SignatureVerifier("signing-secret").generate_signature(timestamp=stamp, body=body)
+        client.post("/webhooks/slack", body, {"X-Slack-Request-Timestamp": stamp, "X-Slack-Signature": signature})
+    assert len(events(client)) == 2
+
+
 def test_messages_since_a_time_begin_with_the_newest(client):
     since = {"channel": "C0", "oldest": "2031-03-12"}
     first = client.value("slack_get_messages", **since, limit=4)

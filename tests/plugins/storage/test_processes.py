@@ -62,9 +62,8 @@ def test_a_webhook_delivered_to_two_processes_at_once_is_stored_once(engine):
 
         def deliver(pair):
             order, server = pair
-            status, _, reply = fetch(
-                f"{server.url}/webhooks/shop", "POST", f"[{order}]", {"Authorization": "Bearer shop-token"}
-            )
+            headers = {"Authorization": "Bearer shop-token", "X-Webhook-Id": str(order)}
+            status, _, reply = fetch(f"{server.url}/webhooks/shop", "POST", f"[{order}]", headers)
             assert status == 200
             return json.loads(reply)["duplicate"]
 

@@ -2,6 +2,8 @@ import base64
 import datetime as dt
 import hmac
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.databases import clock as clock
@@ -29,13 +31,13 @@ def signed(body, secret=SECRET):
 
 @pytest.fixture
 def start(kota, engine, clock):
-    def start(**plugins):
+    def start(more="", **plugins):
         env = {
             "KOTA_WEBHOOKS_PHONE_SECRET": "phone-token",
             "MCP_AUTH_TOKEN": "gateway-token",
             "KOTA_TIMEZONE": "Asia/Tokyo",
         }
-        gateway = kota("webhooks", "briefing", "suggestions", settings=SETTINGS, env=env, plugins=plugins)
+        gateway = kota("webhooks", "briefing", "suggestions", settings=SETTINGS + more, env=env, plugins=plugins)
         url = gateway.serve()
 
         def post(path, body=b"{}", headers=None):
@@ -72,17 +74,48 @@ def test_only_a_configured_source_with_its_own_proof_gets_in(start):
     assert "KOTA_WEBHOOKS_UNSET_SECRET" in gateway.gateway.warnings[0]
 
 
-def test_a_repeat_is_stored_once(start, clock):
+def test_a_delivery_that_is_sent_again_is_stored_once(start, clock):
     gateway, post = start()
 
     def with_id(id):
         return post("shop", headers=signed(b"{}") | {"X-Webhook-Id": id})["duplicate"]
 
-    assert [post("shop")["duplicate"] for _ in range(2)] == [False, True]
-    assert [with_id("a"), with_id("b"), post("shop/other")["duplicate"]] == [False] * 3
+    assert [with_id("a"), with_id("b"), with_id("a")] == [False, False, True]
     clock.shift(dt.timedelta(days=2))
-    assert (with_id("a"), post("shop")["duplicate"]) == (True, False)
-    assert gateway.read("session://context")["unprocessed_webhooks"] == 5
+    assert with_id("a") is True
+    assert gateway.read("session://context")["unprocessed_webhooks"] == 2
+
+
+def test_an_event_that_really_repeats_is_stored_each_time(start):
+    gateway, post = start()
+    replies = [post("shop") for _ in range(2)]
+    replies += [post("phone", headers={"Authorization": "Bearer phone-token"}) for _ in range(2)]
+    assert [(reply["event_id"], reply["duplicate"]) for reply in replies] == [(n, False) for n in (1, 2, 3, 4)]
+    assert gateway.read("session://context")["unprocessed_webhooks"] == 4
+
+
+def test_duplicate_hours_merges_the_same_body_for_that_long(start, clock):
+    _, post = start("duplicate_hours = 24")
+    assert [post("shop")["duplicate"] for _ in range(2)] == [False, True]
+    clock.shift(dt.timedelta(days=2))
+    assert post("shop")["duplicate"] is False
+
+
+def test_a_repeat_that_comes_while_the_first_is_handled_is_stored(start):
+    entered, released = threading.Event(), threading.Event()
+
+    def handle(event):
+        if event["id"] == 1:
+            entered.set()
+            released.wait(30)
+
+    _, post = start(till=offering("kota_webhook_handlers", ("shop/paid", handle)))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(post, "shop/paid")
+        assert entered.wait(30)
+        second = post("shop/paid")
+        released.set()
+    assert (first.result()["event_id"], second["event_id"]) == (1, 2)
 
 
 def test_any_body_is_kept(start):
@@ -151,7 +184,8 @@ def test_another_plugins_verifier_replaces_the_built_in_ones(start):
     assert len(gateway.call("webhooks_get_events")["events"]) == 1
 
 
-def test_a_failed_handler_runs_again_on_the_retry_and_then_no_more(start):
+@pytest.mark.parametrize(("ids", "events"), [({"X-Webhook-Id": "a"}, 1), ({}, 2)])
+def test_the_retry_after_a_failed_handler_runs_it_again_and_is_no_new_event(start, ids, events):
     seen = []
 
     def handle(event):
@@ -159,9 +193,10 @@ def test_a_failed_handler_runs_again_on_the_retry_and_then_no_more(start):
         assert len(seen) > 1
 
     gateway, post = start(till=offering("kota_webhook_handlers", ("shop/paid", handle)))
-    assert [post("shop/paid", b"[1]")["code"] for _ in range(3)] == [500, 200, 200]
-    assert seen == [[1], [1]]
-    assert [event["processed"] for event in gateway.call("webhooks_get_events")["events"]] == [True]
+    headers = signed(b"[1]") | ids
+    assert [post("shop/paid", b"[1]", headers)["code"] for _ in range(3)] == [500, 200, 200]
+    assert seen == [[1]] * (events + 1)
+    assert [event["processed"] for event in gateway.call("webhooks_get_events")["events"]] == [True] * events
 
 
 @pytest.mark.parametrize(
