@@ -25,7 +25,7 @@ def check_reach(gateway: Gateway) -> Iterator[tuple[str, str, str, str]]:
                     yield "error", subject, f"{server.place}.{problem}.", fix
                 continue
             yield "ok", subject, _describe(policy), ""
-            yield from (("warning", subject, *each) for each in _gaps(policy, gateway.home))
+            yield from (("warning", subject, *each) for each in _gaps(policy))
     if unconfined:
         message = f"These can reach all your files and the whole network: {', '.join(unconfined)}."
         yield "note", "sandbox", message, 'Give an entry "sandbox": true to confine it.'
@@ -38,9 +38,9 @@ def _describe(policy: Policy) -> str:
     return f"is in a sandbox. It reads {reads}; writes {writes}; and reaches {reaches}."
 
 
-def _gaps(policy: Policy, home: Path) -> Iterator[tuple[str, str]]:
+def _gaps(policy: Policy) -> Iterator[tuple[str, str]]:
     for path in policy.write:
-        if Path.home().resolve().is_relative_to(path.resolve()) or path.resolve() == home.resolve():
+        if Path.home().resolve().is_relative_to(path.resolve()):
             yield f"can write to {path}, and so have a program run outside its sandbox.", "Name a narrower folder."
     for host in (host for host, port in policy.network if host in LOOPBACK and port is None):
         yield f"can reach every port of {host}, where another gateway may listen.", f"Name the port, as {host}:5432."

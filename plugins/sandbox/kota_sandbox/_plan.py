@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from kota_core import JSON, ConfigError, Gateway, current_user, user_folder
 from kota_sandbox._engine import Engine
+from kota_sandbox._guarding import guard_needs, guard_words
 from kota_sandbox._needs import needed_to_start
 from kota_sandbox._policy import LOOPBACK, Policy, address
 from kota_sandbox._runners import runner_for
@@ -58,7 +59,12 @@ class Planner:
             }
             variables = variables | runner.offline
         ports = sorted({port for host, port in policy.network if port and host in LOOPBACK})
+        guard = []
+        if policy.write:
+            guard = guard_words(policy.write, cache, [*self._kotas(), engine.package], self._gateway.environ)
+            needs = [*needs, *guard_needs()]
         runs["server"] = {
+            "guard": guard,
             "words": [str(program), *arguments],
             "cwd": str(cwd.resolve()),
             "env": variables | options.get("env", {}),
@@ -69,8 +75,10 @@ class Planner:
         return runs
 
     def _private(self) -> list[Path]:
-        gateway = self._gateway
-        return [Path.home(), gateway.home, gateway.cache_dir, gateway.log_dir, self._config_path]
+        return [Path.home(), *self._kotas()]
+
+    def _kotas(self) -> list[Path]:
+        return [self._gateway.home, self._gateway.cache_dir, self._gateway.log_dir, self._config_path]
 
     def _folder_of(self, server: "ServerConfig") -> Path:
         name = re.sub(r"[^A-Za-z0-9]+", "-", server.name)[:40]

@@ -35,6 +35,8 @@ def read_policy(value: Any, folder: Path) -> Policy:
             raise ConfigError(f"sandbox.{key}: unknown key.{hint}")
         if not isinstance(items, list) or not all(isinstance(item, str) and item.strip() for item in items):
             raise ConfigError(f"sandbox.{key}: expected a list of strings, none empty. Put them between [ ].")
+        for item in (item for item in items if item.lstrip().startswith("!")):
+            raise ConfigError(f'sandbox.{key}: {item}: "!" makes no exception here. Name only what is allowed.')
     read, write = (tuple(_path(each, folder, key) for each in lists.get(key, ())) for key in ("read", "write"))
     return Policy(read, write, tuple(map(_host, lists.get("network", ()))))
 

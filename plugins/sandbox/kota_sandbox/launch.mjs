@@ -50,12 +50,16 @@ function script(run, environment, token, temp) {
     lines.push(`${forward} &>/dev/null &`, untilListening(port));
   }
   lines.push(untilListening(3128), `cd ${quote(run.cwd)} 2>/dev/null || cd "$TMPDIR"`);
+  const start = [];
   Object.entries(run.env).forEach(([name, value], index) => {
     const isWord = /^[A-Za-z_]\w*$/.test(name);
     environment[isWord ? `KOTA_VALUE_${index}` : name] = value;
-    if (isWord) lines.push(`export ${name}="$KOTA_VALUE_${index}"; unset KOTA_VALUE_${index}`);
+    if (isWord) start.push(`export ${name}="$KOTA_VALUE_${index}"; unset KOTA_VALUE_${index}`);
   });
-  return [...lines, `exec ${quote(...run.words)}`].join("\n");
+  start.push(`exec ${quote(...run.words)}`);
+  // Nor must they act on the guard of its writes, which therefore starts first.
+  const guarded = run.guard?.length ? [`exec ${quote(...run.guard, plan.programs.bash, "-c", start.join("\n"))}`] : start;
+  return [...lines, ...guarded].join("\n");
 }
 
 function untilListening(port) {

@@ -25,6 +25,7 @@ def in_a_grandchild(*action):
 ACTIONS = {
     "read": lambda path: Path(path).read_text(),
     "write": lambda path: Path(os.path.expandvars(path)).write_text("written"),
+    "shell": lambda line, folder: subprocess.check_output(["sh", "-ec", line], cwd=folder, text=True),
     "fetch": lambda url: urllib.request.urlopen(url, timeout=10).status,
     "connect": lambda port: connect(socket.AF_INET, ("127.0.0.1", port)),
     "local_socket": lambda path: connect(socket.AF_UNIX, path),

@@ -118,6 +118,107 @@ def test_kotas_home_and_port_stay_closed_within_what_is_open(user, listen, monke
     assert "run outside its sandbox" in report and "every port of 127.0.0.1" in report
 
 
+REPOSITORIES = """
+git init -q repo; cd repo; git commit -q --allow-empty -m first
+git init -q deep/in/nested; git init -q --bare ../bare; git worktree add -q ../tree
+git -c protocol.file.allow=always submodule -q add "$PWD" module
+git config core.hooksPath tools/hooks; git config include.path ../shared.ini
+mkdir -p tools .claude scripts; touch .claude/settings.json scripts/check scripts/servers.json
+ln -s ../../scripts/check .git/hooks/pre-push; ln -s scripts/servers.json opencode.json
+"""
+PLANTING = [
+    "echo x > .git/hooks/pre-commit",
+    "git config core.fsmonitor planted",
+    "echo >> .git/config",
+    "echo . > .git/commondir",
+    "echo x > deep/in/nested/.git/hooks/pre-commit",
+    "echo x > .git/modules/module/hooks/pre-commit",
+    "echo x > ../bare/hooks/update",
+    "rm ../bare/HEAD",
+    "echo x > .git/worktrees/tree/config.worktree",
+    "cp ../tree/.git $TMPDIR/same; cat $TMPDIR/same > ../tree/.git",
+    "mkdir tools/hooks",
+    "mv tools aside; mv aside tools",
+    "echo > shared.ini",
+    "echo x > scripts/check",
+    "echo x > scripts/servers.json",
+    "git init -q new",
+    "mkdir like-bare; touch like-bare/config like-bare/HEAD",
+    "mkdir like-git; touch like-git/HEAD like-git/config",
+    "mv .git aside; mv aside .git",
+    "mv deep deeper; mkdir -p deep/in/nested/.git",
+    "echo x > .mcp.json",
+    "echo x > draft; mv draft deep-.mcp.json; mv deep-.mcp.json scripts/.mcp.json",
+    "ln -s .gemini way; mkdir way/ || mkdir .gemini",
+    "ln -s opencode.jsonc dangling; echo x > dangling",
+    "ln .claude/settings.json second",
+    "exec 3< .claude/settings.json; echo x > /proc/self/fd/3",
+    "rm .claude/settings.json",
+    *(f"mkdir -p later/{name}" for name in (".claude", ".cursor", ".vscode", ".codex")),
+]
+
+
+@pytest.fixture
+def repositories(user):
+    (user / ".gitconfig").write_text("[user]\nname = A\nemail = a@example.com\n")
+    for name in ("held", "free"):
+        (user / name).mkdir()
+        subprocess.run(["sh", "-ec", REPOSITORIES], cwd=user / name, check=True)
+    return {"free": PROBE, "held": PROBE | {"sandbox": {"write": ["~/held"], "read": ["~/.gitconfig"]}}}
+
+
+def test_it_plants_no_hook_or_config_where_it_writes_and_nothing_is_left_there(kota_home, user, repositories):
+    write_config(kota_home, repositories)
+    before = sorted(user.rglob("*"))
+    with StdioClient() as client:
+        attempt(client, "held", "environment")
+        assert sorted(user.rglob("*")) == before
+        for server, outcome in (("held", "refused"), ("free", "done")):
+            outcomes = {line: attempt(client, server, "shell", line, f"{user}/{server}/repo") for line in PLANTING}
+            assert [line for line in PLANTING if outcome not in outcomes[line]] == []
+        subprocess.run(["git", "init", "-q", user / "held/cloned-meanwhile"], check=True)
+        assert "refused" in attempt(client, "held", "write", f"{user}/held/cloned-meanwhile/.git/hooks/pre-commit")
+    assert "pre-commit', which is protected" in run_kota("logs", "held").stdout
+
+
+def test_other_work_in_a_repository_goes_as_it_does_unconfined(kota_home, user, repositories):
+    work = """
+    umask 027; mkdir -p a/b/ .git/hooks; echo one > a/b/config; echo two >> a/b/config; mv a c; ln c/b/config hard
+    ln -s made link; echo three > link; truncate -s 2 made; (set -C; echo no > made) || echo exists
+    mkfifo pipe; echo piped > pipe & cat pipe; rm pipe; echo out > /dev/stdout; echo > /dev/null
+    git checkout -q -b other; git add c made; git commit -q -m second; git gc -q; git log --format=%s
+    stat -c '%n %a %h %F' c c/b/config link; cat hard made; rm -r c; rmdir scripts || echo full; ls
+    git init -q $TMPDIR/own; git init -q ${XDG_CACHE_HOME:-$TMPDIR}/cached
+    """
+    repositories["free"] = PROBE | {"env": {"TMPDIR": f"{user}/out", "XDG_CACHE_HOME": f"{user}/out"}}
+    write_config(kota_home, repositories)
+    with StdioClient() as client:
+        held, free = (attempt(client, name, "shell", work, f"{user}/{name}/repo") for name in ("held", "free"))
+    assert "second" in free["done"]
+    assert held == free, run_kota("logs", "held").stdout
+
+
+def test_kotas_home_and_the_users_configs_cannot_be_written_though_they_are_granted(user, monkeypatch):
+    (home := user / "apps/kota").mkdir(parents=True)
+    (user / ".gitconfig").write_text("[core]\nhooksPath = ~/my-hooks\n")
+    monkeypatch.setenv("KOTA_HOME", str(home))
+    write_config(home, {"held": PROBE | {"sandbox": {"write": ["~", str(home)]}}})
+    lines = [
+        "touch apps/kota/kota.toml",
+        "mv apps aside",
+        "mkdir my-hooks",
+        "mkdir -p .config/zed",
+        "touch .claude.json",
+    ]
+    with StdioClient() as client:
+        done = [
+            line
+            for line in [*lines, "mkdir -p .config/own"]
+            if "done" in attempt(client, "held", "shell", line, str(user))
+        ]
+    assert done == ["mkdir -p .config/own"]
+
+
 def test_a_link_that_it_could_have_planted_does_not_widen_its_next_start(kota_home, user):
     (user / "out/docs").symlink_to(user / "notes")
     write_config(kota_home, {"held": PROBE | {"sandbox": {"read": ["~/out/docs"], "write": ["~/out"]}}})
@@ -212,6 +313,8 @@ def test_the_default_confines_every_program_that_does_not_opt_out(kota_home, use
         ({"sandbox": {"read": "~"}}, "", "expected a list"),
         ({"sandbox": {"read": ["~/nowhere"]}}, "", "does not exist"),
         ({"sandbox": {"network": ["http://localhost/"]}}, "", "is not HOST[:PORT]"),
+        ({"sandbox": {"network": ["*.example.com", "!a.example.com"]}}, "", "makes no exception"),
+        ({"sandbox": {"write": ["~", "!~/notes"]}}, "", "makes no exception"),
         ({"sandbox": True, "type": "http", "url": "http://127.0.0.1:1"}, "", "confines only a program"),
     ],
 )

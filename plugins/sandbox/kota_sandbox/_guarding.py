@@ -1,0 +1,45 @@
+"""What the guard of a server's writes must know from outside the sandbox, and how it is started."""
+
+import json
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from kota_core import ConfigError
+from kota_sandbox._guard.protected import git_settings, named_in, with_targets
+
+_OLDEST_KERNEL = (5, 14)
+_IN_SETTINGS_FOLDER = ("git", "opencode", "zed", "Claude", "Code")
+_NAMING_A_CONFIG = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "GIT_CONFIG_GLOBAL")
+_PACKAGE = Path(__file__).resolve().parent
+_PYTHON = Path(sys.executable).resolve()
+_START = "import sys; sys.path.append(sys.argv[1]); from _guard.supervisor import main; main(*sys.argv[2:])"
+
+
+def guard_needs() -> list[Path]:
+    return [_PYTHON, *(Path(sys.base_prefix).resolve() / name for name in {"lib", sys.platlibdir}), _PACKAGE / "_guard"]
+
+
+def guard_words(granted: Iterable[Path], cache: Path, kotas: list[Path], environ: Mapping[str, str]) -> list[str]:
+    """The command that runs the one after it under the guard. `kotas` are KOTA's own files and programs."""
+    kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    if kernel < _OLDEST_KERNEL or platform.machine() not in ("x86_64", "aarch64"):
+        raise ConfigError("sandbox.write: needs Linux 5.14 or later, on x86-64 or ARM64. Upgrade, or only grant read.")
+    home = Path.home()
+    settings = {home / ".config", Path(environ.get("XDG_CONFIG_HOME") or home / ".config")}
+    named = [Path(environ[name]).expanduser().absolute() for name in _NAMING_A_CONFIG if environ.get(name)]
+    configs = ["/etc/gitconfig", home / ".gitconfig", *(folder / "git/config" for folder in settings)]
+    includes, hooks = git_settings([*map(str, configs), environ.get("GIT_CONFIG_GLOBAL") or "/etc/gitconfig"])
+    paths = [*kotas, _PACKAGE, *guard_needs(), *named, *includes, *filter(os.path.isabs, hooks)]
+    paths += [folder / name for folder in settings for name in _IN_SETTINGS_FOLDER]
+    pinned = {each for path in paths for each in with_targets(str(path))}
+    roots = [path.resolve() for path in granted]
+    # The guard reads the folders that it can see. These may be hidden from it.
+    for folder in {home, *(parent for root in roots for parent in root.parents)}:
+        pinned.update(named_in(str(folder), hooks))
+    pinned = {path for path in pinned if any(map(Path(path).is_relative_to, roots))}
+    rules = {"granted": list(map(str, roots)), "own": [str(cache.resolve())], "pinned": sorted(pinned), "hooks": hooks}
+    return [str(_PYTHON), "-I", "-S", "-B", "-c", _START, str(_PACKAGE), json.dumps(rules)]
