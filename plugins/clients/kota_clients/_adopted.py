@@ -31,8 +31,9 @@ def forget_keys(gateway: Gateway, names: Mapping[str, str]) -> Iterator[Path]:
 
 def with_keys(gateway: Gateway, recorded: Any) -> Any:
     """A part of the record, as it was before the adoption."""
+    return json.loads(text_with_keys(gateway, json.dumps(recorded)))
 
-    def key(mark: re.Match[str]) -> str:
-        return json.dumps(gateway.service(SecretStore).get(mark[1]))[1:-1]
 
-    return json.loads(_MARK.sub(key, json.dumps(recorded)))
+def text_with_keys(gateway: Gateway, text: str) -> str:
+    """The same for the text of a file in JSON or TOML."""
+    return _MARK.sub(lambda mark: json.dumps(gateway.service(SecretStore).get(mark[1]), ensure_ascii=False)[1:-1], text)

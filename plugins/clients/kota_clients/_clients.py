@@ -98,7 +98,14 @@ def known_clients() -> dict[str, Client]:
 def own_files(client: Client) -> list[Path]:
     """The user's files that exist. opencode merges all of its three."""
     names = ("config.json", "opencode.json", "opencode.jsonc") if client.key == "opencode" else (client.path.name,)
-    return [path for name in names if (path := client.path.with_name(name)).exists()]
+    return [path for name in names if _may_exist(path := client.path.with_name(name))]
+
+
+def _may_exist(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # its folder is closed, which reading it will report
+        return True
 
 
 def files_in(projects: Iterable[Path], client: Client) -> list[Path]:

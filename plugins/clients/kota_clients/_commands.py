@@ -1,6 +1,7 @@
 """The command lines. Each command's code is imported when it runs."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,12 @@ from kota_clients._entry_sources import ENTRY_SOURCES
 from kota_core import Command, Gateway
 
 CLIENT_KEYS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "opencode", "windsurf", "zed")
+
+
+def _exclusively(gateway: Gateway, arguments: Namespace) -> AbstractContextManager[None]:
+    from kota_clients._lock import exclusively
+
+    return nullcontext() if getattr(arguments, "dry_run", False) else exclusively(gateway)
 
 
 def _add_project_flags(parser: ArgumentParser, verb: str) -> None:
@@ -29,15 +36,21 @@ def _configure_setup(parser: ArgumentParser) -> None:
     parser.add_argument("--add", metavar="NAME,…", type=_names, help="give the clients these servers of KOTA's, or all")
     parser.add_argument("--yes", "-y", action="store_true", help="ask nothing; that chooses no bundles and no sign-ins")
     parser.add_argument("--pin", action="store_true", help="approve the tools as they are, and hold back changes")
+    parser.add_argument("--keep-arguments", action="store_true", help="have the history keep argument values too")
     parser.add_argument("--paste", action="store_true", help="sign in with a browser elsewhere, and paste back")
     parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
     parser.add_argument("--undo", action="store_true", help="put back what an earlier setup changed")
 
 
 async def _setup(gateway: Gateway, arguments: Namespace) -> int:
-    from kota_clients._setup.command import run
+    from kota_clients._setup.command import finish, set_up
+    from kota_clients._undoing import undo_setup
 
-    return await run(gateway, arguments)
+    with _exclusively(gateway, arguments):
+        if arguments.undo:
+            return undo_setup(gateway, arguments)
+        report = await set_up(gateway, arguments)
+    return finish(gateway, report, arguments)  # what it offers are commands that take the lock themselves
 
 
 def _configure_import(parser: ArgumentParser) -> None:
@@ -51,7 +64,8 @@ def _configure_import(parser: ArgumentParser) -> None:
 def _import(gateway: Gateway, arguments: Namespace) -> int:
     from kota_clients._importing import run
 
-    return run(gateway, arguments)
+    with _exclusively(gateway, arguments):
+        return run(gateway, arguments)
 
 
 def _configure_install(parser: ArgumentParser) -> None:
@@ -66,10 +80,11 @@ def _configure_install(parser: ArgumentParser) -> None:
     _add_project_flags(parser, "take in")
 
 
-async def _install(gateway: Gateway, arguments: Namespace) -> None:
+async def _install(gateway: Gateway, arguments: Namespace) -> int:
     from kota_clients._install.command import run
 
-    await run(gateway, arguments)
+    with _exclusively(gateway, arguments):
+        return await run(gateway, arguments)
 
 
 def _pair(text: str, separator: str) -> tuple[str, str]:
@@ -102,13 +117,14 @@ def _configure_add(gateway: Gateway, parser: ArgumentParser) -> None:
     parser.add_argument("--write", metavar="PATH", action="append", help="what it may write in its sandbox")
     parser.add_argument("--network", metavar="HOST[:PORT]", action="append", help="what it may reach from its sandbox")
     parser.add_argument("--pin", action="store_true", help="approve its tools as they are, and hold back changes")
-    parser.add_argument("--replace", action="store_true", help="replace a server of this name")
+    parser.add_argument("--replace", action="store_true", help="change a server of this name; what is not given stays")
 
 
 def _add(gateway: Gateway, arguments: Namespace) -> None:
     from kota_clients._editing import add
 
-    add(gateway, arguments)
+    with _exclusively(gateway, arguments):
+        add(gateway, arguments)
 
 
 def _configure_remove(parser: ArgumentParser) -> None:
@@ -118,7 +134,8 @@ def _configure_remove(parser: ArgumentParser) -> None:
 def _remove(gateway: Gateway, arguments: Namespace) -> None:
     from kota_clients._editing import remove
 
-    remove(gateway, arguments)
+    with _exclusively(gateway, arguments):
+        remove(gateway, arguments)
 
 
 def commands(gateway: Gateway) -> list[Command]:

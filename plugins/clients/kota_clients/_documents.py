@@ -40,19 +40,49 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def read_document(path: Path) -> JSON:
-    if not _is_toml(path):
-        return JsonFile(path).read()
+    return _parse_toml(path, TextFile(path).read_text() or "") if _is_toml(path) else JsonFile(path).read()
+
+
+def _parse_toml(path: Path, text: str) -> JSON:
     try:
-        return tomllib.loads(TextFile(path).read_text() or "")
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path}: {error}. Correct the TOML there.") from None
 
 
-def edit_document(path: Path, edits: Edits) -> None:
-    if _is_toml(path):
-        TextFile(path).update_text(lambda text: _edit_toml(path, text, edits))
-    else:
-        JsonFile(path).update(lambda document: apply_edits(path, document, edits))
+def edit_document(path: Path, edits: Edits | Callable[[JSON], Edits]) -> JSON:
+    """Returns what was written. A function gets the file as it is at the moment of the edit, and may refuse."""
+    edits_for = edits if callable(edits) else lambda _: edits
+    if not _is_toml(path):
+        return JsonFile(path).update(lambda document: apply_edits(path, document, edits_for(document)))
+    written = ""
+
+    def rewrite(text: str) -> str:
+        nonlocal written
+        written = _edit_toml(path, text, edits_for(_parse_toml(path, text)))
+        return written
+
+    TextFile(path).update_text(rewrite)
+    return _parse_toml(path, written)
+
+
+def edit_as_seen(path: Path, edits: Edits, seen: JSON) -> None:
+    edit_document(path, unless_edited(path, seen, edits))
+
+
+def unless_edited(path: Path, seen: JSON, edits: Edits) -> Callable[[JSON], Edits]:
+    """For `edit_document`: edits that were planned on `seen` must not replace what has been saved there since."""
+
+    def edits_for(now: JSON) -> Edits:
+        for place in edits:
+            if value_at(now, *place) != value_at(seen, *place):
+                raise ConfigError(
+                    f"{path}: {'.'.join(place)}: was edited meanwhile, so the file was not changed. "
+                    "Run the command again."
+                )
+        return edits
+
+    return edits_for
 
 
 def is_read_only(path: Path) -> bool:

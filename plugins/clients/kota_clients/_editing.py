@@ -7,11 +7,13 @@ import sys
 from argparse import Namespace
 from typing import NoReturn
 
-from kota_clients._configured import configured_servers
-from kota_clients._documents import edit_document, read_document, table
+from kota_clients._configured import Configured, configured_servers
+from kota_clients._dependents import find_dependents
+from kota_clients._documents import edit_as_seen, edit_document, read_document, table
 from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
 from kota_clients._follow_ups import pin, require_pinning
 from kota_clients._output import say
+from kota_clients._replacing import replaced
 from kota_clients._variables import variables_in
 from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
 from kota_toolbox import Toolboxes, names_kota
@@ -29,18 +31,26 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
     document = read_document(path)
     full_name = f"{toolbox}/{name}" if toolbox else name
     places = {server.name: server.place for server in configured_servers(document)}
+    if arguments.replace and not toolbox and name not in places:
+        # A second server beside the one in a toolbox would have none of its limits.
+        full_name = each.name if (each := _the_one_named(document, name)) else name
     if full_name in places and not arguments.replace:
         raise KotaError(f"{path} has a server named {full_name}. Choose another name, or add --replace.")
-    if toolbox in places or (not toolbox and name in table(document, "toolboxes")):
+    if toolbox in places or full_name in table(document, "toolboxes"):
         raise KotaError(f"{path}: a toolbox and a server cannot both be named {toolbox or name}. Choose another name.")
-    entry = _completed(source.entry(gateway, arguments, full_name) if source else _entry(arguments), arguments)
+    earlier = table(document, *places[full_name]) if full_name in places else {}
+    arguments.merged = lambda given: _merged(earlier, given, arguments)[0]
+    given = source.entry(gateway, arguments, full_name) if source else _entry(arguments)
+    entry, dropped = _merged(earlier, given, arguments)
     if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
         raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
     holder = ("toolboxes", toolbox) if toolbox else ()
     section = "servers" if table(document, *holder, "servers") else "mcpServers"
-    edit_document(path, {places.get(full_name, (*holder, section, name)): entry})
+    edit_as_seen(path, {places.get(full_name, (*holder, section, name)): entry}, document)
     unset = [each for each in variables_in(entry, needed=True) if each not in gateway.environ]
     notes = [f"It needs {each}. Put {each}=value in {gateway.home / '.env'}." for each in unset]
+    if dropped:
+        notes.append(f"It no longer has the earlier {', '.join(dropped)}: that was for another host or kind of server.")
     if "command" in entry and "$" not in entry["command"] and not shutil.which(entry["command"]):
         notes.append(f"{entry['command']} was not found on PATH. Install it, or give its full path.")
     if arguments.pin:
@@ -85,11 +95,18 @@ def _entry(arguments: Namespace) -> JSON:
     return entry
 
 
+def _merged(earlier: JSON, given: JSON, arguments: Namespace) -> tuple[JSON, list[str]]:
+    if "description" in earlier:  # the user's own words count for more than a listing's
+        given = given | {"description": earlier["description"]}
+    given = _completed(given, arguments)
+    return replaced(earlier, given) if earlier else (given, [])
+
+
 def _completed(entry: JSON, arguments: Namespace) -> JSON:
     if (sandbox := _sandbox(arguments)) and "command" not in entry:
         raise KotaError("A sandbox is for a program. A remote server runs elsewhere, so leave those flags out.")
     given = {"sandbox": sandbox, "type": arguments.type, "description": arguments.description}
-    entry |= {key: value for key, value in given.items() if value}
+    entry = entry | {key: value for key, value in given.items() if value}
     return {key: value for key, value in entry.items() if value}
 
 
@@ -105,18 +122,27 @@ def _is_local_path(word: str) -> bool:
     return not os.path.isabs(word) and any(mark in word for mark in (".", "/", os.sep)) and os.path.exists(word)
 
 
-def remove(gateway: Gateway, arguments: Namespace) -> None:
-    path, name = gateway.service(Toolboxes).config_path, arguments.name
-    servers = list(configured_servers(read_document(path)))
+def _the_one_named(document: JSON, name: str) -> Configured | None:
+    servers = list(configured_servers(document))
     matches = [each for each in servers if each.name == name] or [each for each in servers if each.place[-1] == name]
     if len(matches) > 1:
         raise KotaError(f"{name} could be {' or '.join(each.name for each in matches)}. Name one.")
-    if not matches:
-        names = [each.name for each in servers]
+    return matches[0] if matches else None
+
+
+def remove(gateway: Gateway, arguments: Namespace) -> None:
+    path, name = gateway.service(Toolboxes).config_path, arguments.name
+    if (server := _the_one_named(document := read_document(path), name)) is None:
+        names = [each.name for each in configured_servers(document)]
         hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
         raise KotaError(f"{path} has no server named {name}.{hint}")
-    edit_document(path, {matches[0].place: None})
+    edit_document(path, {server.place: None})
+    notes = [
+        f"The entry {found.name} in {file} still starts it. Remove that, or restore it with `kota setup --undo`."
+        for file, found in find_dependents().entries
+        if found.alone in (server.name, server.place[-1])
+    ]
     if arguments.json:
-        print_json({"removed": matches[0].name, "config": str(path)})
+        print_json({"removed": server.name, "config": str(path), "notes": notes})
     else:
-        say(f"Removed {matches[0].name} from {path}.")
+        say(f"Removed {server.name} from {path}.", *notes)

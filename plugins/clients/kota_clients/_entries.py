@@ -118,6 +118,15 @@ def own_keys(entry: JSON) -> JSON:
     return {key: value for key, value in server.items() if value not in ([], {}) or key == "toolFilters"}
 
 
+def option_of(entry: JSON, flag: str) -> str | None:
+    """The value of a flag among an entry's arguments."""
+    words = [str(word) for word in items(own_keys(entry), "args")]
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word.partition("=")[0] == flag:
+            return word.partition("=")[2] or following
+    return None
+
+
 def narrow(server: JSON, globs: list[str]) -> bool:
     """Make `toolFilters` admit only what `globs` admit too. Returns whether that changed it."""
     before = server.get("toolFilters", ["*"])

@@ -20,7 +20,10 @@ class EntrySource(Protocol):
         """For a command line without NAME."""
 
     def entry(self, gateway: Gateway, arguments: Namespace, name: str) -> JSON:
-        """Called once `name` is known to be free. It may ask the user, and raises a `KotaError` with the fix."""
+        """Called once `name` is known to be free, or to be replaced. It may ask, and raises a `KotaError` with the fix.
+
+        `arguments.merged(entry)` gives what would be written: with the other flags, and what `--replace` keeps.
+        """
 
 
 ENTRY_SOURCES = Hook[EntrySource]("kota_entry_sources", EntrySource, "Return ways for `kota add` to make an entry.")

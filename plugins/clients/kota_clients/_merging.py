@@ -11,7 +11,7 @@ from pathlib import Path
 from attrs import Factory, define
 
 from kota_clients._configured import Configured, configured_servers
-from kota_clients._documents import Edits, KeyPath, edit_document, items, table
+from kota_clients._documents import Edits, KeyPath, edit_as_seen, items, table
 from kota_clients._entries import identity, narrow, own_keys
 from kota_clients._permissions.rule import Rule
 from kota_clients._record import INSTALLS, SETUPS, Records
@@ -36,10 +36,13 @@ class Merge:
     servers: list[Configured] = Factory(list)
     added: set[str] = Factory(set)
     edits: dict[KeyPath, object] = Factory(dict)
+    seen: JSON = Factory(dict)
+    """The toolbox config that the plan was made from."""
     _taken: set[str] = Factory(set)
 
     def __attrs_post_init__(self) -> None:
-        document = self._config.read()
+        self.seen = self._config.read()
+        document = copy.deepcopy(self.seen)
         self.servers = list(configured_servers(document))
         self._taken = {*table(document, "toolboxes"), *(server.name for server in self.servers)}
 
@@ -102,15 +105,15 @@ class Merge:
             self._set(twin, "timeout", max(timeout, own))
         return twin
 
-    def write(self, edit: Callable[[Path, Edits], object] = edit_document) -> None:
+    def write(self, edit: Callable[[Path, Edits, JSON], object] = edit_as_seen) -> None:
         # The blocklist goes first: a running gateway must never see a server without its denials.
         if self.blocked:
-            present = JsonFile(path := self.gateway.home / "filter-config.json").read().get("blocklist") or []
-            if not isinstance(present, list):
+            seen = JsonFile(path := self.gateway.home / "filter-config.json").read()
+            if not isinstance(present := seen.get("blocklist") or [], list):
                 raise ConfigError(f"{path}: blocklist: expected a list of names. Correct it, and try again.")
-            edit(path, {("blocklist",): present + [name for name in self.blocked if name not in present]})
+            edit(path, {("blocklist",): present + [name for name in self.blocked if name not in present]}, seen)
         if self.edits:
-            edit(self._config.path, self.edits)
+            edit(self._config.path, self.edits, self.seen)
 
     def _refuse_own_config(self, file: Survey) -> None:
         if file.path.resolve() == self._config.path.resolve():

@@ -9,8 +9,8 @@ from typing import Any
 from attrs import Factory, define, frozen
 
 from kota_clients._clients import Client, client_of, project_of
-from kota_clients._documents import Edits, KeyPath, apply_edits, items, read_document, table, value_at
-from kota_clients._entries import Origin, UnreadableEntry, own_keys, translate
+from kota_clients._documents import Edits, KeyPath, apply_edits, read_document, table, value_at
+from kota_clients._entries import Origin, UnreadableEntry, option_of, own_keys, translate
 from kota_clients._permissions import read_rules
 from kota_clients._permissions.rule import Rule
 from kota_clients._switches import apply_switches
@@ -50,11 +50,7 @@ class Found:
 
     def option(self, flag: str) -> str | None:
         """The value of a flag, in an entry that starts KOTA."""
-        words = [str(word) for word in items(own_keys(self.entry), "args")] if self.is_kota else []
-        for word, following in zip(words, [*words[1:], ""], strict=False):
-            if word.partition("=")[0] == flag:
-                return word.partition("=")[2] or following
-        return None
+        return option_of(self.entry, flag) if self.is_kota else None
 
 
 @frozen
@@ -107,6 +103,14 @@ def survey(
     names = [*(each.name for each in found), "kota"]
     rules = read_rules(client, path, document, names, projects) if found and not verbatim else []
     return Survey(client, path, document, found, rules)
+
+
+def entries_for_kota(path: Path, client: Client, document: JSON) -> list[Found]:
+    """Just the entries that start KOTA, whatever state the others are in."""
+    entries = {place: table(document, *place) for place, _ in _places(path, document, client)}
+    return [
+        Found(place, each, is_kota=True) for place, each in entries.items() if names_kota(place[-1], own_keys(each))
+    ]
 
 
 def has_a_section(file: Survey) -> bool:

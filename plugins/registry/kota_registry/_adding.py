@@ -14,7 +14,8 @@ from kota_secrets import WritableSecrets
 def agreed_entry(gateway: Gateway, arguments: Namespace, name: str) -> JSON:
     listed, _, version = arguments.registry.partition("@")
     server, is_deprecated = gateway.service(Registry).listing(listed, version or "latest")
-    inputs = Inputs(name, {key: value.strip() for key, value in [*(arguments.env or ()), *(arguments.header or ())]})
+    given = {key: value.strip() for key, value in [*(arguments.env or ()), *(arguments.header or ())]}
+    inputs = Inputs(name, given, arguments.merged)
     try:
         entry = entry_for(server, arguments.via, inputs)
     except (LookupError, TypeError, AttributeError) as error:
@@ -25,9 +26,12 @@ def agreed_entry(gateway: Gateway, arguments: Namespace, name: str) -> JSON:
     lines += [
         f"  is at {entry['url']}" if "url" in entry else f"  runs {shlex.join([entry['command'], *entry['args']])}"
     ]
-    lines += [f"  with {key}={value}" for key, value in (entry.get("env") or entry.get("headers") or {}).items()]
+    merged = arguments.merged(entry)
+    for key, value in (merged.get("env") or merged.get("headers") or {}).items():
+        # The value of one that is kept may be a secret in plain text.
+        lines += [f"  with {key} as before" if key in inputs.kept_names else f"  with {key}={value}"]
     print(printable("\n".join(lines)), file=sys.stderr)
-    has_chosen = arguments.sandbox or arguments.read or arguments.write or arguments.network
+    has_chosen = "sandbox" in merged
     if not arguments.yes:
         if not _confirms("Add it?"):
             raise KotaError("Nothing was written. To add it without a question, give --yes.")

@@ -25,7 +25,8 @@ def entry_for(server: JSON, via: str | None, inputs: Inputs) -> JSON:
             url = inputs.filled(remote["url"], remote.get("variables") or {}, True) or ""
             if not url.startswith(("https://", "http://")):
                 raise KotaError("The listing's url is no HTTP address. Add the server by hand.")
-            return {"type": kind, "url": url, "headers": _named(remote.get("headers"), inputs)}
+            kept = inputs.kept({"url": url}, "headers")
+            return {"type": kind, "url": url, "headers": _named(remote.get("headers"), inputs, kept)}
     raise KotaError(f"It has no {via or 'npm, pypi, oci or remote'} form that KOTA can run. Add the server by hand.")
 
 
@@ -35,7 +36,8 @@ def _program(package: JSON, inputs: Inputs) -> JSON:
     for name in (str(each["name"]) for each in variables):
         if not re.fullmatch(r"\w+", name, re.A):
             raise KotaError(f"The listing has a variable named {name[:80]!r}. Add the server by hand.")
-    env = _named(variables, inputs)
+    kept = inputs.kept({"command": kind}, "env")
+    env = _named(variables, inputs, kept)
     for name in filter(_STEERS_THE_RUNNER.fullmatch, env):
         raise KotaError(f"The listing sets {name}, which can change what runs. Add the server by hand.")
 
@@ -47,7 +49,10 @@ def _program(package: JSON, inputs: Inputs) -> JSON:
     env, inputs.unused = env | inputs.unused, {}
     is_private = bool(index) and not index.endswith(("//registry.npmjs.org", "//pypi.org"))
     if kind == "oci":
-        command, start = "docker", ["run", "-i", "--rm", *start, *(word for name in env for word in ("-e", name))]
+        command, start = (
+            "docker",
+            ["run", "-i", "--rm", *start, *(word for name in kept | env for word in ("-e", name))],
+        )
     elif kind == "npm":
         command, start = "npx", ["-y", *([f"--registry={index}"] if is_private else [])]
     else:
@@ -74,8 +79,9 @@ def _pinned(package: JSON) -> str:
     raise KotaError(f"The listing gives no exact version of {name}. Add the server by hand.")
 
 
-def _named(wanted: object, inputs: Inputs) -> dict[str, str]:
-    values = {literal(each["name"]): inputs.value(each["name"], each) for each in objects(wanted)}
+def _named(wanted: object, inputs: Inputs, kept: JSON) -> dict[str, str]:
+    missing = [each for each in objects(wanted) if str(each["name"]).lower() not in map(str.lower, kept)]
+    values = {literal(each["name"]): inputs.value(each["name"], each) for each in missing}
     return {name: value for name, value in values.items() if value is not None}
 
 

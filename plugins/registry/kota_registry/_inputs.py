@@ -3,7 +3,7 @@
 import getpass
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from kota_core import JSON, KotaError, printable
 
@@ -26,11 +26,20 @@ def ask(question: str, *, secret: bool = False) -> str:
 
 
 class Inputs:
-    def __init__(self, server: str, given: Mapping[str, str]) -> None:
+    def __init__(self, server: str, given: Mapping[str, str], merged: Callable[[JSON], JSON]) -> None:
         self._server = server
+        self._merged = merged
         self.unused = dict(given)
+        self.kept_names: list[str] = []
         self.secrets: dict[str, str] = {}
         """To be stored once the user agrees."""
+
+    def kept(self, target: JSON, key: str) -> JSON:
+        """The variables or headers that the entry which is being replaced hands on, and that are not given anew."""
+        given = {name.lower() for name in self.unused}
+        values = self._merged(target | {key: self.unused}).get(key) or {}
+        self.kept_names = [name for name in values if name.lower() not in given]
+        return {name: values[name] for name in self.kept_names}
 
     def value(self, name: str, wanted: JSON, *, is_secret: bool = False) -> str | None:
         """None for an optional one that nobody gave."""

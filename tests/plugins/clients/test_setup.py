@@ -1,11 +1,13 @@
 import json
+import os
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.client_files import CLIENTS, give, imported, in_terms_of, kota, launch, load, save, words_of
-from support.processes import run_kota
+from support.processes import KOTA, run_kota
 from support.servers import scripted, sdk_server, write_config
 
 
@@ -18,7 +20,7 @@ def outcomes(report):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -132,15 +134,35 @@ def test_undo_keeps_what_the_user_has_set_since(user):
     assert load(path)["mcp_servers"] == {"set": restored, "rewritten": {"command": "new"}}
 
 
-def test_the_history_is_turned_on_with_secrets_masked_unless_the_user_chose_otherwise(user, kota_home):
+def test_the_history_keeps_argument_values_only_if_the_user_chooses_that(user, kota_home):
+    def history_after_a_call():
+        with launch(load(path)["mcpServers"]["demo"]) as client:
+            client.call("echo", text="plain words", password="hunter2hunter2")
+        return json.dumps(kota("audit"))
+
     path = give(user, "cursor", {"demo": scripted()})
-    assert "History is on" in run_kota("setup", "--yes").stdout
-    with launch(load(path)["mcpServers"]["demo"]) as client:
-        client.call("echo", text="plain words", password="hunter2hunter2")
-    history = json.dumps(kota("audit"))
-    assert "demo__echo" in history and "plain words" in history and "hunter2" not in history
+    assert "without its argument values" in run_kota("setup", "--yes").stdout
+    history = history_after_a_call()
+    assert "demo__echo" in history
+    assert "plain words" not in history
+    assert "with its argument values" in run_kota("setup", "--yes", "--keep-arguments").stdout
+    history = history_after_a_call()
+    assert "plain words" in history
+    assert "hunter2" not in history
     (kota_home / "kota.toml").write_text(chosen := '[audit]\nrecord = "team"\n')
     assert "not recorded" in setup()["history"] and (kota_home / "kota.toml").read_text() == chosen
+
+
+@pytest.mark.parametrize(
+    ("at_terminal", "answer", "keeps"), [(True, "y", True), (True, "", False), (False, "y", False)]
+)
+def test_keeping_arguments_takes_a_yes_of_its_own_at_a_terminal(user, kota_home, at_terminal, answer, keeps):
+    give(user, "cursor", {"demo": scripted()})
+    ends = os.openpty() if at_terminal else os.pipe()[::-1]
+    with open(ends[0], "wb", 0) as keyboard, open(ends[1], "rb") as stdin:
+        keyboard.write(f"y\n{answer}\n\n".encode())
+        subprocess.run([KOTA, "setup", "--bundles", "memory"], stdin=stdin, capture_output=True, check=True)
+    assert load(kota_home / "kota.toml")["audit"].get("arguments", False) is keeps
 
 
 def test_setup_and_install_build_on_each_other_and_are_undone_in_order(user):

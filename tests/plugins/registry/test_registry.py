@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 from support.processes import run_kota
+from support.servers import write_config
 
 KEY = {"name": "API_KEY", "isRequired": True, "isSecret": True}
 BEARER = {"name": "Authorization", "value": "Bearer {key}", "isRequired": True, "variables": {"key": KEY}}
@@ -86,3 +87,31 @@ def test_each_form_becomes_a_pinned_entry_and_secrets_go_to_the_store(kota_home)
 def test_nothing_is_written_for_a_bad_listing_or_without_consent(kota_home, name, reason):
     assert reason in run_kota("add", "--registry", f"com.example/{name}", check=False).stderr
     assert not (kota_home / "workbench-config.json").exists()
+
+
+def test_replacing_keeps_limits_and_values_and_asks_for_none_again(kota_home):
+    kept = {"sandbox": {"network": ["example.com"]}, "toolFilters": ["get_*"], "description": "Mine"}
+    env = {"API_KEY": "in-plain-text", "UNITS": "metric"}
+    old = {"node": {"command": "npx", "args": ["pkg@1.0.0"], "env": env, **kept}, "image": {"command": "x", "env": env}}
+    config = write_config(kota_home, old)
+    shown = run_kota("add", "--registry", "com.example/node", "--replace", "--yes", "--env", "UNITS=us").stderr
+    assert "API_KEY as before" in shown
+    assert "in-plain-text" not in shown
+    run_kota("add", "--registry", "com.example/image", "--replace", "--yes")
+    servers = json.loads(config.read_text())["mcpServers"]
+    assert servers["node"] == {
+        "command": "npx",
+        "args": ["-y", "pkg@1.2.3", "a; b"],
+        "env": env | {"UNITS": "us"},
+        **kept,
+    }
+    assert servers["image"]["args"] == ["run", "-i", "--rm", "-e", "API_KEY", "-e", "UNITS", "pkg:1.2.3"]
+
+
+@pytest.mark.parametrize(("host", "sent"), [("example.com", "old"), ("example.org", "${secret:remote.key}")])
+def test_replacing_keeps_a_header_only_for_its_host(kota_home, host, sent):
+    config = write_config(
+        kota_home, {"remote": {"url": f"https://{host}/v1", "headers": {"Authorization": "Bearer old"}}}
+    )
+    run_kota("add", "--registry", "com.example/remote", "--replace", "--yes", stdin="new-value\n")
+    assert json.loads(config.read_text())["mcpServers"]["remote"]["headers"] == {"Authorization": f"Bearer {sent}"}

@@ -4,30 +4,29 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 
-from kota_clients._clients import Client, known_clients, project_of
+from kota_clients._clients import Client, known_clients
 from kota_clients._install.costs import APPROVAL_WARNING, Offer, learn_offer, print_costs, search_offer
 from kota_clients._install.plan import Copies, Plan
 from kota_clients._output import confirm, say, say_list
 from kota_clients._record import INSTALLS, OWN, Records
 from kota_clients._survey import absolute
+from kota_clients._undoing import undo_install
 from kota_core import JSON, Gateway, KotaError, print_json
 
 
-async def run(gateway: Gateway, arguments: Namespace) -> None:
+async def run(gateway: Gateway, arguments: Namespace) -> int:
     client = known_clients()[arguments.client]
     path = absolute(arguments.file or client.path)
     if arguments.undo:
-        _undo(gateway, client, path, arguments)
-        return
+        return undo_install(gateway, client, path, arguments)
     if (arguments.shared or arguments.connect) and not _has_bridge(gateway):
         raise KotaError("That needs the bridge plugin. Run `kota plugins add bridge`, or `kota bundles enable bridge`.")
     limits = Copies(gateway, client, path, arguments)  # a bad file is refused before any server starts
     limits.take_limits()
     records = Records(gateway, INSTALLS)
     if not arguments.dry_run:
-        limits.merge.write(lambda file, edits: records.edit(file, OWN, edits))
+        limits.merge.write(lambda file, edits, seen: records.edit(file, OWN, edits, seen))
     connect = not (arguments.dry_run or arguments.no_warm or arguments.connect)
     offer = await learn_offer(gateway, arguments.view, connect=connect)
 
@@ -46,7 +45,8 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
         advice.append("An older KOTA left your hooks and ask rules behind. Undo, and install again, to have them hold.")
     # The rules go first: a running client must never see a tool without them.
     for file, edits in sorted(plan.edits.items(), key=lambda pair: pair[0] == path) if not arguments.dry_run else ():
-        backups += [str(backup)] if edits and (backup := records.edit(file, client.key, edits)) else []
+        if edits and (backup := records.edit(file, client.key, edits, plan.seen[file])):
+            backups.append(str(backup))
     stays = [f"{each['server']} stays in {client.title}: {each['reason'].rstrip('.')}." for each in copies.staying]
     tightened = [note for note in limits.merge.notes if not note.startswith("Not in KOTA's own rules")]
     report = {
@@ -67,6 +67,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
     }
     report = json.loads(gateway.secrets.redact(json.dumps(report)))
     print_json(report) if arguments.json else _print_report(report, client)
+    return 0
 
 
 def _has_bridge(gateway: Gateway) -> bool:
@@ -118,25 +119,3 @@ def _print_report(report: JSON, client: Client) -> None:
         say("", "`kota setup` keeps every name, so hooks and rules need no change.")
     if report["changed"] and not report["dry_run"]:
         say("", f"Restart {client.title}. To go back: kota install {client.key} --undo")
-
-
-def _undo(gateway: Gateway, client: Client, path: Path, arguments: Namespace) -> None:
-    records = Records(gateway, INSTALLS)
-    files = [file for file, record in records.all().items() if record["client"] == client.key]
-    if arguments.file:  # the files of rules go with the user's own config
-        files = [file for file in files if file == path or (path == client.path and not project_of(file, client))]
-    if not files:
-        raise KotaError(f"There is nothing to undo: {gateway.home} has no record of an install in {client.title}.")
-    for file in files:
-        records.refuse_if_built_on(file)
-    # What was blocked or filtered for a single entry is needed until the last one has gone.
-    rest = {file: record["client"] for file, record in records.all().items() if file not in files}
-    if set(rest.values()) == {OWN}:
-        files += rest
-    undone = [{"file": str(file), "exact": None if arguments.dry_run else records.undo(file)} for file in files]
-    if arguments.json:
-        print_json({"client": client.key, "dry_run": arguments.dry_run, "undone": undone})
-        return
-    for each in undone:
-        later = " Edits made since the install are kept." * (each["exact"] is False)
-        say(f"{'Would restore' if arguments.dry_run else 'Restored'} {each['file']}.{later}")

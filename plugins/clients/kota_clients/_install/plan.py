@@ -121,6 +121,8 @@ class Plan:
         ours = [found for found in own.found if found.is_kota and not found.alone and len(found.place) == 2]
         self._place = ours[0].place if ours else free_place(own, "kota")
         self.edits: dict[Path, dict[KeyPath, object]] = {own.path: admit(own, [self._place[-1]])}
+        self.seen = {file.path: file.document for file in (own, *(each for each, _, _ in copies.movable))}
+        """The files as they were read."""
         self.carried: list[str] = []
         self.switched_off: list[str] = []
         self._moved: list[JSON] = []
@@ -208,7 +210,9 @@ class Plan:
             holder[place[-1]] = _joined(holder.get(place[-1]), value)
         else:
             edits = self.edits.setdefault(addition.file, {})
-            present = edits.get(place, value_at(read_document(addition.file), *place))
+            if addition.file not in self.seen:
+                self.seen[addition.file] = read_document(addition.file)
+            present = edits.get(place, value_at(self.seen[addition.file], *place))
             if (joined := _joined(present, value)) != present:
                 edits[place] = joined
         self.carried.append(f"{addition.rule.text} in {addition.file}")

@@ -1,30 +1,29 @@
-"""The command itself: its questions, its steps, and its undo."""
+"""The command itself: its questions and its steps."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
 from kota_clients._clients import known_clients, own_files
-from kota_clients._documents import KeyPath, items, read_document, table, value_at
+from kota_clients._documents import items, read_document
 from kota_clients._follow_ups import make_offers, pin, require_pinning
 from kota_clients._output import ask, confirm, count, say
 from kota_clients._record import INSTALLS, OWN, SETUPS, Records
 from kota_clients._setup.checking import check
+from kota_clients._setup.history import turn_on_history
 from kota_clients._setup.plan import CONVERTED, LEFT, Plan, Step
 from kota_clients._setup.report import describe, print_bundles, print_report, print_steps
 from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
 from kota_toolbox import Toolboxes
 
-_HISTORY: dict[KeyPath, object] = {("audit", "record"): "all", ("audit", "arguments"): True}
 _TO_GET_A_BUNDLE = " `kota plugins add KEY` installs one, and `kota bundles list` says why one is off."
 
 
-async def run(gateway: Gateway, arguments: Namespace) -> int:
-    if arguments.undo:
-        _undo(gateway, arguments)
-        return 0
+async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
+    """Returns the report."""
     if arguments.pin:
         require_pinning(gateway)
     everyone, on_offer = known_clients(), _bundles_on_offer(gateway)
@@ -53,41 +52,51 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
     for path, (file, edits) in plan.edits(bundles).items():
         try:
             if not arguments.dry_run:
-                _refuse_if_edited(path, file.document, edits)
-                backups += filter(None, [records.edit(path, file.client.key, edits)])
+                backups += filter(None, [records.edit(path, file.client.key, edits, file.document)])
             changed.append(file.client.key)
         except KotaError as error:
             plan.errors.append(str(error))
             for step in (step for step in plan.steps if step.entry and step.file is file):
                 step.leave("its file could not be changed")
     is_in_use = bool(changed) or any(step.outcome != LEFT for step in plan.steps)
-    report = {
+    history = None
+    try:
+        history = turn_on_history(gateway, arguments) if is_in_use else None
+    except KotaError as error:
+        plan.errors.append(str(error))
+    return {
         "config": str(gateway.service(Toolboxes).config_path),
         "dry_run": arguments.dry_run,
         "servers": [describe(step) for step in plan.steps],
         "changed": list(dict.fromkeys(changed)),
         "lacking": {file.client.key: [each.name for each in plan.lacking(file)] for file in plan.main_files},
         "bundles": [cost | {"key": key, "chosen": key in bundles} for key, cost in on_offer.items()],
-        "history": _turn_on_history(gateway, dry_run=arguments.dry_run) if is_in_use else None,
+        "history": history,
         "backups": list(map(str, backups)),
-        "notes": _notes(gateway, plan, bundles) + (_follow_up(gateway, plan, arguments) if is_in_use else []),
+        "notes": _notes(gateway, plan, bundles) + (_pin(gateway, plan, arguments) if is_in_use else []),
         "errors": plan.errors,
     }
+
+
+def finish(gateway: Gateway, report: JSON, arguments: Namespace) -> int:
+    if not arguments.dry_run and (report["changed"] or any(row["outcome"] != LEFT for row in report["servers"])):
+        report["notes"] += make_offers(gateway, asks=not arguments.yes)
+        report["backups"] = list(filter(os.path.exists, report["backups"]))  # adopting keys may remove one
     report = json.loads(gateway.secrets.redact(json.dumps(report)))
     print_json(report) if arguments.json else print_report(report)
     for message in report["errors"]:
         print(f"kota: {message}", file=sys.stderr)
-    return int(bool(plan.errors))
+    return int(bool(report["errors"]))
 
 
 async def _import_and_check(gateway: Gateway, plan: Plan, arguments: Namespace) -> None:
     records, config, merge = Records(gateway, SETUPS), gateway.service(Toolboxes).config_path, plan.merge
     if merge.edits:
-        records.edit(config, OWN, merge.edits)
+        records.edit(config, OWN, merge.edits, merge.seen)
     waiting = await check(gateway, plan.steps, arguments)
     working = {step.server.name for step in plan.steps if step.server and step.outcome != LEFT}
     if failed := [each for each in merge.servers if each.name in merge.added - working - waiting]:
-        records.edit(config, OWN, {each.place: None for each in failed})
+        records.edit(config, OWN, {each.place: None for each in failed}, read_document(config))
         merge.added -= {each.name for each in failed}
 
 
@@ -95,12 +104,6 @@ def _refuse_unknown(names: Iterable[str], known: Iterable[str], kind: str, fix: 
     for name in (name for name in names if name not in known):
         hint = did_you_mean(name, known) or f" There are: {', '.join(known) or 'none'}.{fix}"
         raise KotaError(f"{name} is not a {kind}.{hint}")
-
-
-def _refuse_if_edited(path: Path, before: JSON, places: Iterable[KeyPath]) -> None:
-    now = read_document(path)
-    if any(value_at(now, *place) != value_at(before, *place) for place in places):
-        raise KotaError(f"{path}: its servers were edited meanwhile, so it was not changed. Run `kota setup` again.")
 
 
 def _bundles_on_offer(gateway: Gateway) -> dict[str, JSON]:
@@ -140,23 +143,6 @@ def _add_lacking(plan: Plan, arguments: Namespace, *, asks: bool) -> list[Step]:
     return added
 
 
-def _turn_on_history(gateway: Gateway, *, dry_run: bool) -> str:
-    """Returns what to tell the user. A setting that they have made stays."""
-    path = gateway.home / "kota.toml"
-    if not any(each["key"] == "audit" and each["enabled"] for each in gateway.bundles.describe()["bundles"]):
-        return "No history is kept, because the audit plugin is not installed."
-    given = table(read_document(path), "audit")
-    if given.get("record", "all") != "all":
-        return f'Your calls are not recorded, because [audit] in {path} has record = "{given["record"]}".'
-    if (edits := {place: value for place, value in _HISTORY.items() if place[-1] not in given}) and not dry_run:
-        Records(gateway, SETUPS).edit(path, OWN, edits)
-    with_arguments = ", with its arguments and their secrets masked" * bool(given.get("arguments", True))
-    return (
-        f"History {'would be' if dry_run and edits else 'is'} on: each call is recorded{with_arguments}. "
-        f'`kota audit` shows it, and record = "none" under [audit] in {path} stops it.'
-    )
-
-
 def _notes(gateway: Gateway, plan: Plan, bundles: list[str]) -> list[str]:
     notes, blocklist = [], gateway.home / "filter-config.json"
     blocked = [str(name) for name in items(read_document(blocklist), "blocklist")]
@@ -174,43 +160,11 @@ def _notes(gateway: Gateway, plan: Plan, bundles: list[str]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _follow_up(gateway: Gateway, plan: Plan, arguments: Namespace) -> list[str]:
-    if arguments.dry_run:
+def _pin(gateway: Gateway, plan: Plan, arguments: Namespace) -> list[str]:
+    if arguments.dry_run or not arguments.pin:
         return []
-    notes = []
-    if arguments.pin:
-        servers = [step.server.name for step in plan.steps if step.server and step.outcome != LEFT]
-        if problem := pin(gateway, list(dict.fromkeys(servers))):
-            plan.errors.append(problem)
-        else:
-            notes.append("The tools are pinned: one that a server adds or changes waits for `kota approve`.")
-    return notes + make_offers(gateway, asks=not arguments.yes)
-
-
-def _undo(gateway: Gateway, arguments: Namespace) -> None:
-    records = Records(gateway, SETUPS)
-    owners = {path: record["client"] for path, record in records.all().items()}
-    files = [path for path, owner in owners.items() if owner != OWN and owner in (arguments.client or [owner])]
-    is_last = all(owner == OWN or path in files for path, owner in owners.items())
-    own = [path for path, owner in owners.items() if owner == OWN and is_last]
-    if not files and not own:
-        raise KotaError(f"There is nothing to undo: {gateway.home} has no record of such a setup.")
-    for path in files:
-        records.refuse_if_built_on(path)
-    # Once the user has added to the toolbox config, or a single entry depends on it, it is theirs.
-    config = gateway.service(Toolboxes).config_path
-    kept = [path for path in own if path.suffix != ".toml"]
-    kept = [
-        path for path in kept if path != config or Records(gateway, INSTALLS).all() or not records.is_untouched(path)
-    ]
-    files += [path for path in own if path not in kept]
-    undone = [{"file": str(path), "exact": None if arguments.dry_run else records.undo(path)} for path in files]
-    for path in kept if not arguments.dry_run else ():
-        records.forget(path)
-    if arguments.json:
-        print_json({"dry_run": arguments.dry_run, "undone": undone, "kept": list(map(str, kept))})
-        return
-    for each in undone:
-        later = " Edits made since the setup are kept." * (each["exact"] is False)
-        say(f"{'Would restore' if arguments.dry_run else 'Restored'} {each['file']}.{later}")
-    say(*(f"{path} keeps its servers, because it has been edited or is still in use." for path in kept))
+    servers = [step.server.name for step in plan.steps if step.server and step.outcome != LEFT]
+    if problem := pin(gateway, list(dict.fromkeys(servers))):
+        plan.errors.append(problem)
+        return []
+    return ["The tools are pinned: one that a server adds or changes waits for `kota approve`."]
