@@ -1,11 +1,13 @@
 """The copy that is made of a file before it is changed."""
 
+import glob
 import hashlib
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from kota_core import ConfigError
+from kota_core import ConfigError, TextFile
 
 
 def back_up(path: Path) -> Path | None:
@@ -30,6 +32,15 @@ def back_up(path: Path) -> Path | None:
             "Check the disk, and the mode of its folder."
         ) from None
     return backup
+
+
+def backups_of(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"{glob.escape(path.name)}.kota-*.bak"))
+
+
+def rewrite_backup(backup: Path, change: Callable[[str], str]) -> None:
+    TextFile(backup).update_text(change)
+    backup.with_name(f".{backup.name}.lock").unlink(missing_ok=True)  # nobody else writes a backup
 
 
 def digest(path: Path | None) -> str:

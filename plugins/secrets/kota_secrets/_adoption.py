@@ -1,17 +1,25 @@
 """`kota secret adopt`. Every key is stored before any file changes, so a failure loses none."""
 
+import contextlib
 import io
 import itertools
-import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
-from kota_core import JSON, Gateway, JsonFile, KotaError, NamePatterns, TextFile, printable
-from kota_secrets._finding import config_path, entries_in, is_kotas_own, keys_among, replace_keys, variables_in
+from kota_core import JSON, ConfigError, Gateway, JsonFile, KotaError, NamePatterns, TextFile, printable
+from kota_secrets._copies import forms_of, holds, is_backup, remove_copies
+from kota_secrets._finding import (
+    config_path,
+    entries_in,
+    is_kotas_own,
+    keys_among,
+    keys_within,
+    replace_keys,
+    variables_in,
+)
 from kota_secrets._vault import Vault
-
-_LARGEST_SEARCHED = 256 << 20
 
 
 def plain_keys(gateway: Gateway) -> dict[str, tuple[str, Path]]:
@@ -19,14 +27,18 @@ def plain_keys(gateway: Gateway) -> dict[str, tuple[str, Path]]:
     dotenv, config = gateway.home / ".env", config_path(gateway)
     variables = keys_among(variables_in(dotenv))
     found = {value: (name, dotenv) for name, value in variables.items() if not is_kotas_own(name)}
+
+    def note(key: str, label: str, file: Path) -> str:
+        found.setdefault(key, (re.sub(r"\W+", "_", label).strip("_").upper()[:100] or "KEY", file))
+        return key
+
     if config:
-
-        def note(key: str, label: str) -> str:
-            found.setdefault(key, (re.sub(r"\W+", "_", label).strip("_").upper()[:100] or "KEY", config))
-            return key
-
         for server, entry in entries_in(JsonFile(config).read()):
-            replace_keys(server, entry, note)
+            replace_keys(server, entry, partial(note, file=config))
+    # An undo needs the entries that this keeps, also those whose key the config no longer has.
+    for key, label in keys_within(JsonFile(record := gateway.home / "installs.json").read()):
+        if not is_kotas_own(label):
+            note(key, label, record)
     return found
 
 
@@ -36,23 +48,31 @@ def adopt(gateway: Gateway, vault: Vault, *, dry_run: bool) -> JSON:
     for key, (wanted, _) in found.items():
         names[key] = _free_name(vault, wanted, key, set(names.values()))
     holders: list[Path] = []
-    if names and not dry_run:
+    removed: list[Path] = []
+    if not dry_run:
         for key, name in names.items():
             vault.set(name, key)
         moved = {name: names[value] for name, value in keys_among(variables_in(dotenv)).items() if value in names}
         moved = {variable: name for variable, name in moved.items() if not is_kotas_own(variable)}
-        if config and config.exists():
+        if names and config and config.exists():
             JsonFile(config).update(lambda document: _refer(document, names, moved))
         if moved:
             TextFile(dotenv).update_text(lambda text: _refer_in_dotenv(text, moved))
-        for backup in gateway.home.glob("*.json.*.bak"):
-            TextFile(backup).update_text(lambda text: _refer_in_json(text, names))
+        for backup in filter(is_backup, _own_files(gateway)):
+            if ".json." in backup.name and holds(backup, names):
+                with contextlib.suppress(ConfigError):  # it is then removed
+                    TextFile(backup).update_text(lambda text: _refer_in_json(text, names))
         elsewhere = [path for forget in gateway.collect("kota_adoptions") for path in forget(gateway, names)]
-        holders = [path for path in dict.fromkeys([*_own_files(gateway), *elsewhere]) if _holds(path, names)]
+        paths = list(dict.fromkeys([*_own_files(gateway), *elsewhere]))
+        removed = remove_copies(
+            paths, [dotenv, gateway.home / "installs.json", *filter(None, [config]), *elsewhere], names
+        )
+        holders = [path for path in paths if holds(path, names)]
     return {
         "dry_run": dry_run,
         "place": vault.store.place,
         "adopted": [{"name": names[key], "from": str(file)} for key, (_, file) in found.items()],
+        "removed": list(map(str, removed)),
         "still_in": list(map(str, holders)),
         "left": [f"{dotenv}: {name}" for name in keys_among(variables_in(dotenv)) if is_kotas_own(name)]
         + list(_left_in_env_files(config)),
@@ -63,8 +83,11 @@ def print_report(report: JSON) -> None:
     verb = "Would move" if report["dry_run"] else "Moved"
     lines = [f"{verb} {each['name']} from {each['from']} to the {report['place']}." for each in report["adopted"]]
     lines = lines or ["There is no key to move in the toolbox config or .env."]
+    if report["removed"]:
+        lines += ["", "These backups and drafts of KOTA's had keys in them, and are removed. An undo needs none:"]
+        lines += [f"  {path}" for path in report["removed"]]
     if report["still_in"]:
-        lines += ["", "These files still hold keys. Delete each backup once you need no undo, and edit the others:"]
+        lines += ["", "These files still hold keys. Edit or delete them:"]
         lines += [f"  {path}" for path in report["still_in"]]
     if report["left"]:
         lines += ["", "These cannot be moved. Export KOTA's own variables; use ${secret:NAME} in env for the others:"]
@@ -108,13 +131,9 @@ def _refer_in_dotenv(text: str, moved: Mapping[str, str]) -> str:
 
 def _refer_in_json(text: str, names: Mapping[str, str]) -> str:
     for key in sorted(names, key=len, reverse=True):
-        for form in _forms(key):
+        for form in forms_of(key):
             text = text.replace(form, f"${{secret:{names[key]}}}")
     return text
-
-
-def _forms(key: str) -> set[str]:
-    return {key, json.dumps(key)[1:-1], json.dumps(key, ensure_ascii=False)[1:-1]}
 
 
 def _own_files(gateway: Gateway) -> Iterator[Path]:
@@ -122,16 +141,6 @@ def _own_files(gateway: Gateway) -> Iterator[Path]:
         yield from sorted(folder.rglob("*"))
     if config := config_path(gateway):
         yield from sorted(each for each in config.parent.glob("*") if each.name.startswith(config.name))
-
-
-def _holds(path: Path, keys: Mapping[str, str]) -> bool:
-    try:
-        data = path.read_bytes() if path.is_file() and path.stat().st_size < _LARGEST_SEARCHED else b""
-    except OSError:
-        return False
-    return any(
-        form.encode(encoding) in data for key in keys for form in _forms(key) for encoding in ("utf-8", "utf-16-le")
-    )
 
 
 def _left_in_env_files(config: Path | None) -> Iterator[str]:

@@ -18,7 +18,7 @@ _TABLES = ("env", "headers", "oauth", "auth")
 _LINES = ("command", "args", "arguments", "url", "httpUrl", "serverUrl")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]{6,})@")
 _AFTER_SCHEME = re.compile(r"\b(?:Bearer|Basic) ([\w.~+/=-]{6,})")
-_REFERENCE = re.compile(r"\$\{|^\$\w+$")
+_REFERENCE = re.compile(r"\$\{|^\$\w+$|\{(env|file):")
 
 Replace = Callable[[str, str], str]
 """Gets a key and a name that would suit it, and returns what to write in its place."""
@@ -85,6 +85,27 @@ def replace_keys(server: str, entry: JSON, replace: Replace) -> None:
             replace_keys(server, value, replace)
         elif value:
             entry[key] = replaced(value, f"{server}_key")
+
+
+def keys_within(value: object, server: str = "") -> Iterator[tuple[str, str]]:
+    """Each key, and a name for it, in the servers' entries at any depth of a document in any client's format."""
+    if isinstance(value, list):
+        for each in value:
+            yield from keys_within(each, server)
+    elif isinstance(value, dict):
+        server = str(value["place"][-1]) if isinstance(value.get("place"), list) and value["place"] else server
+        found: list[tuple[str, str]] = []
+
+        def note(key: str, label: str) -> str:
+            found.append((key, label))
+            return key
+
+        if value.keys() & {*_LINES, "openapi"}:
+            spelt = {"env": "environment", "headers": "http_headers"}
+            replace_keys(server, value | {own: value[key] for own, key in spelt.items() if key in value}, note)
+        yield from found
+        for name, each in value.items():
+            yield from keys_within(each, server if name in ("was", "wrote", "changes") else name)
 
 
 def is_kotas_own(variable: str) -> bool:

@@ -2,7 +2,8 @@
 
 import json
 
-from support.client_files import give, kota, launch, load, save
+import pytest
+from support.client_files import give, in_terms_of, kota, launch, load, save
 from support.processes import StdioClient, run_kota
 from support.servers import scripted, write_config
 from support.stored_secrets import VALUE, failure, holders, listed, store
@@ -70,11 +71,42 @@ def test_setup_offers_it_and_can_still_be_undone(kota_home, user, lock_keyring):
     path = give(user, "cursor", {"demo": original})
     assert "kota secret adopt" in run_kota("setup", "--yes").stdout
     said = run_kota("setup", "--bundles", "memory", "--add", "old", stdin="y\n" * 3).stderr
-    assert "Move OLD_TOKEN, API_KEY out of plain files" in said and f"{path}.kota-" in said
-    assert holders(kota_home, VALUE, "there-before-8") == []
+    assert "Move OLD_TOKEN, API_KEY out of plain files" in said
+    assert holders(kota_home, VALUE, "there-before-8") + holders(user, VALUE) == []
     with launch(load(path)["mcpServers"]["demo"]) as client:
         assert client.value("facts")["env"]["API_KEY"] == VALUE
 
     path.write_text(json.dumps(load(path) | {"edited": True}))
     run_kota("setup", "--undo")
     assert load(path) == {"mcpServers": {"demo": original}, "edited": True}
+
+
+@pytest.mark.parametrize("client", ["cursor", "codex", "opencode"])
+def test_no_backup_or_draft_keeps_a_key_and_the_undo_is_still_exact(kota_home, user, key, client):
+    original = (
+        path := give(user, client, {"demo": in_terms_of(client, scripted({"env": {"API_KEY": VALUE}}))})
+    ).read_bytes()
+    run_kota("setup", "--yes")
+    for killed in (path, kota_home / "workbench-config.json", kota_home / "installs.json"):
+        killed.with_name(f".{killed.name}.4242.tmp").write_text(f'{{"API_KEY": "{VALUE[:-3]}')
+    path.with_name(f"{path.name}.kota-1.bak").write_text('{"env": {"OLD_TOKEN": "cut-short-9')
+    (mine := path.with_name(f"{path.name}.bak")).write_bytes(original)
+    assert kota("secret", "adopt")["still_in"] == [str(mine)]
+    assert holders(user, VALUE[:-3], "cut-short-9") + holders(kota_home, VALUE[:-3]) == [mine.name]
+    run_kota("setup", "--undo")
+    assert path.read_bytes() == original
+
+
+@pytest.mark.parametrize("value", [VALUE, 'with "quotes" and é'])
+def test_a_key_that_only_the_record_has_is_adopted_and_comes_back_with_the_undo(kota_home, user, key, value):
+    servers = {
+        "demo": scripted({"env": {"API_KEY": value}}),
+        "off": {"command": "absent", "env": {"TOKEN": "stays-put"}},
+    }
+    path = give(user, "cursor", servers)
+    run_kota("setup", "--yes")
+    run_kota("remove", "demo")
+    assert len(kota("secret", "adopt")["removed"]) == 1
+    assert holders(kota_home, VALUE, "quotes") + holders(user, VALUE, "quotes", "stays-put") == [path.name]
+    run_kota("setup", "--undo")
+    assert load(path)["mcpServers"] == servers
