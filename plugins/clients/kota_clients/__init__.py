@@ -6,9 +6,17 @@ from typing import Any
 
 from kota_clients._commands import commands
 from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
+from kota_clients._keeping_rules.watch import Watch
 from kota_core import Bundle, Command, Gateway, Hook, hookimpl
 
 __all__ = ["EntrySource"]
+
+
+@hookimpl
+def kota_register(bundle: Bundle) -> None:
+    watch = Watch(bundle)
+    bundle.add_lifespan(watch.noting_names)
+    bundle.add_interceptor(watch.intercept, order=15)
 
 
 @hookimpl

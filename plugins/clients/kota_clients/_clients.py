@@ -33,6 +33,8 @@ class Client:
     defers_tools: bool = False
     """Whether it keeps definitions from the model until a search of its own finds them."""
     most_tools: int | None = None
+    says: str | None = None
+    """The name with which it greets a server, where that is known."""
 
 
 def known_clients() -> dict[str, Client]:
@@ -59,6 +61,7 @@ def known_clients() -> dict[str, Client]:
             in_terminal=True,
             call_seconds=100_000,
             defers_tools=True,
+            says="claude-code",
         ),
         Client("cursor", "Cursor", home / ".cursor/mcp.json", project_files=(".cursor/mcp.json",)),
         Client("vscode", "VS Code", settings / "Code/User/mcp.json", "servers", (".vscode/mcp.json",)),
@@ -73,9 +76,16 @@ def known_clients() -> dict[str, Client]:
             in_terminal=True,
             call_seconds=300,
             defers_tools=True,
+            says="codex-mcp-client",
         ),
         Client(
-            "gemini", "Gemini CLI", gemini, project_files=(".gemini/settings.json",), in_terminal=True, call_seconds=600
+            "gemini",
+            "Gemini CLI",
+            gemini,
+            project_files=(".gemini/settings.json",),
+            in_terminal=True,
+            call_seconds=600,
+            says="gemini-cli-mcp-client",
         ),
         Client(
             "opencode",
@@ -86,6 +96,7 @@ def known_clients() -> dict[str, Client]:
             off,
             expands_variables=False,
             in_terminal=True,
+            says="opencode",
         ),
         Client(
             "windsurf", "Windsurf", home / ".codeium/windsurf/mcp_config.json", off=("disabled", True), most_tools=100

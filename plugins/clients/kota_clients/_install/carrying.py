@@ -12,11 +12,7 @@ from kota_clients._clients import Client
 from kota_clients._configured import Configured
 from kota_clients._documents import KeyPath, is_read_only
 from kota_clients._merging import can_block
-from kota_clients._permissions.rule import Rule, spellings
-
-# These have a denial win over every allowance. In the others, order or priority decides.
-_DENIAL_WINS = ("claude-code", "cursor", "zed")
-_NAMES = {"gemini": "mcp_{}_{}", "opencode": "{}_{}"}
+from kota_clients._permissions.rule import DENIAL_WINS, Rule, full_names, spellings
 
 
 class CannotCarry(Exception):
@@ -51,7 +47,7 @@ class Move:
     def carry(self, rules: list[Rule]) -> list[Addition]:
         """What to add to the client's files. Denials that hold everywhere go on the blocklist instead."""
         own = [rule for rule in rules if self._concerns(rule)]
-        if self.client.key not in _DENIAL_WINS:
+        if self.client.key not in DENIAL_WINS:
             self._refuse_exceptions(own)
         self._refuse_wider_allowance(rules, own)
         return [each for rule in own if not self._is_blocked(rule) for each in self._again(rule)]
@@ -118,11 +114,8 @@ def may_match(pattern: str, client: Client, server: str, tools: dict[str, str] |
             return any(f"mcp__{name}" in pattern for name in spellings(server))
     if tools is None:
         return True
-    form = _NAMES.get(client.key, "mcp__{}__{}")
-    names = [form.format(each, tool) for each in spellings(server) for own in tools for tool in spellings(own)]
     try:
-        return any(re.search(pattern, name) for name in names) or any(
-            form.format(each, "") in pattern for each in spellings(server)
-        )
+        is_named = any(start in pattern for start in full_names(client, server, [""]))
+        return any(re.search(pattern, name) for name in full_names(client, server, tools)) or is_named
     except re.error:
         return True

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,10 @@ from attrs import frozen
 from kota_clients._clients import Client, files_in, known_projects, own_files, project_of
 from kota_clients._documents import KeyPath, items, read_document, table, value_at
 from kota_core import JSON
+
+# These have a denial win over every allowance. In the others, order or priority decides.
+DENIAL_WINS = ("claude-code", "cursor", "zed")
+_FULL_NAMES = {"gemini": "mcp_{}_{}", "opencode": "{}_{}"}
 
 Rewrite = Callable[[str, str], tuple[KeyPath, Any]]
 """From the names of KOTA's entry and of a tool behind it, to a place in the rule's file and what to put there.
@@ -77,6 +81,12 @@ class Sources:
 def spellings(name: str) -> list[str]:
     """A name, and what clients make of it within a tool's name."""
     return list(dict.fromkeys([name, re.sub(r"[^\w-]", "_", name), re.sub(r"\W", "_", name)]))
+
+
+def full_names(client: Client, server: str, tools: Collection[str]) -> list[str]:
+    """As a hook or a regular expression sees a server's tools."""
+    form = _FULL_NAMES.get(client.key, "mcp__{}__{}")
+    return [form.format(each, tool) for each in spellings(server) for own in tools for tool in spellings(own)]
 
 
 def split(name: str, separator: str, servers: list[str]) -> tuple[str, str]:

@@ -1,0 +1,104 @@
+"""The interceptor. A client judges a call by the name that it sees, so only KOTA can tell what that call reaches."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from kota_clients._clients import Client, known_clients
+from kota_clients._keeping_rules.names import FormerNames
+from kota_clients._keeping_rules.rules import ClientRules
+from kota_clients._record import INSTALLS, SETUPS, Records
+from kota_clients._survey import Found
+from kota_core import Bundle, Call, ConfigError, Endpoint, Tool, ToolError
+from kota_toolbox import Toolboxes
+
+# A script makes many calls, and a client's rules stand in many files.
+_FRESH_SECONDS = 0.5
+_SHELL = "kota call"
+
+
+class Keeper:
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._gateway = bundle, bundle.gateway
+        self._config = self._gateway.service(Toolboxes).config_path
+        self._names: tuple[object, FormerNames] | None = None
+        self._clients, self._read_at = known_clients(), float("-inf")
+        self._files: dict[Client, list[Path]] = {}
+        self._rules: dict[Client, ClientRules] = {}
+
+    def names(self) -> FormerNames:
+        state = [_state_of(path) for path in (self._config, self._gateway.home / "installs.json")]
+        if self._names is None or self._names[0] != state:
+            try:
+                self._names = state, FormerNames(self._gateway.home, self._config)
+            except ConfigError:
+                if self._names is None:
+                    raise
+                # The toolboxes go on with their last good config too.
+                self._names = state, self._names[1]
+        return self._names[1]
+
+    async def check(self, call: Call, tool: Tool) -> None:
+        """Raises a `KotaError` if the call would pass a rule, or if the rules cannot be read."""
+        first, endpoint = call, call.caller.endpoint or Endpoint()
+        while first.parent:
+            first = first.parent
+        if first.entry.kind != "tool" or call.client_info.get("name") == _SHELL:
+            return
+        seen = first.entry.own_name if endpoint.server else first.entry.name
+        names = self.names().of(tool, alone=bool(endpoint.server))
+        if names != {seen}:
+            await self._bundle.run(self._refuse_if_passed, call, tool, names, seen)
+
+    def _refuse_if_passed(self, call: Call, tool: Tool, names: set[str], seen: str) -> None:
+        former = self.names()
+        for rules, found in self._entries_behind(call, tool):
+            known = [(found.name, name) for name in names]
+            if not found.alone and tool.original_name:
+                own = former.of(tool, alone=True)
+                known += [(entry, name) for entry in former.entries_of(tool.source) for name in own]
+            if rule := rules.passed(known, (found.name, seen)):
+                back = "Call it directly, without that mode or view" if call.parent else "Give it its name back"
+                raise ToolError(
+                    f"{tool.name} was not run, because {rules.client.title} has a rule for it that does not hold for "
+                    f"{seen}: {rule.text} in {rule.file}. {back}, give {seen} the same rule, or remove the rule."
+                )
+
+    def _entries_behind(self, call: Call, tool: Tool) -> Iterator[tuple[ClientRules, Found]]:
+        """Each entry that may have made this call. A client that KOTA does not know by its name could be any."""
+        if time.monotonic() - self._read_at > _FRESH_SECONDS:
+            self._files, self._rules, self._read_at = self._recorded_files(), {}, time.monotonic()
+        said, endpoint, read = str(call.client_info.get("name")), call.caller.endpoint or Endpoint(), self._rules
+        is_known = any(said == client.says for client in self._clients.values())
+        for client, files in self._files.items():
+            if is_known and said != client.says:
+                continue
+            if client not in read:
+                read[client] = ClientRules.read(client, files, self.names().moved_entries())
+            for found in read[client].entries:
+                if _could_start(found, endpoint, tool, in_any_view=is_known):
+                    yield read[client], found
+
+    def _recorded_files(self) -> dict[Client, list[Path]]:
+        files: dict[Client, list[Path]] = {}
+        for ledger in (SETUPS, INSTALLS):
+            for path, record in Records(self._gateway, ledger).all().items():
+                if client := self._clients.get(record["client"]):
+                    files.setdefault(client, []).append(path)
+        return files
+
+
+def _could_start(found: Found, endpoint: Endpoint, tool: Tool, *, in_any_view: bool) -> bool:
+    if endpoint.server or found.alone:
+        return bool(endpoint.server) and found.alone in (endpoint.server, tool.source)
+    has_the_view = in_any_view or (found.option("--view") or "all") == endpoint.view
+    return has_the_view and (found.option("--bundles") is None) == (endpoint.bundles is None)
+
+
+def _state_of(path: Path) -> tuple[int, ...] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_mtime_ns, found.st_size, found.st_ino
