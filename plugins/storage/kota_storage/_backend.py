@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,6 +64,7 @@ class Backend:
                     engine.close()
                     raise
                 self._engine = engine
+                weakref.finalize(self, engine.close)  # most commands start no lifespan, and would leave the log behind
             return self._engine
 
     def spaces(self) -> Spaces:

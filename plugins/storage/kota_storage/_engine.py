@@ -17,6 +17,7 @@ from ._errors import SpaceGone, StorageError
 from ._user_files import IN_USE, UserFiles
 
 LOCK_WAIT_SECONDS = 30
+_CHECKPOINT_SECONDS = 0.03
 # PostgreSQL has codes for these. SQLite and the driver have only words.
 _NUMBER_OUT_OF_RANGE, _PAST_A_LIMIT = "22003", "54"
 _PAST_A_LIMIT_IN_WORDS = (
@@ -55,7 +56,7 @@ class Engine:
     @contextlib.contextmanager
     def writing(self, owners: Iterable[str], space: str | None = None) -> Iterator[sa.Connection]:
         """A transaction that excludes every other writer of these owners' tables in that space, in any process."""
-        with self._connection(space) as connection:
+        with self._connection(space, patience=_CHECKPOINT_SECONDS) as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -119,10 +120,13 @@ class Engine:
             self._files.close()
 
     @contextlib.contextmanager
-    def _connection(self, space: str | None = None) -> Iterator[sa.Connection]:
+    def _connection(self, space: str | None = None, patience: float = 0) -> Iterator[sa.Connection]:
         try:
             with self._connect_to_file(space) if space and self.is_sqlite else self._engine.connect() as connection:
                 yield connection
+                if self.is_sqlite:
+                    connection.rollback()
+                    _checkpoint(connection.connection.driver_connection, patience)
         except sa.exc.StatementError as error:
             if isinstance(error.orig, StorageError):
                 raise error.orig from None
@@ -145,6 +149,22 @@ class Engine:
             path = self._files.path(space)
             raise (StorageError(f"Database {path}: {error}") if path.exists() else SpaceGone(path)) from None
         return sa.Connection(self._engine, sa.NullPool(lambda: lent, dialect=self._engine.dialect).connect())
+
+
+def _checkpoint(connection: Any, patience: float) -> None:
+    """Move what SQLite's log holds into the file, so that a copy of the file alone is whole.
+
+    Each transaction ends so, since a process may be killed at any time. A reader holds back what was written after it
+    began, so a writer waits only briefly, and the reader moves the rest.
+    """
+    deadline, wanted = time.monotonic() + patience, -1
+    with contextlib.suppress(sqlite3.Error):  # as on a full disk; the log keeps it
+        while True:
+            is_busy, logged, moved = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            wanted = logged if wanted < 0 else min(wanted, logged)
+            if (not is_busy and moved >= wanted) or time.monotonic() >= deadline:
+                return
+            time.sleep(0.001)
 
 
 def _about_a_value(error: BaseException | None, cause: str) -> str | None:
@@ -209,6 +229,7 @@ def _open_sqlite(path: Path) -> sa.Engine:
 def _configure(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")  # only some builds overwrite what was erased or masked
     # SQLite's own lower() knows only ASCII.
     connection.create_function("lower", 1, _lower, deterministic=True)
 

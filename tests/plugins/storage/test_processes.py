@@ -3,11 +3,16 @@
 import contextlib
 import itertools
 import json
+import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from support.databases import engine as engine
 from support.processes import Serving, StdioClient, eventually, fetch, run_kota
+from support.users import user_token
+
+from kota_storage import Storage
 
 PROCESSES = 8
 ROUNDS = 10
@@ -54,6 +59,39 @@ def test_eight_writers_from_the_first_migration_on_and_one_is_killed(kota, engin
     # A write that died halfway would leave the rows and their index at odds.
     rows = [key for key in gateway.call("memory_list", limit=200)["keys"] if "victim" in key]
     assert len(gateway.call("memory_search", query="victim word", limit=200)["memories"]) >= len(rows) >= 5
+
+
+def copied_alone(home, folder):
+    """The statements that make the databases, from copies that lack SQLite's logs."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    statements = []
+    for path in [home / "kota.db", *home.glob("kota.db.users/*.db")]:
+        with contextlib.closing(sqlite3.connect(shutil.copy(path, folder))) as connection:
+            statements += connection.iterdump()
+    return "\n".join(statements)
+
+
+def test_a_copy_of_the_files_without_their_logs_is_whole(kota_home, tmp_path):
+    token = user_token("ann")
+    assert not list(kota_home.glob("kota.db-*"))
+    with Serving() as server:
+        client = server.client(token=token)
+        client.value("memory_set", key="k", value="written by ann")
+        user_token("bob")  # while the gateway has the file open
+        server.process.kill()
+    copied = copied_alone(kota_home, tmp_path / "copy")
+    assert "written by ann" in copied
+    assert "'bob-" in copied
+
+
+def test_a_write_that_a_reader_held_back_reaches_the_file_when_the_reader_ends(kota, kota_home, tmp_path):
+    database = kota("storage").gateway.service(Storage).database("nothing", [lambda _: None])
+    with database.read() as tx:
+        tx.connection.exec_driver_sql("SELECT * FROM kota_schema").all()
+        run_kota("call", "memory_set", "key=k", "value=written meanwhile")
+        assert "written meanwhile" not in copied_alone(kota_home, tmp_path / "copy")
+    assert "written meanwhile" in copied_alone(kota_home, tmp_path / "copy")
 
 
 def test_a_webhook_delivered_to_two_processes_at_once_is_stored_once(engine):
