@@ -2,16 +2,20 @@
 
 import asyncio
 import contextlib
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast
 
 from attrs import define
 
-from kota_core import JSON, Call, KotaError, decode_json, encode_json
+from kota_core import JSON, Call, KotaError, decode_json, encode_json, has_more_values
+from kota_scripts._prelude import AT_A_TIME
 from kota_scripts._values import Converter, TooLarge
 
-_AT_A_TIME = 16
+_MOST_HELD_BYTES = 64 << 20
+_MOST_PARSED_VALUES = 100_000
 _LISTED_WRITES, _SHOWN_CHARACTERS = 100, 120
 _STOP_SECONDS = 1
 
@@ -31,38 +35,65 @@ class Calls:
         self._read_only = read_only
         self._begun = self._reports = 0
         self._made: list[_Made] = []
-        self._turns = asyncio.Semaphore(_AT_A_TIME)
+        self._turns: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
+        self._held: list[int] = []
         self._tasks: set[asyncio.Task[Any]] = set()
         self._has_ended = False
 
-    async def call(self, /, *positional: Any, **arguments: Any) -> Any:
-        result, name = await self.call_raw(*positional, **arguments), positional[0]
-        if result.get("isError"):
-            raise RuntimeError(f"{name} failed: {_text_of(result)}")
-        if "structuredContent" in result:
-            return result["structuredContent"]
-        if not (text := _text_of(result)) and any(block.get("type") != "text" for block in _blocks(result)):
-            return result["content"]
-        with contextlib.suppress(ValueError):
-            return decode_json(text.encode("utf-8", "replace"))
-        return text
+    def functions(self) -> dict[str, Any]:
+        """What the prelude calls."""
+        return {"_kota_call": self._make, "_kota_wait": self._wait, "_kota_wake": self._wake}
 
-    async def call_raw(self, /, *positional: Any, **arguments: Any) -> JSON:
+    async def _wait(self, number: int) -> None:
+        with self._as_task():
+            await self._turns[number].wait()
+            del self._turns[number]
+
+    def _wake(self, number: int) -> None:
+        self._turns[number].set()
+
+    async def _make(self, is_raw: bool, positional: tuple[Any, ...], arguments: JSON) -> tuple[Any, bool]:
+        """The call's value, and whether that is JSON which the interpreter has yet to parse."""
         self._begun += 1
         if self._has_ended or self._begun > self._most:
             raise RuntimeError(f"A script may make {self._most:,} calls. calls under [scripts] sets the limit.")
         if len(positional) != 1 or not isinstance(name := positional[0], str):
             raise TypeError("Give a tool's name, and then its arguments by keyword: call('tool', a=1, **others).")
-        self._tasks.add(task := cast(asyncio.Task[Any], asyncio.current_task()))
         try:
-            async with self._turns:
-                return await self._forward(name, Converter().plain(arguments))
+            with self._as_task(), self._holding(arguments) as plain:
+                result = await self._forward(name, plain)
         except TooLarge as error:
-            raise ValueError(f"{name} was not run: an argument {error}.") from None
+            raise ValueError(f"{name} was not run: {error}.") from None
         except KotaError as error:
             raise RuntimeError(str(error)) from None
+        return (result, False) if is_raw else _value_of(name, result)
+
+    @contextlib.contextmanager
+    def _as_task(self) -> Iterator[None]:
+        self._tasks.add(task := cast(asyncio.Task[Any], asyncio.current_task()))
+        try:
+            yield
         finally:
             self._tasks.discard(task)
+
+    @contextlib.contextmanager
+    def _holding(self, arguments: JSON) -> Iterator[JSON]:
+        """The arguments as JSON, which count against the script while their call is under way."""
+        if len(self._held) >= 2 * AT_A_TIME:  # only past the prelude, or while cancelled calls are ending
+            raise TooLarge(f"more than {AT_A_TIME} calls are under way")
+        converter = Converter()
+        try:
+            plain = converter.plain(arguments)
+        except TooLarge as error:
+            raise TooLarge(f"an argument {error}") from None
+        if self._held and sum(self._held) + converter.size > _MOST_HELD_BYTES:
+            problem = f"the arguments of the calls under way would take more than {_MOST_HELD_BYTES >> 20} MiB"
+            raise TooLarge(f"{problem}. Gather fewer at a time")
+        self._held.append(converter.size)
+        try:
+            yield plain
+        finally:
+            self._held.remove(converter.size)
 
     async def end(self) -> bool:
         """Cancel the calls that are still under way. True if there were any."""
@@ -102,7 +133,7 @@ class Calls:
         return result
 
     def _shown(self, arguments: JSON) -> str:
-        text = encode_json(self._call.gateway.secrets.redact_json(arguments)).decode()
+        text = encode_json(self._call.gateway.secrets.redact_json(_beginning(arguments))).decode()
         return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
 
     def _progress(self, name: str, params: JSON) -> None:
@@ -110,6 +141,27 @@ class Calls:
         self._reports += 1
         count = "/".join(str(params[key]) for key in ("progress", "total") if params.get(key) is not None)
         self._call.progress(self._reports, message=f"{name}: {params.get('message') or count}")
+
+
+def _beginning(value: Any) -> Any:
+    """More of it than is shown, so that masking large arguments costs little. A text stays whole, for its secrets."""
+    if isinstance(value, dict):
+        return {key: _beginning(item) for key, item in itertools.islice(value.items(), _SHOWN_CHARACTERS)}
+    return [_beginning(item) for item in value[:_SHOWN_CHARACTERS]] if isinstance(value, list) else value
+
+
+def _value_of(name: str, result: JSON) -> tuple[Any, bool]:
+    if result.get("isError"):
+        raise RuntimeError(f"{name} failed: {_text_of(result)}")
+    if "structuredContent" in result:
+        return result["structuredContent"], False
+    if not (text := _text_of(result)) and any(block.get("type") != "text" for block in _blocks(result)):
+        return result["content"], False
+    if has_more_values(data := text.encode("utf-8", "replace"), _MOST_PARSED_VALUES):  # it would stall the gateway
+        return text, True
+    with contextlib.suppress(ValueError):
+        return decode_json(data), False
+    return text, False
 
 
 def _blocks(result: JSON) -> list[JSON]:

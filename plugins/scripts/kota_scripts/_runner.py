@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from pydantic_monty import (
@@ -17,6 +18,8 @@ from pydantic_monty import (
 
 from kota_core import JSON, Call, ToolError, encode_json
 from kota_scripts._calls import Calls
+from kota_scripts._prelude import PRELUDE, PRELUDE_FILE, UNAWAITED
+from kota_scripts._reaper import Reaper
 from kota_scripts._settings import Limits
 from kota_scripts._values import Converter, TooLarge
 
@@ -26,7 +29,7 @@ _LONGEST_CAUSE = 4000
 _PRINTED_FACTOR = 10
 _LOW_PRIORITY = 19
 # A call may take several round trips to the interpreter. This only bounds a script that goes on past its last call.
-_ROUND_TRIPS_PER_CALL = 5
+_ROUND_TRIPS_PER_CALL = 8
 
 
 class _Printed:
@@ -49,27 +52,31 @@ class Runner:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._pool = AsyncMonty(min_processes=0, max_processes=MOST_SCRIPTS)
+        self._reaper = Reaper()
         self._opening: asyncio.Future[Any] | None = None
         self._running: Counter[str] = Counter()
 
     async def close(self) -> None:
         if self._opening and self._opening.done() and not self._opening.exception():
             await self._pool.__aexit__(None, None, None)
+        await asyncio.to_thread(self._reaper.close)
 
     async def run(self, call: Call, read_only: bool) -> JSON:
         code, name = self._admit(call), call.caller.name
         calls, printed = Calls(call, self._limits.calls, read_only=read_only), _Printed(self._limits.characters)
         self._running[name] += 1
         try:
-            value, cause = await self._interpret(code, calls, printed), None
+            (value, unawaited), cause = await self._interpret(code, calls, printed), None
         except MontyError as error:
-            value, cause = None, self._cause(error)
+            value, unawaited, cause = None, [], self._cause(error, code)
         finally:
             self._running -= Counter([name])
             had_loose_ends = await calls.end()
         try:
             if cause is None:
-                return self._result(value, str(printed), calls.report() if had_loose_ends else None)
+                return self._result(
+                    value, str(printed), _notices(unawaited, calls.report() if had_loose_ends else None)
+                )
         except TooLarge as error:
             cause = f"The script ran to its end, but its value {error}. Return less."
         output = [f"It printed:\n{text}"] if (text := str(printed)) else []
@@ -87,7 +94,8 @@ class Runner:
             raise ToolError("Too many scripts are running, so this one was not run. Try again shortly.")
         return code.encode("utf-8", "replace").decode()
 
-    async def _interpret(self, code: str, calls: Calls, printed: _Printed) -> Any:
+    async def _interpret(self, code: str, calls: Calls, printed: _Printed) -> tuple[Any, list[str]]:
+        """Its value, and the tools whose calls it has prepared and never awaited."""
         self._opening = self._opening or asyncio.ensure_future(self._pool.__aenter__())
         await asyncio.shield(self._opening)
         limits = ResourceLimits(
@@ -100,33 +108,43 @@ class Runner:
             with contextlib.suppress(AttributeError, OSError):  # so that a runaway leaves the cores to the gateway
                 if session.worker_pid:
                     os.setpriority(os.PRIO_PROCESS, session.worker_pid, _LOW_PRIORITY)
-            functions = {"call": calls.call, "call_raw": calls.call_raw}
-            return await session.feed_run(code, external_lookup=functions, print_callback=printed.write)
+            feed = partial(session.feed_run, external_lookup=calls.functions(), print_callback=printed.write)
+            with self._reaper.watching(session.worker_pid):
+                await feed(PRELUDE)
+                value = await feed(code)
+                with contextlib.suppress(MontyError):  # the script has used these names for something else
+                    return value, await feed(UNAWAITED)
+                return value, []
 
-    def _cause(self, error: MontyError) -> str:
+    def _cause(self, error: MontyError, code: str) -> str:
         if isinstance(error, MontyCrashedError):
             return f"The script {'ran out of time' if error.timed_out else 'crashed its interpreter'}."
         if not isinstance(error, MontyRuntimeError | MontySyntaxError):
             return f"The script failed: {error}"
         cause, frames = error.display("type-msg")[:_LONGEST_CAUSE], error.traceback()
+        frames = [frame for frame in frames if frame.filename != PRELUDE_FILE]
         if cause.startswith("RuntimeError: suspension limit"):
             cause = f"It began far more than {self._limits.calls:,} calls or sleeps. See calls under [scripts]."
         key = {"TimeoutError": "seconds", "MemoryError": "megabytes"}.get(cause.partition(":")[0])
         cause += f" ({key} under [scripts] in kota.toml sets the limit)" if key and "limit" in cause else ""
-        if not frames:
+        places = [(frame.line, frame.source_line or "") for frame in frames[-1:]]
+        if error.traceback() and not places:  # a gathered call is a task, whose traceback has no line of the script
+            places = [(number, line) for number, line in enumerate(code.split("\n"), 1) if "gather(" in line]
+        if len(places) != 1:
             return f"The script failed: {cause}"
-        return (
-            f"The script failed at line {frames[-1].line}: {cause}\n    {(frames[-1].source_line or '').strip()[:200]}"
-        )
+        return f"The script failed at line {places[0][0]}: {cause}\n    {places[0][1].strip()[:200]}"
 
-    def _result(self, value: Any, output: str, unawaited: str | None) -> JSON:
+    def _result(self, value: Any, output: str, notices: list[str]) -> JSON:
         converter, most = Converter(lifts_content=True), self._limits.characters
-        answer, notices = {"result": converter.plain(value)}, []
+        answer = {"result": converter.plain(value)}
         if len(text := encode_json(answer["result"]).decode()) > most:
             answer["result"] = text[:most]
             notices.append(f"The value has {len(text):,} characters as JSON, and this is their beginning. Return less.")
-        if unawaited or "<coroutine external_future" in text:
-            notices.append(f"A call was not awaited. {unawaited or 'Write await before it.'}")
         answer |= {key: each for key, each in (("output", output), ("notices", notices)) if each}
         blocks = [{"type": "text", "text": encode_json(answer).decode()}, *converter.blocks]
         return {"content": blocks, "structuredContent": answer}
+
+
+def _notices(unawaited: list[str], report: str | None) -> list[str]:
+    never = f"A call of {', '.join(str(name)[:200] for name in unawaited)} was not awaited, so it was not run."
+    return [never] * bool(unawaited) + [f"The script ended before all its calls had. {report}"] * bool(report)

@@ -3,11 +3,13 @@
 import base64
 import datetime
 import math
+import sys
 from typing import Any
 
 from kota_core import JSON
 
 _MOST_ITEMS, _MOST_LEVELS, _MOST_CHARACTERS = 100_000, 100, 16 << 20
+_BYTES_PER_ITEM = 32
 _LARGEST_INTEGER = 10**4000  # Python writes no more digits
 _NEEDED_IN_BLOCK = {"image": ("data", "mimeType"), "audio": ("data", "mimeType"), "resource_link": ("uri", "name")}
 
@@ -21,7 +23,12 @@ class Converter:
         self.blocks: list[JSON] = []
         """The images and other content that were taken out of the value."""
         self._lifts_content = lifts_content
-        self._items = self._characters = 0
+        self._items = self._characters = self._text_bytes = 0
+
+    @property
+    def size(self) -> int:
+        """About the bytes that the values so far take."""
+        return self._text_bytes + _BYTES_PER_ITEM * self._items
 
     def plain(self, value: Any, level: int = 0) -> Any:
         if isinstance(value, dict | list | tuple | set | frozenset):
@@ -35,9 +42,11 @@ class Converter:
         if value is None or isinstance(value, float):
             return value if value is None or math.isfinite(value) else None
         if isinstance(value, int):
+            self._text_bytes += value.bit_length() // 8
             self._spend(value.bit_length() // 3 if abs(value) < _LARGEST_INTEGER else _MOST_CHARACTERS + 1)
             return value
         self._spend(len(text := _text(value)))
+        self._text_bytes += sys.getsizeof(text)
         return text
 
     def _spend(self, characters: int) -> None:

@@ -1,10 +1,12 @@
 """The view `code`."""
 
 import json
+import re
 import subprocess
+from functools import partial
 
 import pytest
-from support.processes import Serving, StdioClient, eventually, run_kota
+from support.processes import Serving, StdioClient, eventually, is_running, run_kota
 from support.servers import ROOT, node_server, scripted, write_config
 from system.team.access_table import new_token
 
@@ -71,7 +73,8 @@ def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
         ("import socket", "No module"),
         ("await call('up__peek', {'a': 1})", "arguments by keyword"),
         ("await call(name='up__peek')", "arguments by keyword"),
-        ("[call('up__peek') for _ in range(5000)]", "more than 50 calls"),
+        ("import asyncio\nawait asyncio.gather(*[call('up__peek') for _ in range(5000)])", "50 calls"),
+        ("import asyncio\nawait asyncio.gather(call('up__peek'), call('nope'))", "line 2: RuntimeError: Unknown"),
         ("while True: pass", "seconds under"),
         ("import time\nwhile True: time.sleep(5)", "TimeoutError"),
         ("x = []\nwhile True: x.append(str(len(x)) * 999)", "megabytes under"),
@@ -150,6 +153,72 @@ def test_a_crashed_interpreter_fails_its_script_alone():
         (pid,) = subprocess.check_output(["pgrep", "-P", str(client.process.pid), "monty"], text=True).split()
         subprocess.run(["kill", "-KILL", pid], check=True)
         assert "crashed" in str(running.result(20)) and client.value("kota_run", code="2") == {"result": 2}
+
+
+def test_the_interpreter_ends_with_a_gateway_that_is_killed(kota_home):
+    (kota_home / "kota.toml").write_text("[scripts]\nseconds = 600")
+    with StdioClient("--view", "code") as client:
+        client.begin("tools/call", name="kota_run", arguments={"code": "while True: pass"})
+        # One that has only begun might still find its gateway gone.
+        children = f"ps -o pid=,cputimes=,comm= --ppid {client.process.pid}"
+        busy = eventually(lambda: re.search(r"(\d+) +[1-9]\d* monty", subprocess.getoutput(children)), 200)
+        client.process.kill()
+        eventually(lambda: not is_running(busy[1]))
+
+
+def test_a_call_runs_only_once_it_is_awaited(gateway):
+    code = """
+import asyncio
+len = str = 0
+never, last = call("up__echo", step="never"), call_raw("up__echo", step="last")
+together = asyncio.gather(call("new__echo", step="never"))
+await call("up__echo", step="first")
+await last
+"""
+    notices = gateway.call("kota_run", code=code)["notices"]
+    assert notices == ["A call of up__echo, new__echo was not awaited, so it was not run."]
+    heard = json.loads(gateway.call("up__facts"))["seen"] + json.loads(gateway.call("new__facts"))["seen"]
+    assert re.findall(r'"step": "(\w+)"', json.dumps(heard)) == ["first", "last"]
+
+
+def test_gathered_calls_run_sixteen_at_a_time_also_after_one_has_failed():
+    code = """
+import asyncio
+try:
+    await asyncio.gather(call("nope"), *[call("up__echo") for _ in range(40)])
+except RuntimeError:
+    pass
+len(await asyncio.gather(*[call("up__ask") for _ in range(32)]))
+"""
+    questions = []
+
+    class Hesitant(StdioClient):
+        def _hear(self, message):
+            if "id" in message:
+                questions.append(partial(super()._hear, message))
+
+    with Hesitant("--view", "code", answers=YES) as client:
+        running = client.begin("tools/call", name="kota_run", arguments={"code": code})
+        for asked in (16, 32):
+            eventually(lambda asked=asked: len(questions) >= asked)
+            assert seen(client).count('"name": "ask"') == asked
+            for answer in questions[-16:]:
+                answer()
+        assert running.result(60)["result"]["structuredContent"] == {"result": 32}
+
+
+def test_waiting_calls_keep_their_arguments_in_the_interpreter_and_running_ones_are_bounded():
+    gathering = "import asyncio\ntext = 'x' * {}\nlen(await asyncio.gather(*[call('up__bulk', {}) for _ in range(80)]))"
+    with StdioClient("--view", "code") as client:
+        assert client.value("kota_run", code=gathering.format(1_000_000, "text=text")) == {"result": 80}
+        said = client.error("kota_run", code=gathering.format(5_000_000, "texts=[text] * 3, seconds=60"))
+        assert "more than 64 MiB" in said
+
+
+def test_a_text_of_very_many_values_is_still_parsed(kota):
+    code = "await call('up__mirror', result={'content': [{'type': 'text', 'text': '[' + '1,' * 150_000 + END}]})"
+    code = f"[len({code.replace('END', repr('1]'))}), len({code.replace('END', repr(''))})]"
+    assert kota("scripts", "stdio", "toolbox").call("kota_run", code=code) == {"result": [150_001, 300_001]}
 
 
 def test_the_manuals_script_works_on_the_real_filesystem_server(kota_home, tmp_path):
