@@ -39,3 +39,11 @@ def base_url(configured: str | None, location: str, servers: list[str]) -> str:
         f"baseUrl: is missing, and the description names another host than its own, {servers[0][:200]}. "
         "If you trust that address, give it as baseUrl."
     )
+
+
+def joined(base: str, reference: str) -> str:
+    """For an address in a reply, which stays as it is if it is malformed."""
+    try:
+        return urljoin(base, reference)
+    except ValueError:
+        return reference

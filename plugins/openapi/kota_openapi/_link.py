@@ -25,7 +25,7 @@ from kota_openapi._addresses import base_url, same_origin
 from kota_openapi._calling.credentials import Credentials, Tokens
 from kota_openapi._calling.requests import Requests
 from kota_openapi._calling.results import failure, result_of
-from kota_openapi._calling.service import Service
+from kota_openapi._calling.service import SAFE_METHODS, UNCERTAIN, Service
 from kota_openapi._description.loading import Loaded, load
 from kota_openapi._description.sources import Job
 
@@ -123,10 +123,17 @@ class ApiLink:
 
     async def _call(self, operation: JSON, arguments: JSON) -> JSON:
         try:
-            response, content = await self._service.send(request := self._requests.build(operation, arguments))
+            reply = await self._service.send(request := self._requests.build(operation, arguments))
         except ToolError as error:
             return failure(self._redact(str(error)))
+        response = reply.response
         # The user is led to connect, and the call is then repeated. After a 303 it has been carried out already.
         if self._is_a_users and response.status_code == 401 and response.request.method == request.method:
             raise LinkError("refuses the credentials.", unauthorized=True)
-        return result_of(response, content, self._redact)
+        try:
+            return result_of(reply, self._redact)
+        except Exception as error:  # whatever else is odd about it, the service has answered
+            advice = "" if request.method in SAFE_METHODS else f" {UNCERTAIN}"
+            return failure(
+                f"The service answered {reply.status}, which cannot be read ({type(error).__name__}).{advice}"
+            )

@@ -88,7 +88,7 @@ def _explain(title: str, reply: Reply, repeatable: bool) -> str:
     if status < 300:
         return f"{title} sent an empty or unreadable reply. {advice}"
     if status < 400:
-        return f"{title} redirects elsewhere ({status}). {_CHECK_URL}"
+        return f"{title} redirects elsewhere ({status}). {_CHECK_URL}" + f" {_UNCERTAIN}" * (not repeatable)
     if status in (401, 403):
         return f"{title} denied access{said}. Check what the account and its credentials are allowed to do."
     if status in (404, 410):

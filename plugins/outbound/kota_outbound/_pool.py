@@ -1,16 +1,18 @@
 """The connections that every API shares, and one exchange on them."""
 
 import asyncio
+import codecs
 import contextlib
 import contextvars
 import math
+import re
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from kota_core import decode_json, http_client_options
+from kota_core import decode_json, has_more_values, http_client_options
 
 from ._messages import Reply, Request
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_BYTES = 64 << 20
+_MOST_VALUES = 1_000_000
+_BEGINS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 _MOST_THREADS = 64
 
 
@@ -64,15 +68,16 @@ class Pool:
         client, late = self._open(), f"did not answer in {self._timeout:g} s"
         deadline = time.monotonic() + self._timeout
         data = bytearray()
+        sent = client.build_request(
+            request.method,
+            request.url,
+            params={name: value for name, value in request.params.items() if value is not None},
+            headers=_headers_of(request),
+            json=request.json,
+            content=request.content if request.form is None else request.form,
+        )
         try:
-            with client.stream(
-                request.method,
-                request.url,
-                params={name: value for name, value in request.params.items() if value is not None},
-                headers=_headers_of(request),
-                json=request.json,
-                content=request.content if request.form is None else request.form,
-            ) as response:
+            with contextlib.closing(client.send(sent, stream=True)) as response:
                 for chunk in response.iter_bytes():
                     data += chunk
                     if len(data) > _MOST_BYTES:
@@ -85,16 +90,21 @@ class Pool:
             raise NoReply(late, sent=False, passing=False) from None
         except httpx2.TimeoutException:
             raise NoReply(late, sent=True, passing=False) from None
-        except httpx2.HTTPError as error:
+        except NoReply:
+            raise
+        except Exception as error:  # also the client's own, over an odd cookie or redirect
             # Only the type: the text may quote a header.
             raise NoReply(f"broke off ({type(error).__name__})", sent=True, passing=True) from None
         content = bytes(data)
+        # Parsing holds up every thread. Text with many commas is no JSON, and needs none.
+        if _BEGINS_JSON.match(content) and has_more_values(content, _MOST_VALUES):
+            raise NoReply(f"sent more than {_MOST_VALUES:,} JSON values", sent=True, passing=False)
         try:
             body = decode_json(content)
         except ValueError:
             body = None
         retry_after = _seconds(response.headers.get("retry-after"))
-        return Reply(response.status_code, response.headers, body, retry_after, content, response.encoding or "utf-8")
+        return Reply(response.status_code, response.headers, body, retry_after, content, _charset_of(response))
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """On threads of the pool's own, so that a slow service does not hold up the gateway's other blocking work."""
@@ -113,6 +123,14 @@ class Pool:
                 **http_client_options(self._environ),
             )
             return self._client
+
+
+def _charset_of(response: "httpx2.Response") -> str:
+    with contextlib.suppress(LookupError, ValueError):  # Python has codecs that are no character sets
+        if (charset := codecs.lookup(response.encoding or "utf-8").name) != "punycode":  # which takes quadratic time
+            b"\xff".decode(charset, "replace")
+            return charset
+    return "utf-8"
 
 
 def _headers_of(request: Request) -> dict[str, str]:
@@ -137,6 +155,6 @@ def _seconds(retry_after: str | None) -> float | None:
 
         try:
             seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
     return max(seconds, 0) if math.isfinite(seconds) else None

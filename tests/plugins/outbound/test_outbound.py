@@ -5,6 +5,7 @@ from email.utils import formatdate
 
 import pytest
 from support.fake_services.gateways import QUICK, toml
+from support.fake_services.raw_replies import RawReplies, reply
 from support.fake_services.server import DROP, HANG, FakeService, page, route
 
 from kota_core import ConfigError, ToolError
@@ -201,3 +202,22 @@ def test_a_missing_item_spares_the_others_and_a_rate_limit_stops_them(kota, serv
     service.requests, service.faults = [], [(429, {})] * 50
     assert [each.status for each in try_each(api.get, paths)] == [429] * 50
     assert len(service.requests) <= 6
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        reply(201, b"{", content_length=9),
+        reply(302, location="/made"),
+        reply(302, location="//[host]:x"),
+        reply(502, b"down", content_type="text/plain; charset=base64", retry_after="1 Jan 99999999999 00:00 GMT"),
+        reply(201, b"[" + b"1," * 1_100_000 + b"1]"),
+    ],
+    ids=["cut", "redirect", "odd redirect", "odd headers", "too many values"],
+)
+def test_a_write_with_an_odd_reply_is_sent_once_and_may_have_been_carried_out(kota, answer):
+    with RawReplies() as service:
+        service.replies = [answer]
+        with pytest.raises(ApiError, match="may have been carried out"):
+            api_of(kota, service.url).request("POST", "/items", json={})
+    assert service.methods == ["POST"]

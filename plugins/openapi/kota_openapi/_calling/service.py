@@ -1,15 +1,15 @@
 """Sending a request to the API: with credentials, through redirects, and again where that is safe."""
 
 import asyncio
+import contextlib
 import email.utils
 import time
-from urllib.parse import urljoin
 
 import httpx2
-from attrs import evolve
+from attrs import evolve, frozen
 
 from kota_core import ToolError, __version__
-from kota_openapi._addresses import same_origin
+from kota_openapi._addresses import joined, same_origin
 from kota_openapi._calling.credentials import Credentials, Tokens
 from kota_openapi._calling.requests import Request
 from kota_openapi._calling.styles import escaped
@@ -22,53 +22,73 @@ _LONGEST_PAUSE = 10
 _MOST_REDIRECTS = 5
 
 
+@frozen
+class Reply:
+    response: httpx2.Response
+    content: bytes = b""
+    problem: str | None = None
+    """Why there is no content, though the service has answered."""
+
+    @property
+    def status(self) -> str:
+        return f"HTTP {self.response.status_code} {self.response.reason_phrase}".strip()
+
+
 class Service:
     def __init__(self, client: httpx2.AsyncClient, credentials: Credentials, tokens: Tokens | None, most_bytes: int):
         self._client, self._credentials, self._tokens, self._most_bytes = client, credentials, tokens, most_bytes
 
-    async def send(self, request: Request) -> tuple[httpx2.Response, bytes]:
-        """A redirect to another origin is the response, and is not followed."""
-        for _ in range(_MOST_REDIRECTS + 1):
-            response, content = await self._with_retries(request)
-            target = urljoin(request.url, response.headers.get("location", ""))
-            if not response.has_redirect_location or not same_origin(target, request.url):
-                return response, content
-            if response.status_code in (307, 308) or request.method in SAFE_METHODS:
-                request = evolve(request, url=target)
-            elif response.status_code == 303:
-                request = Request("GET", target, {"accept": request.headers["accept"]})
-            else:  # as a GET it would look done, and sent again it might be done twice
-                return response, content
-        raise ToolError("The service redirects too often. Check baseUrl.")
+    async def send(self, request: Request, redirects: int = _MOST_REDIRECTS) -> Reply:
+        """A redirect to another origin is the reply, and is not followed. Once a write is answered, nothing raises."""
+        reply = await self._with_retries(request)
+        response, is_safe = reply.response, request.method in SAFE_METHODS
+        target = joined(request.url, response.headers.get("location", ""))
+        if not response.has_redirect_location or not same_origin(target, request.url):
+            return reply
+        if not redirects:
+            raise ToolError(f"The service redirects too often. {'Check baseUrl.' if is_safe else UNCERTAIN}")
+        if response.status_code in (307, 308) or is_safe:
+            return await self.send(evolve(request, url=target), redirects - 1)
+        if response.status_code != 303:  # as a GET it would look done, and sent again it might be done twice
+            return reply
+        try:
+            outcome = await self.send(Request("GET", target, {"accept": request.headers["accept"]}), redirects - 1)
+        except Exception as error:
+            return Reply(response, problem=f"Its outcome could not be read: {error}")
+        if outcome.response.is_error or outcome.problem:
+            return Reply(response, problem=f"Its outcome could not be read: {outcome.problem or outcome.status}")
+        return outcome
 
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def _with_retries(self, request: Request) -> tuple[httpx2.Response, bytes]:
+    async def _with_retries(self, request: Request) -> Reply:
         is_safe, pauses = request.method in SAFE_METHODS, list(_PAUSES)
         while True:
             try:
-                response, content = await self._signed_in(request)
+                reply = await self._signed_in(request)
             except httpx2.HTTPError as error:
                 was_sent = not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
                 if not pauses or (was_sent and not is_safe):
+                    said = "gave no answer that could be read" if was_sent else "did not answer"
                     advice = UNCERTAIN if was_sent and not is_safe else "Check baseUrl, and that the service is up."
-                    raise ToolError(f"The service did not answer: {error or type(error).__name__}. {advice}") from None
+                    raise ToolError(f"The service {said}: {str(error) or type(error).__name__}. {advice}") from None
                 asked = 0.0
             else:
-                asked = _retry_after(response.headers.get("retry-after", "0"))
-                if not (is_safe and pauses and response.status_code in _PASSING_STATUSES and asked <= _LONGEST_PAUSE):
-                    return response, content
+                if not (is_safe and pauses and reply.response.status_code in _PASSING_STATUSES):
+                    return reply
+                if (asked := _retry_after(reply.response.headers.get("retry-after", "0"))) > _LONGEST_PAUSE:
+                    return reply
             await asyncio.sleep(max(pauses.pop(0), asked))
 
-    async def _signed_in(self, request: Request) -> tuple[httpx2.Response, bytes]:
+    async def _signed_in(self, request: Request) -> Reply:
         token = await self._tokens.get(self._client) if self._tokens else None
-        response, content = await self._exchange(request, token)
-        if self._tokens and response.status_code == 401:
+        reply = await self._exchange(request, token)
+        if self._tokens and reply.response.status_code == 401:
             return await self._exchange(request, await self._tokens.get(self._client, refused=token))
-        return response, content
+        return reply
 
-    async def _exchange(self, request: Request, token: str | None) -> tuple[httpx2.Response, bytes]:
+    async def _exchange(self, request: Request, token: str | None) -> Reply:
         own = self._credentials.headers
         headers = {"user-agent": f"kota/{__version__}", "accept-encoding": "gzip"}
         headers |= {name.lower(): value for name, value in request.headers.items()} | own
@@ -86,20 +106,37 @@ class Service:
             headers=[(name.encode(), value.encode()) for name, value in headers.items()],
             content=request.content,
         )
-        response, content = await self._client.send(sent, stream=True), bytearray()
         try:
-            async for chunk in response.aiter_bytes():
-                content += chunk
-                if len(content) > self._most_bytes:
-                    problem = f"HTTP {response.status_code}, with more than {self._most_bytes:,} bytes"
-                    raise ToolError(f"{problem}. Ask for less, or raise maxMessageBytes.")
+            response = await self._client.send(sent, stream=True)
+        except httpx2.HTTPError:
+            raise
+        except Exception as error:  # the client reads cookies and a redirect's address, and may stumble over them
+            raise httpx2.RemoteProtocolError(f"its headers are malformed ({type(error).__name__})") from None
+        try:
+            return await self._read(response)
+        except Exception as error:
+            if request.method in SAFE_METHODS:
+                raise
+            return Reply(response, problem=f"The rest of the reply could not be read ({type(error).__name__}).")
         finally:
-            await response.aclose()
-        return response, bytes(content)
+            with contextlib.suppress(Exception):
+                await response.aclose()
+
+    async def _read(self, response: httpx2.Response) -> Reply:
+        content = bytearray()
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > self._most_bytes:
+                advice = "Ask for less, or raise" if response.request.method in SAFE_METHODS else "The limit is"
+                problem = f"The reply has more than {self._most_bytes:,} bytes. {advice} maxMessageBytes."
+                return Reply(response, problem=problem)
+        return Reply(response, bytes(content))
 
 
 def _retry_after(text: str) -> float:
     if text.isdecimal():
         return float(text)
-    moment = email.utils.parsedate_tz(text)
-    return email.utils.mktime_tz(moment) - time.time() if moment else 0
+    with contextlib.suppress(ValueError, OverflowError, IndexError):
+        if moment := email.utils.parsedate_tz(text):
+            return email.utils.mktime_tz(moment) - time.time()
+    return 0
