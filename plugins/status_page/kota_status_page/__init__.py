@@ -1,5 +1,7 @@
 """The status page, at /status under `kota serve`."""
 
+from collections.abc import Callable
+
 from kota_core import Bundle, HttpRequest, HttpResponse, hookimpl
 from kota_status_page._calls import RecentCalls
 
@@ -18,3 +20,9 @@ def kota_register(bundle: Bundle) -> None:
 
     bundle.add_interceptor(calls.intercept, order=1)
     bundle.add_route("/status", page)
+    bundle.provide(RecentCalls, calls)
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    return [bundle.gateway.service(RecentCalls).forget]

@@ -24,6 +24,9 @@ class RecentCalls:
         self._gateway = gateway
         self.records: deque[Record] = deque(maxlen=_KEPT)
 
+    def forget(self, user: str) -> None:
+        self.records = deque((each for each in list(self.records) if each.user != user), _KEPT)
+
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         if self._gateway.endpoint == "stdio" or call.method != "tools/call":  # on stdio nobody can open the page
             return proceed(call)
