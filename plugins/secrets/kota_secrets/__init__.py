@@ -11,6 +11,8 @@ from kota_core import Bundle, Command, Gateway, Hook, SecretStore, hookimpl
 from kota_secrets._cipher import Cipher
 from kota_secrets._command import COMMAND
 from kota_secrets._sign_ins import SignIns
+from kota_secrets._stamp import Stamp
+from kota_secrets._stored import Stored
 from kota_secrets._table import MIGRATIONS, EncryptedTable
 from kota_secrets._user_secrets import UserSecrets
 from kota_secrets._users import Users
@@ -35,11 +37,9 @@ def kota_register(bundle: Bundle) -> None:
     gateway, settings = bundle.gateway, bundle.settings(SecretsSettings)
     cipher = Cipher(gateway.environ)
     database = gateway.service(Storage).database(bundle.key, MIGRATIONS, shared=True)
-    vault, users_table = (
-        Vault(gateway, settings.commands, EncryptedTable(database, cipher), cipher),
-        UsersTable(database),
-    )
-    sign_ins = SignIns(bundle, cipher, users_table)
+    table, users_table = EncryptedTable(database, cipher), UsersTable(database)
+    sign_ins = SignIns(bundle, cipher, users_table, table)
+    vault = Vault(gateway, settings.commands, table, sign_ins)
     users = Users(bundle, users_table, sign_ins, cipher)
     for kind, service in ((SecretStore, vault), (Vault, vault), (Encryption, sign_ins), (SignIns, sign_ins)):
         bundle.provide(kind, service)
@@ -60,6 +60,12 @@ def kota_register(bundle: Bundle) -> None:
 @hookimpl
 def kota_reference_kinds(bundle: Bundle) -> list[Vault | UserSecrets]:
     return [bundle.gateway.service(Vault), bundle.gateway.service(UserSecrets)]
+
+
+@hookimpl
+def kota_stored_secrets(bundle: Bundle) -> list[Stored]:
+    gateway = bundle.gateway
+    return [Stored(gateway.service(Vault), gateway.service(SignIns), Stamp(gateway.home))]
 
 
 @hookimpl

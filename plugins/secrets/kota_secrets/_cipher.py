@@ -4,7 +4,7 @@ import base64
 import contextlib
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from kota_auth import ENCRYPTED
@@ -39,6 +39,19 @@ class Cipher:
             raise KotaError(f"This home's data is encrypted, and {KEY} is not set. Export it where KOTA starts.")
         if len(self._key) < _SHORTEST_KEY:
             raise KotaError(f"{KEY} is shorter than {_SHORTEST_KEY} characters. Use a long, random passphrase.")
+
+    def check_key(self, records: Iterable[tuple[str, str]]) -> None:
+        """Raise unless it opens one of these labelled texts, or there are none. A slip may have left others."""
+        self.require_key()
+        refusal = None
+        for label, stored in records:
+            try:
+                self.decrypt(label, stored)
+                return
+            except Unreadable as error:
+                refusal = error
+        if refusal:
+            raise refusal
 
     def encrypt(self, label: str, text: str) -> str:
         self.require_key()

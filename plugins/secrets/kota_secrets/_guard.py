@@ -1,18 +1,17 @@
 """Keeps known secrets out of results, and out of the arguments for servers that they do not belong to."""
 
 import asyncio
-import base64
 import json
 import time
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote
 
 from attrs import frozen
 
 from kota_core import JSON, Bundle, Call, Handler, KotaError, ProtocolError, Secrets, ToolError
 from kota_secrets._adoption import plain_keys
 from kota_secrets._finding import servers_of
+from kota_secrets._stored import forms_of
 from kota_secrets._vault import Vault
 
 _FRESH_SECONDS = 2
@@ -28,11 +27,6 @@ class _Known:
     name: str
     forms: frozenset[str]
     owners: frozenset[str]
-
-
-def _forms(value: str) -> frozenset[str]:
-    encoded = base64.b64encode(value.encode(errors="replace")).decode().rstrip("=")
-    return frozenset({value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace"), encoded})
 
 
 def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
@@ -108,6 +102,6 @@ class Guard:
             own = [name for name in stored if stored[name] == value]
             marks = [json.dumps(value)[1:-1], *(f"${{{kind}:{name}}}" for name in own for kind in _KINDS)]
             owners = frozenset(server for server, entry in entries.items() if any(mark in entry for mark in marks))
-            known.append(_Known(names[value], _forms(value), owners))
+            known.append(_Known(names[value], forms_of(value), owners))
         self._known, self._servers, self._learned = known, set(entries), stored
         self._fresh_until = time.monotonic() + _FRESH_SECONDS

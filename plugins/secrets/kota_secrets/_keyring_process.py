@@ -7,7 +7,6 @@ import keyring
 from keyring.backend import KeyringBackend
 from keyring.errors import KeyringLocked, NoKeyringError
 
-_SERVICE = "kota"
 # Back ends from other packages include some that write plain files.
 _OF_THE_SYSTEM = ("SecretService", "libsecret", "kwallet", "macOS", "Windows")
 
@@ -21,21 +20,25 @@ def _backend() -> KeyringBackend:
     raise NoKeyringError
 
 
-def _answer(action: str, name: str, value: str) -> dict[str, str | None]:
+def _answer(service: str, names: list[str], changes: dict[str, str | None]) -> dict[str, object]:
     try:
         backend = _backend()
-        if action == "set":
-            backend.set_password(_SERVICE, name, value)
-        stored = backend.get_password(_SERVICE, name)
-        if action == "remove" and stored is not None:
-            backend.delete_password(_SERVICE, name)
+        for name, value in changes.items():
+            if value is not None:
+                backend.set_password(service, name, value)
+            elif backend.get_password(service, name) is not None:
+                backend.delete_password(service, name)
+        stored = {name: backend.get_password(service, name) for name in names}
     except KeyringLocked:
         return {"problem": "is locked"}
     except (NoKeyringError, RuntimeError):
         return {"problem": "is not available"}
     except Exception as error:
-        return {"problem": f"has failed ({type(error).__name__}: {str(error).replace(value or chr(0), '***')})"}
-    return {"value": stored}
+        cause = str(error)
+        for value in filter(None, changes.values()):
+            cause = cause.replace(value, "***")
+        return {"problem": f"has failed ({type(error).__name__}: {cause})"}
+    return {"values": {name: value for name, value in stored.items() if value is not None}}
 
 
 if __name__ == "__main__":

@@ -39,10 +39,15 @@ class EncryptedTable:
         stored = self._stored().get(name)
         return None if stored is None else self._cipher.decrypt(f"secret/{name}", stored)
 
+    def labelled(self) -> list[tuple[str, str]]:
+        """Each as it is stored, after its label."""
+        return [(f"secret/{name}", stored) for name, stored in self._stored().items()]
+
+    def values(self) -> list[str]:
+        return [self._cipher.decrypt(*each) for each in self.labelled()]
+
     def set(self, name: str, value: str) -> None:
         with self._database.write() as tx:
-            for other, stored in list(_rows(tx).items())[:1]:  # a mistyped key must not split the store in two
-                self._cipher.decrypt(f"secret/{other}", stored)
             self._write(tx, name, value)
 
     def remove(self, name: str) -> bool:

@@ -41,7 +41,6 @@ class Users:
         self._table = table
         self._encrypted = sign_ins.around(table)
         self._cipher = cipher
-        self._has_tried_key = False
         self._heard: int | None = None
         """The last change that was acted on. None until a user's credentials are read, and nothing is polled."""
         self._beginning = threading.Lock()
@@ -67,10 +66,6 @@ class Users:
                 f"Users' credentials are kept only encrypted, and {KEY} is not set. "
                 "The gateway's operator must set it to a long passphrase, wherever KOTA starts."
             )
-        if not self._has_tried_key:  # a mistyped one must not split the store in two
-            for key in self._table.keys(limit=1):
-                self._encrypted.get(key)
-            self._has_tried_key = True
 
     def names(self) -> list[str]:
         """Of the users who have ever connected something. They are encrypted too, so without the key there are none."""

@@ -47,13 +47,16 @@ class UsersTable:
             row = tx.first(values.select().where(values.c.key == key))
         return row["value"] if row else None
 
-    def keys(self, prefix: str = "", limit: int | None = None) -> list[str]:
+    def keys(self, prefix: str = "") -> list[str]:
+        return list(self.stored(prefix))
+
+    def stored(self, prefix: str = "") -> dict[str, str]:
         if not self.is_used():
-            return []
+            return {}
         with self._database.read() as tx:
             values = tx.tables[_VALUES]
             wanted = values.c.key.startswith(prefix, autoescape=True) & values.c.value.is_not(None)
-            return [row["key"] for row in tx.rows(values.select().where(wanted).order_by(values.c.key).limit(limit))]
+            return {row["key"]: row["value"] for row in tx.rows(values.select().where(wanted).order_by(values.c.key))}
 
     def update(self, key: str, change: Callable[[str | None], str | None]) -> str | None:
         """Only the one key is held while `change` runs, since it may wait for a token endpoint."""

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kota_core import Gateway, KotaError, did_you_mean
-from kota_secrets._cipher import KEY, Cipher
+from kota_secrets._cipher import KEY
 from kota_secrets._keyring import Keyring, environment_without_keys
 from kota_secrets._programs import LONGEST_SECRET, printed_by
+from kota_secrets._sign_ins import SignIns
+from kota_secrets._stamp import Stamp
 from kota_secrets._table import EncryptedTable
 
 _NAME = re.compile(r"\w[\w.-]{0,199}")
@@ -29,18 +31,21 @@ class Vault:
 
     kind = "secret"
 
-    def __init__(self, gateway: Gateway, commands: Mapping[str, list[str]], table: EncryptedTable, cipher: Cipher):
+    def __init__(
+        self, gateway: Gateway, commands: Mapping[str, list[str]], table: EncryptedTable, sign_ins: SignIns
+    ) -> None:
         self._gateway = gateway
         self._commands = commands
-        self._keyring = Keyring(gateway)
+        self.keyring = Keyring(gateway)
         self.table = table
-        self.store = table if cipher.has_key else self._keyring
+        self._sign_ins = sign_ins
+        self.store = table if sign_ins.has_key else self.keyring
         """Where secrets are put."""
         self.handed_out: dict[str, str] = {}
 
     def places(self) -> dict[str, str]:
         """Where each secret is, by its name. It reads no value."""
-        places = {name: store.place for store in (self._keyring, self.table, self.store) for name in store.names()}
+        places = {name: store.place for store in (self.keyring, self.table, self.store) for name in store.names()}
         return dict(sorted((places | dict.fromkeys(self._commands, "command")).items()))
 
     def get(self, name: str) -> str:
@@ -58,18 +63,21 @@ class Vault:
         check_value(value)
         self._gateway.secrets.add(value)
         self.store.set(name, value)
+        Stamp(self._gateway.home).renew()
 
     def check_settable(self, name: str) -> None:
         check_name(name)
         if name in self._commands:
             raise KotaError(f"{name} comes from a command. Remove it from [secrets.commands] in kota.toml first.")
+        if self.store is self.table:
+            self._sign_ins.check_key()
 
     def remove(self, name: str) -> None:
         self.check_settable(name)
-        is_in_keyring = name in self._keyring.names()
+        is_in_keyring = name in self.keyring.names()
         was_in_table = self.table.remove(name)
-        asks_keyring = is_in_keyring or (self.store is self._keyring and not was_in_table)
-        if not (asks_keyring and self._keyring.remove(name)) and not was_in_table:
+        asks_keyring = is_in_keyring or (self.store is self.keyring and not was_in_table)
+        if not (asks_keyring and self.keyring.remove(name)) and not was_in_table:
             raise KotaError(f"No secret is named {name}.{did_you_mean(name, self.places())} See `kota secret list`.")
 
     def _environment_for(self, words: list[str]) -> dict[str, str]:
@@ -81,7 +89,7 @@ class Vault:
     def _stored(self, name: str) -> str:
         # Without the key, the table says so. That helps more than a keyring that was never used.
         is_only_in_table = (
-            self.store is self._keyring and name not in self._keyring.names() and name in self.table.names()
+            self.store is self.keyring and name not in self.keyring.names() and name in self.table.names()
         )
         try:
             value = (self.table if is_only_in_table else self.store).get(name)
@@ -89,7 +97,7 @@ class Vault:
             raise KotaError(f"the secret {name} cannot be read. {error}") from None
         if value is None:
             hint = did_you_mean(name, self.places().keys() - {name})
-            if self.store is self.table and name in self._keyring.names():
+            if self.store is self.table and name in self.keyring.names():
                 hint = f" It is in the keyring, which is not used while {KEY} is set."
             raise KotaError(f"the secret {name} is not set.{hint} Run `kota secret set {name}`.")
         return value
