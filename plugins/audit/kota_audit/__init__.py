@@ -1,21 +1,32 @@
 """A record of each call: who, what, the outcome, the duration and the size of the answer."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any
 
 from kota_audit._command import configure, run
 from kota_audit._history import History
-from kota_audit._recorder import BATCH_SECONDS, Recorder
+from kota_audit._journal import Journal
+from kota_audit._masks import Masks, StoredSecrets
+from kota_audit._recorder import Recorder
 from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
-from kota_core import Bundle, Command, hookimpl
-from kota_storage import Storage
+from kota_audit._writer import BATCH_SECONDS, Writer
+from kota_core import Bundle, Command, Hook, hookimpl
+from kota_storage import Storage, StorageError
 
 __all__ = ["History"]
 
 
 def _store(bundle: Bundle) -> AuditStore:
     return AuditStore(bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS, shared=True))
+
+
+def _settled(bundle: Bundle) -> AuditStore:
+    Journal(bundle.gateway, store := _store(bundle)).settle()
+    return store
 
 
 @hookimpl
@@ -25,25 +36,47 @@ def kota_register(bundle: Bundle) -> None:
     bundle.provide(History, History(bundle.gateway, store, records_owner=settings.record == "all"))
     if settings.record == "none":
         return
-    recorder = Recorder(bundle, store, settings)
+    journal, masks = Journal(bundle.gateway, store), Masks(bundle.gateway)
+    writer = Writer(bundle, store, journal, masks, timedelta(days=settings.retention_days))
+    recorder = Recorder(writer, masks, settings)
     bundle.add_interceptor(recorder.intercept, order=-100)
-    bundle.add_lifespan(recorder.writing)
+    bundle.add_interceptor(recorder.note_running, order=sys.maxsize)
+    bundle.gateway.gate.on_miss(recorder.record_miss)
+    bundle.add_lifespan(writer.running)
     if settings != AuditSettings():
         bundle.mark_configured()
 
 
 @hookimpl
 def kota_users(bundle: Bundle) -> list[Callable[[], Iterable[str]]]:
-    return [_store(bundle).users]
+    return [lambda: _settled(bundle).users()]
+
+
+@hookimpl
+def kota_before_export(bundle: Bundle) -> list[Callable[[], object]]:
+    def prepare() -> None:
+        try:
+            store, masks = _settled(bundle), Masks(bundle.gateway)
+            while masks.mask_old_records(store):
+                pass
+        except (StorageError, OSError) as error:  # a database that takes no writes needs its export all the more
+            bundle.gateway.warn(f"The history could not be brought up to date for the export. {error}")
+
+    return [prepare]
 
 
 @hookimpl
 def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
     def forget(user: str) -> None:
-        time.sleep(2 * BATCH_SECONDS)  # running gateways may not yet have written the user's last calls
-        _store(bundle).forget(user)
+        time.sleep(2 * BATCH_SECONDS)  # other replicas may not yet have written the user's last calls
+        _settled(bundle).forget(user)
 
     return [forget]
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    return [Hook("kota_stored_secrets", StoredSecrets, "Return what gives the secrets that the history must mask.")]
 
 
 @hookimpl

@@ -21,7 +21,9 @@ _SHOWN_CHARACTERS, _SHOWN_UNUSED = 100, 20
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--caller", metavar="GLOB", help="such as token:ci or 'jwt:*'")
+    parser.add_argument(
+        "--caller", metavar="GLOB", help="such as token:ci or 'jwt:*'; '!GLOB' excludes, here and below"
+    )
     parser.add_argument("--user", metavar="USER", help="the user that the caller is, by their exact name")
     parser.add_argument("--client", metavar="GLOB", help="the name that the client gave, such as 'claude*'")
     parser.add_argument("--server", dest="source", metavar="GLOB", help="of the server or bundle")
@@ -90,7 +92,9 @@ def _list(history: History, arguments: Namespace, globs: dict[str, str]) -> None
         print_json({"records": records, "more": more})
     elif records:
         columns = ["id", "at", "caller", "client", "name", "outcome", "duration_ms", "result_bytes"]
-        columns += [column for column in ("user", "via", "arguments") if any(record[column] for record in records)]
+        columns += [
+            column for column in ("user", "via", "arguments", "error") if any(record[column] for record in records)
+        ]
         print_table([column.upper() for column in columns], [[_cell(each, key) for key in columns] for each in records])
         if more:
             print("There are earlier records. Raise --limit, or narrow the search.", file=sys.stderr)
@@ -101,24 +105,28 @@ def _list(history: History, arguments: Namespace, globs: dict[str, str]) -> None
 def _follow(history: History, arguments: Namespace, globs: dict[str, str]) -> None:
     seen, limit = 0, min(max(arguments.limit, 1), _MOST_RECORDS)
     while True:
-        for record in history.latest(limit, arguments.since, globs, after=seen):
-            seen = max(seen, record["id"])
+        last = history.last_id()
+        for record in history.latest(limit, arguments.since, globs, after=seen) if last > seen else ():
+            last = max(last, record["id"])
             words = [_cell(record, key) for key in ("at", "caller", "client", "name", "outcome")]
             words += [
                 f"{record['duration_ms']:.0f} ms",
                 f"{record['result_bytes'] or 0:,} B",
                 _cell(record, "arguments"),
+                _cell(record, "error"),
             ]
             line = " ".join(printable("  ".join(str(word) for word in words if word)).splitlines())
             print(json.dumps(record) if arguments.json else line, flush=True)
-        limit = _MOST_RECORDS if seen else limit
+        seen, limit = last, _MOST_RECORDS
         time.sleep(_FOLLOW_SECONDS)
 
 
 def _cell(record: JSON, key: str) -> object:
     if key == "at":
         return datetime.fromisoformat(record[key]).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    if key != "arguments" or record[key] is None:
+    if key not in ("arguments", "error") or record[key] is None:
         return record[key]
-    text = record[key] if isinstance(record[key], str) else json.dumps(record[key], ensure_ascii=False)
+    text = (
+        " ".join(record[key].split()) if isinstance(record[key], str) else json.dumps(record[key], ensure_ascii=False)
+    )
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
+from kota_audit._journal import Journal
 from kota_audit._store import CHANGE_METHOD, AuditStore
 from kota_core import JSON, Gateway, current_user
-from kota_storage import Row
+from kota_storage import Row, StorageError
 
 
 class History:
@@ -19,19 +20,24 @@ class History:
         """Whether the settings have the owner's own calls recorded."""
         self._gateway = gateway
         self._store = store
+        self._journal = Journal(gateway, store)
 
     def latest(self, limit: int, since: datetime | None, globs: Mapping[str, str], after: int = 0) -> list[JSON]:
         """The last records, oldest first. `globs` are by column; `after` is the id of one that was seen already."""
-        return [_shown(row) for row in self._store.latest(limit, since, globs, after)]
+        return [_shown(row) for row in self._settled().latest(limit, since, globs, after)]
+
+    def last_id(self) -> int:
+        """That of the newest record, whoever's it is, or 0. It costs the same however many there are."""
+        return self._settled().last_id()
 
     def one(self, record_id: int) -> JSON | None:
         """A record with its result, if that was kept."""
-        row = self._store.one(record_id)
+        row = self._settled().one(record_id)
         return row and _shown(row)
 
     def totals(self, since: datetime | None, globs: Mapping[str, str]) -> JSON:
         """Tool calls by `tools` and by `sources`, the most used first, and the listed tools that are `unused`."""
-        tools = self._store.totals(since, globs)
+        tools = self._settled().totals(since, globs)
         sums: dict[str, Counter[str]] = {}
         for row in tools:
             sums.setdefault(row["source"], Counter()).update({key: row[key] for key in row.keys() - {"name", "source"}})
@@ -45,7 +51,7 @@ class History:
         """The `calls` and `errors` in each of this many equal periods up to now."""
         step = max(datetime.now(UTC) - since, timedelta(seconds=1)) / steps
         starts = [since + step * number for number in range(steps)]
-        counts = self._store.counts_from(starts)
+        counts = self._settled().counts_from(starts)
         return [
             {"at": start.isoformat(), "calls": calls, "errors": errors}
             for start, (calls, errors) in zip(starts, counts, strict=True)
@@ -56,7 +62,15 @@ class History:
         arguments = json.dumps(self._gateway.secrets.redact_json(details))
         facts = {"caller": caller, "client": source, "source": source, "name": action, "arguments": arguments}
         record = {**facts, "user": current_user(), "at": datetime.now(UTC), "method": CHANGE_METHOD}
-        self._store.add([{**record, "outcome": outcome, "duration_ms": 0}], None)
+        self._store.add([{**record, "outcome": outcome, "duration_ms": 0}])
+
+    def _settled(self) -> AuditStore:
+        """With every call that has been answered on this home."""
+        try:
+            self._journal.settle()
+        except (StorageError, OSError) as error:
+            self._gateway.warn(f"The latest calls are not shown, since they cannot be written to the database. {error}")
+        return self._store
 
 
 def _shown(row: Row) -> JSON:

@@ -1,188 +1,178 @@
-"""Records are queued as calls end, and written in batches, so that no call waits for the database."""
+"""What is recorded of a call."""
 
 import asyncio
 import contextlib
-import functools
-import json
-import logging
-import re
 import time
-from collections.abc import AsyncIterator, Awaitable
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Awaitable
+from datetime import UTC, datetime
 
+from attrs import define, field
+
+from kota_audit._masks import Masks, storable
 from kota_audit._settings import AuditSettings
-from kota_audit._store import AuditStore
-from kota_core import JSON, Bundle, Call, Handler, KotaError, encode_json, wire
+from kota_audit._writer import Writer
+from kota_core import JSON, Call, Handler, KotaError, NotConnected, ProtocolError, acting_as, encode_json, wire
 from kota_storage import Row
 
-log = logging.getLogger("kota")
-
-MOST_UNWRITTEN = 10_000
-_MOST_CHARACTERS = 10_000
 _LONGEST_CLIENT = 200
-# A transaction costs as much as a hundred records.
-BATCH_SECONDS = 0.25
-_RETRY_SECONDS = 0.5
-_PRUNE_SECONDS = 3600
-_NAMES = ("caller", "method", "name", "source", "client")
-_SECRET_FIELD = re.compile(
-    r"token|secret|pass(word|wd|phrase)|credential|authorization|cookie|(api|private).?key", re.I
-)
-_HOLDS_FIELDS = re.compile(r"[\s\[]*\{")
+_LOOKED_UP = ("tools/call", "prompts/get", "resources/read")
+_UNKNOWN_CODES = (wire.INVALID_PARAMS, wire.RESOURCE_NOT_FOUND)
+
+
+@define
+class _Attempt:
+    call: Call
+    arguments: JSON
+    at: datetime = field(factory=lambda: datetime.now(UTC))
+    began: float = field(factory=time.perf_counter)
+    has_run: bool = False
+    """Whether every check has let it through to its handler."""
+    failed_with: JSON | None = None
+    """The arguments of the last call that failed within it, whose error its own may repeat."""
+    is_replaced: bool = False
+    """A route that calls its own tool is one request, and that call has the better record of it."""
 
 
 class Recorder:
-    def __init__(self, bundle: Bundle, store: AuditStore, settings: AuditSettings) -> None:
-        self._bundle = bundle
-        self._secrets = bundle.gateway.secrets
-        self._store = store
-        self._everyone = settings.record == "all"
+    def __init__(self, writer: Writer, masks: Masks, settings: AuditSettings) -> None:
+        self._writer = writer
+        self._masks = masks
         self._settings = settings
-        self._retention = timedelta(days=settings.retention_days)
-        self._unwritten: list[Row] = []
-        self._waiting = asyncio.Event()
-        self._closing = asyncio.Event()
-        self._prune_at = 0.0
-        self._routes_on_record: set[Call] = set()
+        self._attempts: dict[Call, _Attempt] = {}
 
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        is_recorded = self._everyone or call.caller.permits or call.caller.identity != "owner"
-        return self._record(call, proceed) if is_recorded else proceed(call)
+        return self._record(call, proceed) if self._is_recorded(call) else proceed(call)
+
+    def note_running(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        """The innermost interceptor."""
+        if attempt := self._attempts.get(call):
+            attempt.has_run = True
+        return proceed(call)
+
+    async def record_miss(self, call: Call, error: Exception) -> None:
+        if call.method in _LOOKED_UP and self._is_recorded(call):
+            self._writer.check_room()
+            arguments = call.arguments if isinstance(call.arguments, dict) else {}
+            # Any other failure is that of the server which was asked for its tools.
+            is_unknown = isinstance(error, ProtocolError) and error.code in _UNKNOWN_CODES
+            await self._finish(_Attempt(call, arguments, has_run=not is_unknown), error)
+
+    def _is_recorded(self, call: Call) -> bool:
+        return self._settings.record == "all" or bool(call.caller.permits) or call.caller.identity != "owner"
 
     async def _record(self, call: Call, proceed: Handler) -> JSON:
-        if len(self._unwritten) >= MOST_UNWRITTEN:
-            raise KotaError("Calls are refused while the audit record cannot be written. Check the database.")
-        at, began, permitted = (
-            datetime.now(UTC),
-            time.perf_counter(),
-            call.gateway.gate.permits(call.entry, call.caller),
-        )
-        arguments = _masked(call.arguments) if self._settings.arguments else None
-        outcome, answer = "error", dict.fromkeys(("result_bytes", "result"))
-        # A route that calls its own tool is one request, and that call has the better record of it.
-        is_its_route = (
-            call.parent and call.parent.method == wire.ROUTE_METHOD and call.parent.entry.name == call.entry.name
-        )
-        if call.parent and is_its_route:
-            self._routes_on_record.add(call.parent)
+        self._writer.check_room()
+        attempt = self._attempts[call] = _Attempt(call, call.arguments)
+        if call.parent in self._attempts and _is_called_by_its_route(call):
+            self._attempts[call.parent].is_replaced = True
+        if self._settings.arguments or self._settings.results:
+            self._masks.refresh()  # while the call runs
         try:
             result = await proceed(call)
-            outcome, answer = wire.outcome_of(result), self._measured(result)
-            return result
         except BaseException as error:
-            outcome = wire.outcome_of(error) if permitted else "denied"
+            await self._finish(attempt, error)
             raise
+        await self._finish(attempt, result)
+        return result
+
+    async def _finish(self, attempt: _Attempt, ending: JSON | BaseException) -> None:
+        call = attempt.call
+        self._attempts.pop(call, None)
+        if attempt.is_replaced:
+            return
+        is_free_text, record = _is_free_text(call), _facts_of(attempt, ending)
+        name, error = record["name"], None
+        if record["outcome"] == "error":
+            if call.parent in self._attempts:
+                self._attempts[call.parent].failed_with = {"own": attempt.arguments, "inner": attempt.failed_with}
+            # Asked only now, since a server's tools may be found to have changed when it starts.
+            record["error"] = call.gateway.gate.why_not(call.entry, call.caller) if hasattr(call, "entry") else None
+            if record["error"] or (not attempt.has_run and _is_a_refusal(ending)):
+                record["outcome"] = "denied"
+            error = None if record["error"] else _text_of(ending)
+        try:
+            if is_free_text or error or self._settings.arguments or self._settings.results:
+                record["name"] = "***" if is_free_text else name  # until it is masked
+                if record["outcome"] != "cancelled":  # which may be the gateway's end
+                    await self._masks.ready()
+                record |= self._values_of(attempt, ending)
+                if is_free_text:
+                    record["name"] = storable(self._masks.text(call.gateway.secrets.redact(name, all_users=True)))
+                if error:
+                    record["error"] = await self._error_of(attempt, error)
         finally:
-            if call in self._routes_on_record:
-                self._routes_on_record.remove(call)
-            else:
-                via = call.parent.entry.name if call.parent and not is_its_route else None
-                seconds = time.perf_counter() - began
-                self._queue(
-                    call,
-                    at=at,
-                    via=via,
-                    outcome=outcome,
-                    duration_ms=round(seconds * 1000, 3),
-                    # Only now, since the call may have started its server, and read a secret for it.
-                    arguments=None if arguments is None else self._kept(arguments),
-                    **answer,
-                )
+            await self._writer.add(record)
 
-    def _queue(self, call: Call, **facts: object) -> None:
-        client, entry = call.client_info.get("name"), call.entry
-        self._unwritten.append(
-            {
-                "caller": call.caller.name,
-                "method": call.method,
-                "name": self._secrets.redact(entry.name, all_users=True) if _is_free_text(call) else entry.name,
-                "source": entry.source,
-                "client": str(client)[:_LONGEST_CLIENT] if client else None,
-                "user": call.caller.user,
-                **facts,
-            }
-        )
-        self._waiting.set()
+    def _values_of(self, attempt: _Attempt, ending: JSON | BaseException) -> Row:
+        keeps_result = self._settings.results and not isinstance(ending, BaseException)
+        return {
+            "arguments": self._masks.value(attempt.arguments) if self._settings.arguments else None,
+            "result": self._masks.value(ending) if keeps_result else None,
+        }
 
-    def _measured(self, result: JSON) -> JSON:
-        try:
-            size = len(encode_json(result))
-            return {"result_bytes": size, "result": self._kept(_masked(result)) if self._settings.results else None}
-        except (TypeError, ValueError, RecursionError):  # its client is told that it is no JSON
-            return dict.fromkeys(("result_bytes", "result"))
+    async def _error_of(self, attempt: _Attempt, text: str) -> str:
+        if attempt.has_run and self._masks.withheld:  # only a server's words could hold a secret that nobody has read
+            return self._masks.withheld
+        without = {"own": attempt.arguments, "inner": attempt.failed_with}
+        if self._settings.arguments and not self._masks.withheld:
+            without = {}
+        elif getattr(getattr(attempt.call, "entry", None), "runs_scripts", False):
+            text = text.partition("\n")[0]  # the rest has its calls' arguments, and what it printed
+        return await asyncio.to_thread(self._masks.error, text, without)
 
-    def _kept(self, value: JSON) -> str:
-        try:
-            return _storable(encode_json(self._secrets.redact_json(value)).decode())
-        except (TypeError, ValueError, RecursionError):  # the call has run, so it must have its record
-            return "(not kept: no plain JSON)"
 
-    def _add(self, batch: list[Row], delete_before: datetime | None) -> None:
-        """Names are masked here, once for each batch, and not in every call."""
-        fit = functools.cache(lambda text: text and _storable(self._secrets.redact(text)))
-        self._store.add([{**row, **{column: fit(row[column]) for column in _NAMES}} for row in batch], delete_before)
+def _facts_of(attempt: _Attempt, ending: JSON | BaseException) -> Row:
+    call, seconds, size = attempt.call, time.perf_counter() - attempt.began, None
+    if not isinstance(ending, BaseException):
+        with contextlib.suppress(TypeError, ValueError, RecursionError):  # its client is told that it is no JSON
+            size = len(encode_json(ending))
+    if hasattr(call, "entry"):
+        name, source = call.entry.name, call.entry.source
+    else:
+        name = str(call.params.get(wire.NAME_FIELDS[call.method]))
+        source = (call.caller.endpoint and call.caller.endpoint.server) or ""
+    texts = {
+        "caller": call.caller.name,
+        "method": call.method,
+        "name": name,
+        "source": source,
+        "client": str(call.client_info.get("name") or "")[:_LONGEST_CLIENT] or None,
+        "via": call.parent.entry.name if call.parent and not _is_called_by_its_route(call) else None,
+    }
+    with acting_as(None):  # a user's secret must not hide what they called
+        texts = {key: text and storable(call.gateway.secrets.redact(text)) for key, text in texts.items()}
+    return texts | {
+        "user": call.caller.user,
+        "at": attempt.at,
+        "outcome": wire.outcome_of(ending),
+        "duration_ms": round(seconds * 1000, 3),
+        "result_bytes": size,
+    }
 
-    @contextlib.asynccontextmanager
-    async def writing(self) -> AsyncIterator[None]:
-        writer = asyncio.create_task(self._keep_writing())
-        try:
-            yield
-        finally:
-            await asyncio.sleep(0)  # the calls that shutdown has cancelled leave their records
-            self._closing.set()
-            self._waiting.set()
-            await writer
 
-    async def _keep_writing(self) -> None:
-        while self._unwritten or not self._closing.is_set():
-            await self._waiting.wait()
-            if not self._closing.is_set():
-                self._waiting.clear()
-            if self._unwritten and not await self._write():
-                if self._closing.is_set():
-                    log.error("%d audit records could not be written, and are lost.", len(self._unwritten))
-                    return
-                await asyncio.sleep(_RETRY_SECONDS)
-                self._waiting.set()
-            elif not self._closing.is_set():
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), BATCH_SECONDS)
+def _is_called_by_its_route(call: Call) -> bool:
+    route = call.parent if call.parent and call.parent.method == wire.ROUTE_METHOD else None
+    return route is not None and hasattr(call, "entry") and route.entry.name == call.entry.name
 
-    async def _write(self) -> bool:
-        batch, prunes = list(self._unwritten), time.monotonic() >= self._prune_at
-        try:
-            await self._bundle.run(
-                self._add, batch, datetime.now(UTC) - self._retention if prunes and self._retention else None
-            )
-        except Exception as error:
-            self._bundle.gateway.warn(f"The audit record cannot be written, and is kept in memory meanwhile. {error}")
-            return False
-        del self._unwritten[: len(batch)]
-        if prunes:
-            self._bundle.mark_configured()
-            self._prune_at = time.monotonic() + _PRUNE_SECONDS
-        return True
+
+def _is_a_refusal(ending: JSON | BaseException) -> bool:
+    """Of a call that did not reach its handler. The rest are crashes, and accounts that are not connected yet."""
+    return isinstance(ending, dict | KotaError) and not isinstance(ending, NotConnected)
+
+
+def _text_of(ending: JSON | BaseException) -> str:
+    if isinstance(ending, BaseException):
+        return str(ending) if isinstance(ending, KotaError) else f"{type(ending).__name__}: {ending}"
+    blocks = content if isinstance(content := ending.get("content"), list) else []
+    texts = [str(block["text"]) for block in blocks if isinstance(block, dict) and block.get("text")]
+    return "\n".join(texts) or str(ending.get("structuredContent") or "It gave no text.")
 
 
 def _is_free_text(call: Call) -> bool:
     """Whether the name may hold any user's secret. None may hide that of a real tool, or of a resource that all see."""
+    if not hasattr(call, "entry"):
+        return True
     entry = call.entry
     if entry.kind == "resource":
         return entry.private or not entry.listed or "uriTemplate" in entry.definition
     return entry.kind == "tool" and entry.name not in call.gateway.catalog
-
-
-def _storable(text: str) -> str:
-    """Bounded, and fit for any database: one record that cannot be stored would hold up all."""
-    text = text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}… ({len(text)} characters)"
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: "***" if _SECRET_FIELD.search(key) else _masked(item) for key, item in value.items()}
-    if isinstance(value, str) and _HOLDS_FIELDS.match(value):  # a wrapper's inner arguments, or a result's text
-        with contextlib.suppress(ValueError, RecursionError):
-            return _masked(json.loads(value))
-    return [_masked(item) for item in value] if isinstance(value, list) else value

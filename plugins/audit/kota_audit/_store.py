@@ -1,11 +1,11 @@
 """The table of calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from kota_core import current_user, wire
-from kota_storage import Database, Row
+from kota_storage import Database, Row, Transaction
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -45,9 +45,25 @@ def _add_user(op: "Operations") -> None:
     op.add_column("audit_calls", sa.Column("user", sa.Text))
 
 
-MIGRATIONS = [_create_tables, _add_client_and_result, _add_user]
+def _add_errors_and_journals(op: "Operations") -> None:
+    import sqlalchemy as sa
+
+    op.add_column("audit_calls", sa.Column("error", sa.Text))
+    op.create_table(
+        "audit_journals", sa.Column("name", sa.Text, primary_key=True), sa.Column("done", sa.BigInteger, nullable=False)
+    )
+    # The values of the records up to this one were kept without a look for stored secrets and shapes.
+    op.create_table("audit_unmasked", sa.Column("last", sa.BigInteger, primary_key=True, autoincrement=False))
+    op.execute(
+        "INSERT INTO audit_unmasked SELECT id FROM audit_calls "
+        "WHERE arguments IS NOT NULL OR result IS NOT NULL ORDER BY id DESC LIMIT 1"
+    )
+
+
+MIGRATIONS = [_create_tables, _add_client_and_result, _add_user, _add_errors_and_journals]
 CHANGE_METHOD = "kota/change"
 _LARGEST_ID = 2**63 - 1
+_MASKED_AT_A_TIME = 200
 
 
 class AuditStore:
@@ -56,12 +72,61 @@ class AuditStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, records: Sequence[Row], delete_before: datetime | None) -> None:
+    def add(self, records: Sequence[Row]) -> None:
+        with self._database.write() as tx:
+            _insert(tx, records)
+
+    def add_from(self, names: Sequence[str], read: Callable[[str, int], tuple[list[Row], int]]) -> None:
+        """Add what is new in these journals. `read` gives one's records from a place on, and the place after them."""
+        with self._database.write() as tx:
+            journals = tx.tables["audit_journals"]
+            done = {row["name"]: row["done"] for row in tx.rows(journals.select())}
+            for name in names:
+                records, end = read(name, done.get(name, 0))
+                if records:
+                    _insert(tx, records)
+                    change = journals.update().filter_by(name=name) if name in done else journals.insert()
+                    tx.connection.execute(change, {"name": name, "done": end})
+
+    def drop_journals(self, names: Sequence[str]) -> None:
+        if names:
+            with self._database.write() as tx:
+                journals = tx.tables["audit_journals"]
+                tx.connection.execute(journals.delete().where(journals.c.name.in_(names)))
+
+    def delete_before(self, moment: datetime) -> None:
         with self._database.write() as tx:
             calls = tx.tables["audit_calls"]
-            tx.connection.execute(calls.insert(), records)
-            if delete_before:
-                tx.connection.execute(calls.delete().where(calls.c.at < delete_before))
+            tx.connection.execute(calls.delete().where(calls.c.at < moment))
+
+    def has_unmasked(self) -> bool:
+        if not self._database.is_used():
+            return False
+        with self._database.read() as tx:
+            return tx.first(tx.tables["audit_unmasked"].select()) is not None
+
+    def mask_some(self, mask: Callable[[str], str]) -> bool:
+        """Rewrite the values of the last records that are not masked yet. True if more are left."""
+        with self._database.read() as tx:
+            calls, unmasked = tx.tables["audit_calls"], tx.tables["audit_unmasked"]
+            query = calls.select().where(calls.c.id <= unmasked.select().scalar_subquery())
+            rows = tx.rows(query.order_by(calls.c.id.desc()).limit(_MASKED_AT_A_TIME))
+        masked = [{key: row[key] and mask(row[key]) for key in ("arguments", "result")} for row in rows]
+        with self._database.write() as tx:
+            for row, values in zip(rows, masked, strict=True):
+                if not values.items() <= row.items():
+                    tx.connection.execute(calls.update().filter_by(id=row["id"], at=row["at"]).values(values))
+            has_more = len(rows) == _MASKED_AT_A_TIME
+            tx.connection.execute(unmasked.update().values(last=rows[-1]["id"] - 1) if has_more else unmasked.delete())
+        return has_more
+
+    def last_id(self) -> int:
+        if not self._database.is_used():
+            return 0
+        import sqlalchemy as sa
+
+        with self._database.read() as tx:
+            return tx.connection.scalar(sa.select(sa.func.max(tx.tables["audit_calls"].c.id))) or 0
 
     def latest(self, limit: int, since: datetime | None, globs: Mapping[str, str], after: int) -> list[Row]:
         """The last records whose columns match these globs, oldest first, without their results."""
@@ -71,7 +136,9 @@ class AuditStore:
             calls = tx.tables["audit_calls"]
             query = calls.select().with_only_columns(*(column for column in calls.c if column.name != "result"))
             query = query.where(*_matching(calls, since, globs), *([calls.c.id > after] if after else []))
-            return tx.rows(query.order_by(calls.c.at.desc(), calls.c.id.desc()).limit(limit))[::-1]
+            # By time, the database would walk through all earlier records in search of later ids.
+            order = [calls.c.id.desc()] if after else [calls.c.at.desc(), calls.c.id.desc()]
+            return tx.rows(query.order_by(*order).limit(limit))[::-1]
 
     def one(self, record_id: int) -> Row | None:
         if not self._database.is_used() or not 0 < record_id <= _LARGEST_ID:
@@ -121,6 +188,12 @@ class AuditStore:
             return [(row["calls"], row["errors"]) for period in periods for row in tx.rows(period)]
 
 
+def _insert(tx: Transaction, records: Sequence[Row]) -> None:
+    calls = tx.tables["audit_calls"]
+    columns = [column.name for column in calls.c if column.name != "id"]
+    tx.connection.execute(calls.insert(), [{column: record.get(column) for column in columns} for record in records])
+
+
 def _counts(calls: "sa.Table") -> list[Any]:
     import sqlalchemy as sa
 
@@ -135,7 +208,11 @@ def _visible(calls: "sa.Table") -> list[Any]:
 def _matching(calls: "sa.Table", since: datetime | None, globs: Mapping[str, str]) -> list[Any]:
     conditions = _visible(calls) + ([calls.c.at >= since] if since else [])
     for column, glob in globs.items():
-        like = "".join({"*": "%", "?": "_"}.get(c, f"/{c}" if c in "%_/" else c) for c in glob)
-        # A user's name may hold a *, and its case counts, which LIKE ignores on SQLite.
-        conditions.append(calls.c.user == glob if column == "user" else calls.c[column].like(like, escape="/"))
+        like = "".join({"*": "%", "?": "_"}.get(c, f"/{c}" if c in "%_/" else c) for c in glob.removeprefix("!"))
+        if column == "user":  # a name may hold a *, and its case counts, which LIKE ignores on SQLite
+            conditions.append(calls.c.user == glob)
+        elif glob.startswith("!"):
+            conditions.append(calls.c[column].is_(None) | calls.c[column].not_like(like, escape="/"))
+        else:
+            conditions.append(calls.c[column].like(like, escape="/"))
     return conditions

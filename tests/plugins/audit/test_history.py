@@ -1,16 +1,24 @@
 """`kota audit` as the owner's history."""
 
+import contextlib
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
+from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
+import sqlalchemy as sa
 from support.databases import engine as engine
 from support.people import As
-from support.processes import KOTA, Process, StdioClient, eventually, run_kota
+from support.processes import KOTA, Process, Serving, StdioClient, eventually, run_kota
 from support.servers import scripted, write_config
 from support.stored_secrets import holders, store
+from support.users import user_token
+
+from kota_audit import History
 
 
 def audit(*words):
@@ -80,6 +88,84 @@ def test_the_last_calls_are_recorded_when_a_signal_ends_the_gateway(kota_home, n
         client.process.send_signal(number)
         assert client.process.wait(20) == 0
     assert len(audit()["records"]) == 20
+
+
+def test_every_answered_call_of_gateways_that_are_killed_is_on_record_once(kota_home, engine):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
+    write_config(kota_home, {"a": scripted(), "b": scripted()})
+    with StdioClient("--server", "a") as first, StdioClient("--server", "b") as second:
+        second.call("echo")
+        assert len(audit()["records"]) == 1  # read from beside a gateway that runs
+        for _ in range(30):
+            second.call("echo")
+        second.error("refuse", error={"code": 1, "message": "No."})
+        second.process.kill()
+        first.call("echo")
+        first.process.kill()
+    assert run_kota("export").stdout.count('"a__echo"') == 1
+    assert Counter(each["name"] for each in audit()["records"]) == {"a__echo": 1, "b__echo": 31, "b__refuse": 1}
+    assert not list(kota_home.glob("audit-journal/*"))
+
+
+def test_without_room_for_a_journal_a_call_waits_for_the_database(kota_home):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
+    (kota_home / "audit-journal").touch()
+    with StdioClient() as client:
+        client.call("toolkit_get_context")
+        client.process.kill()
+    assert len(audit()["records"]) == 1
+
+
+def test_a_refusal_is_denied_and_says_why(kota_home):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"\n[policy]\nconfirm = ["up__tell"]')
+    (kota_home / "filter-config.json").write_text('{"blocklist": ["up__die"]}')
+    write_config(kota_home, {"up": scripted(), "off": scripted()})
+    run_kota("refresh"), run_kota("disable", "up__bulk"), run_kota("disable", "off")
+    with StdioClient() as client:
+        for name in ("up__die", "up__bulk", "up__tell", "nothing"):
+            client.error(name)
+        client.error("kota_call", name="up__die")
+    with StdioClient("--server", "off") as client:
+        client.error("echo")
+    token = user_token("ann", "--allow", "memory_list", "--rate", "1")
+    with Serving() as server:
+        client = server.client(token=token)
+        client.call("memory_list"), client.error("memory_list"), client.error("memory_get", query="k")
+    reasons = [
+        ("up__die", "held back"),
+        ("up__bulk", "is disabled"),
+        ("up__tell", "confirmation"),
+        ("nothing", "Unknown"),
+        ("up__die", "held back"),
+        ("echo", "off is disabled"),
+        ("memory_list", "Rate limit"),
+        ("memory_get", "scope"),
+    ]
+    for record, (name, reason) in zip(audit("--outcome", "denied")["records"], reasons, strict=True):
+        assert record["name"] == name
+        assert reason in record["error"]
+    assert [each["name"] for each in audit("--name", "!up__*", "--client", "!x", "--outcome", "ok")["records"]] == [
+        "memory_list"
+    ]
+
+
+def test_follow_reads_only_what_is_new(kota, kota_home):
+    history = kota("audit").gateway.service(History)
+    for number in range(2):
+        history.note("me", "console", f"change {number}", {}, "ok")
+    with contextlib.closing(sqlite3.connect(kota_home / "kota.db")) as connection:
+        statements = []
+        listen = lambda *event: statements.append(event[2:4])  # noqa: E731
+        sa.event.listen(sa.Engine, "before_cursor_execute", listen)
+        try:
+            news = history.latest(
+                10, datetime(2000, 1, 1, tzinfo=UTC), {"name": "change*"}, after=history.last_id() - 1
+            )
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", listen)
+        plans = [connection.execute(f"EXPLAIN QUERY PLAN {text}", values).fetchone() for text, values in statements]
+    assert [each["name"] for each in news] == ["change 1"]
+    assert [plan[-1].split()[0] for plan in plans if plan and "audit_calls" in plan[-1]] == ["SEARCH", "SEARCH"]
 
 
 def test_a_gateway_under_nohup_outlives_its_terminal():

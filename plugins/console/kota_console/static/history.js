@@ -8,7 +8,8 @@ const OUTCOMES = ["ok", "error", "denied", "cancelled"];
 function detailOf(record) {
   const part = (title, value, setting) => [el("h2", title), value == null ? el("p.quiet", `Not kept. Set ${setting} = true under [audit] in kota.toml.`) : code(value)];
   const facts = [`Record ${record.id}`, `caller ${record.caller}`, `from ${record.source}`, record.method, record.via && `through ${record.via}`];
-  return [el("div.quiet", facts.filter(Boolean).join(" · ")), part("Arguments", record.arguments, "arguments"), part("Result", record.result, "results")];
+  const error = record.error ? [el("h2", record.outcome === "denied" ? "Reason" : "Error"), code(record.error)] : [];
+  return [el("div.quiet", facts.filter(Boolean).join(" · ")), error, part("Arguments", record.arguments, "arguments"), part("Result", record.result, "results")];
 }
 
 function rowOf(record) {
