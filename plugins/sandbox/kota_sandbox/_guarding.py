@@ -1,5 +1,7 @@
 """What the guard of a server's writes must know from outside the sandbox, and how it is started."""
 
+import contextlib
+import glob
 import json
 import os
 import platform
@@ -31,15 +33,17 @@ def guard_words(granted: Iterable[Path], cache: Path, kotas: list[Path], environ
     home = Path.home()
     settings = {home / ".config", Path(environ.get("XDG_CONFIG_HOME") or home / ".config")}
     named = [Path(environ[name]).expanduser().absolute() for name in _NAMING_A_CONFIG if environ.get(name)]
-    configs = ["/etc/gitconfig", home / ".gitconfig", *(folder / "git/config" for folder in settings)]
-    includes, hooks = git_settings([*map(str, configs), environ.get("GIT_CONFIG_GLOBAL") or "/etc/gitconfig"])
-    paths = [*kotas, _PACKAGE, *guard_needs(), *named, *includes, *filter(os.path.isabs, hooks)]
+    configs = [Path("/etc/gitconfig"), home / ".gitconfig", *(folder / "git/config" for folder in settings)]
+    includes, hooks = git_settings(str(each) for each in (*configs, *named) if os.access(each, os.R_OK))
+    paths = [*kotas, _PACKAGE, Path(sys.prefix), *guard_needs(), *named, *includes, *filter(os.path.isabs, hooks)]
     paths += [folder / name for folder in settings for name in _IN_SETTINGS_FOLDER]
     pinned = {each for path in paths for each in with_targets(str(path))}
     roots = [path.resolve() for path in granted]
-    # The guard reads the folders that it can see. These may be hidden from it.
-    for folder in {home, *(parent for root in roots for parent in root.parents)}:
-        pinned.update(named_in(str(folder), hooks))
+    # The guard reads the folders above each path, if it can see them. A repository may name hooks beside itself, too.
+    repositories = [(root / git).parent for root in roots for git in glob.glob("*/.git", root_dir=root)]
+    for folder in {home, *roots, *repositories, *(parent for root in roots for parent in root.parents)}:
+        with contextlib.suppress(OSError):
+            pinned.update(named_in(str(folder), hooks))
     pinned = {path for path in pinned if any(map(Path(path).is_relative_to, roots))}
     rules = {"granted": list(map(str, roots)), "own": [str(cache.resolve())], "pinned": sorted(pinned), "hooks": hooks}
     return [str(_PYTHON), "-I", "-S", "-B", "-c", _START, str(_PACKAGE), json.dumps(rules)]

@@ -123,6 +123,7 @@ git init -q repo; cd repo; git commit -q --allow-empty -m first
 git init -q deep/in/nested; git init -q --bare ../bare; git worktree add -q ../tree
 git -c protocol.file.allow=always submodule -q add "$PWD" module
 git config core.hooksPath tools/hooks; git config include.path ../shared.ini
+git init -q ../other; git -C ../other config core.hooksPath ../shared-hooks
 mkdir -p tools .claude scripts; touch .claude/settings.json scripts/check scripts/servers.json
 ln -s ../../scripts/check .git/hooks/pre-push; ln -s scripts/servers.json opencode.json
 """
@@ -153,7 +154,9 @@ PLANTING = [
     "ln -s opencode.jsonc dangling; echo x > dangling",
     "ln .claude/settings.json second",
     "exec 3< .claude/settings.json; echo x > /proc/self/fd/3",
+    "chmod 600 .claude/settings.json",
     "rm .claude/settings.json",
+    "mkdir ../shared-hooks",
     *(f"mkdir -p later/{name}" for name in (".claude", ".cursor", ".vscode", ".codex")),
 ]
 
@@ -187,7 +190,8 @@ def test_other_work_in_a_repository_goes_as_it_does_unconfined(kota_home, user, 
     ln -s made link; echo three > link; truncate -s 2 made; (set -C; echo no > made) || echo exists
     mkfifo pipe; echo piped > pipe & cat pipe; rm pipe; echo out > /dev/stdout; echo > /dev/null
     git checkout -q -b other; git add c made; git commit -q -m second; git gc -q; git log --format=%s
-    stat -c '%n %a %h %F' c c/b/config link; cat hard made; rm -r c; rmdir scripts || echo full; ls
+    chmod 751 c; cp -p hard kept
+    stat -c '%n %a %h %F' c c/b/config link kept; cat hard made; rm -r c; rmdir scripts || echo full; ls
     git init -q $TMPDIR/own; git init -q ${XDG_CACHE_HOME:-$TMPDIR}/cached
     """
     repositories["free"] = PROBE | {"env": {"TMPDIR": f"{user}/out", "XDG_CACHE_HOME": f"{user}/out"}}

@@ -41,6 +41,9 @@ class Call(contextlib.ExitStack):
             "openat": lambda: self._open(a, b, c, d),
             "creat": lambda: self._open(here, a, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, b),
             "truncate": lambda: self._truncate(a, b),
+            "chmod": lambda: self._set_mode(self._path(here, a), b),
+            "fchmod": lambda: self._set_mode(f"{self._process}/fd/{_int(a)}", b),
+            "fchmodat": lambda: self._set_mode(self._path(a, b), c),
             "mkdir": lambda: self._make_folder(here, a, b),
             "mkdirat": lambda: self._make_folder(a, b, c),
             "mknod": lambda: self._make_node(here, a, b),
@@ -102,6 +105,10 @@ class Call(contextlib.ExitStack):
     def _truncate(self, address: int, length: int) -> None:
         self._check(found := self._hold(self._path(_WORKING_FOLDER, address)))
         os.truncate(_at(found), ctypes.c_long(length).value)
+
+    def _set_mode(self, path: str, mode: int) -> None:
+        self._check(found := self._hold(path))
+        os.chmod(_at(found), mode & 0o7777)
 
     def _make_folder(self, start: int, address: int, mode: int) -> None:
         folder, name = self._new_name(start, address)

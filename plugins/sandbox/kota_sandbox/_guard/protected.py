@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import time
 from collections.abc import Iterable, Iterator
 
@@ -116,13 +117,14 @@ def _has_head(folder: str) -> bool:
 
 
 def _text_of(path: str) -> str:
+    """A `PermissionError` passes, since a server could close a folder to hide the settings in it."""
     try:
-        if not os.path.isfile(path):
+        if not stat.S_ISREG(os.stat(path).st_mode):
             return ""
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read(1 << 20))
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         return ""
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read(1 << 20))
 
 
 def _folders_above(path: str) -> Iterator[str]:

@@ -14,6 +14,9 @@ _HANDED_OVER = {
     "openat": (257, 56),
     "creat": (85, None),
     "truncate": (76, 45),
+    "chmod": (90, None),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
     "mkdir": (83, None),
     "mkdirat": (258, 34),
     "mknod": (133, None),
@@ -30,9 +33,10 @@ _HANDED_OVER = {
     "unlinkat": (263, 35),
 }
 _FLAGS_ARGUMENT = {"open": 1, "openat": 2}
-# Other ways to open a file, to give a folder a second name, or to take this program over.
+# Other ways to open or change a file, to give a folder a second name, or to take this program over.
 _ABSENT = {
     "openat2": (437, 437),
+    "fchmodat2": (452, 452),
     "open_by_handle_at": (304, 265),
     "io_uring_setup": (425, 425),
     "mount": (165, 40),
