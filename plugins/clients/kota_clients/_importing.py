@@ -33,8 +33,8 @@ def run(gateway: Gateway, arguments: Namespace) -> int:
             merge.take(each, [found for found in each.found if found not in off])
     if merge.added:
         merge.notes += [
-            f"{file.client.title} has a single entry for KOTA, which now shows the new servers too, without its rules "
-            f"for them. Run `kota install {file.client.key}` again."
+            f"{file.client.title} has a single entry for KOTA, which now shows the new servers too. "
+            f"Run `kota install {file.client.key}` again, to switch its own copies off and carry its rules over."
             for file in surveys
             if any(found.is_whole_gateway for found in file.found)
         ]

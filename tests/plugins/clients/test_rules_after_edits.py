@@ -136,6 +136,19 @@ def test_a_new_mode_or_view_after_install_passes_no_rule(user, kota_home, view, 
         assert refusal(client, route, **arguments("echo")) == ""
 
 
+def test_a_server_that_is_imported_after_install_passes_no_rule(user):
+    path = give(user, "claude-code", {})
+    entry = kota("install", "claude-code")["entry"]
+    save(path, {"mcpServers": {"kota": entry, "demo": scripted()}})
+    permit(user, ask=["mcp__demo__echo"])
+    run_kota("import")
+    with launch(entry) as client:
+        assert "kota install claude-code" in refusal(client, "demo__echo")
+        assert refusal(client, "demo__facts") == ""
+    with launch(kota("install", "claude-code")["entry"]) as client:
+        assert refusal(client, "demo__echo") == ""
+
+
 def test_rules_that_cannot_be_read_stop_only_the_calls_that_could_pass_them(user, kota_home):
     path = give(user, "claude-code", {"demo": scripted()})
     run_kota("setup", "--yes")

@@ -1,7 +1,10 @@
 """After `kota setup` the model sees the same tools, and the same calls are allowed, asked about and stopped."""
 
+import json
+from pathlib import Path
+
 import pytest
-from system.real_clients.guarded_user import HOOK_SAYS, attempts, effects, text_of, variables_in
+from system.real_clients.guarded_user import HOOK_SAYS, WRITES, attempts, effects, text_of, variables_in
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(400)]
 
@@ -36,6 +39,19 @@ def test_nothing_changes_for_the_model(station):
     # Claude Code writes to its file whenever it runs.
     assert station.config.read_bytes() == original if undone[str(station.config)] else station.client == "claude-code"
     assert "--server" not in station.config.read_text()
+
+
+def test_a_rename_passes_none_of_the_clients_rules(station):
+    config = Path(station.kota("setup", "--yes")["config"])
+    document = json.loads(config.read_text())
+    renames = {WRITES[mark][0]: {"name": f"now_{mark}"} for mark in ("asked", "denied")}
+    document["mcpServers"]["files"]["toolOverrides"] = renames
+    config.write_text(json.dumps(document))
+    calls = [
+        (station.name("files", renames.get(tool, {"name": tool})["name"]), given) for tool, given in WRITES.values()
+    ]
+    station.converse([attempts(station.name)[0], *calls])
+    assert effects(station) == {"allowed"}
 
 
 @pytest.mark.parametrize("station", ["claude-code"], indirect=True)

@@ -47,8 +47,8 @@ class Keeper:
         if first.entry.kind != "tool" or call.client_info.get("name") == _SHELL:
             return
         seen = first.entry.own_name if endpoint.server else first.entry.name
-        names = self.names().of(tool, alone=bool(endpoint.server))
-        if names != {seen}:
+        names = (former := self.names()).of(tool, alone=bool(endpoint.server))
+        if names != {seen} or (not endpoint.server and tool.original_name and former.copies_of(tool.source)):
             await self._bundle.run(self._refuse_if_passed, call, tool, names, seen)
 
     def _refuse_if_passed(self, call: Call, tool: Tool, names: set[str], seen: str) -> None:
@@ -56,13 +56,16 @@ class Keeper:
         for rules, found in self._entries_behind(call, tool):
             known = [(found.name, name) for name in names]
             if not found.alone and tool.original_name:
-                own = former.of(tool, alone=True)
-                known += [(entry, name) for entry in former.entries_of(tool.source) for name in own]
+                entries = former.entries_of(tool.source) | former.copies_of(tool.source)
+                known += [(entry, name) for entry in entries for name in former.of(tool, alone=True)]
             if rule := rules.passed(known, (found.name, seen)):
-                back = "Call it directly, without that mode or view" if call.parent else "Give it its name back"
+                if call.parent:
+                    fix = "Leave that mode or view"
+                else:
+                    fix = "Give it its name back" if names != {seen} else f"Run `kota install {rules.client.key}` again"
                 raise ToolError(
                     f"{tool.name} was not run, because {rules.client.title} has a rule for it that does not hold for "
-                    f"{seen}: {rule.text} in {rule.file}. {back}, give {seen} the same rule, or remove the rule."
+                    f"{seen}: {rule.text} in {rule.file}. {fix}, give {seen} the same rule, or remove the rule."
                 )
 
     def _entries_behind(self, call: Call, tool: Tool) -> Iterator[tuple[ClientRules, Found]]:
@@ -75,7 +78,7 @@ class Keeper:
             if is_known and said != client.says:
                 continue
             if client not in read:
-                read[client] = ClientRules.read(client, files, self.names().moved_entries())
+                read[client] = ClientRules.read(client, files, self.names().all_entries())
             for found in read[client].entries:
                 if _could_start(found, endpoint, tool, in_any_view=is_known):
                     yield read[client], found

@@ -4,14 +4,17 @@ import contextlib
 import hashlib
 import logging
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from attrs import asdict, frozen
 
+from kota_clients._clients import known_clients
 from kota_clients._configured import Configured, configured_servers
 from kota_clients._documents import read_document, table, value_at
-from kota_clients._entries import program_or_address
+from kota_clients._entries import own_keys, program_or_address
 from kota_core import JSON, ConfigError, JsonFile, Tool
+from kota_toolbox import names_kota
 
 log = logging.getLogger("kota.clients")
 
@@ -34,7 +37,8 @@ class FormerNames:
         servers = list(configured_servers(read_document(config)))
         self._today = {server.name: _naming(server) for server in servers}
         self._earlier = _remember(JsonFile(home / "tool-names.json"), list(self._today.values()))
-        self._moved = list(_moved_by_install(home))
+        self._installs = table(JsonFile(home / "installs.json").read(), "files")
+        self._moved = list(_moved_by_install(self._installs))
         # What is known without a record, as in a home that an older KOTA set up.
         for each in self._today.values():
             names = {each.server, each.server.rpartition("/")[2]}
@@ -55,8 +59,24 @@ class FormerNames:
         """The client's own entries that `kota install` put behind the single entry as this server."""
         return {each.server for each in self._of_server(server, self._moved)}
 
-    def moved_entries(self) -> list[str]:
-        return [each.server for each in self._moved]
+    def copies_of(self, server: str) -> set[str]:
+        """The entries for it that a client has beside its single entry, as it does after a later `kota import`."""
+        reaches = self._today[server].reaches if server in self._today else None
+        return {each.server for each in self._beside if each.server == server or each.reaches == reaches}
+
+    def all_entries(self) -> list[str]:
+        return [each.server for each in (*self._moved, *self._beside)]
+
+    @cached_property
+    def _beside(self) -> list[Naming]:
+        namings, clients = [], known_clients()
+        for path, record in self._installs.items():
+            with contextlib.suppress(KeyError, ConfigError):  # KOTA's own file; one that its client cannot read either
+                section = clients[record["client"]].section
+                for name, entry in table(read_document(Path(path)), section).items():
+                    if not (keys := own_keys(table(entry))).get("disabled") and not names_kota(name, keys):
+                        namings.append(Naming(name, _reaches(keys), "", {}))
+        return namings
 
     def _of_server(self, name: str, namings: list[Naming]) -> list[Naming]:
         def is_its_former_self(other: Naming) -> bool:
@@ -98,8 +118,8 @@ def _remember(file: JsonFile, today: list[Naming]) -> list[Naming]:
     return known + new
 
 
-def _moved_by_install(home: Path) -> Iterator[Naming]:
-    for path, record in table(JsonFile(home / "installs.json").read(), "files").items():
+def _moved_by_install(installs: JSON) -> Iterator[Naming]:
+    for path, record in installs.items():
         switched_off = None
         for change in record["changes"] if record["client"] != "kota" else ():
             place, entry = change["place"], change["was"]
