@@ -11,14 +11,14 @@ SECRET_FIELD = re.compile(
 )
 # The rule set's other detectors look for a value under a name, as the first rules here do for all.
 _DETECTORS = (
-    *("artifactory", "aws", "azure_storage_key", "discord", "github_token", "jwt", "mailchimp"),
+    *("aws", "azure_storage_key", "discord", "github_token", "jwt", "mailchimp"),
     *("npm", "sendgrid", "slack", "square_oauth", "stripe", "twilio"),
 )
 _NAME = rf"(?:{SECRET_FIELD.pattern}|[_.-](?:key|pass|pwd|pat)\b|\bpwd\b|accountkey|\bsig\b)"
 _VALUE = r"""(?:\\?"((?:[^"\\\n]|\\[^"\n])+)|'([^'\n]+)|(?:(?:bearer|basic|token) +)?([^\s"']+))"""
 _OWN_RULES = (
     rf"""(?i){_NAME}[\w.-]{{0,40}}\\?["']?[ \t]{{0,40}}(?::=|=>|[=:])[ \t]{{0,40}}{_VALUE}""",
-    rf"""(?i)--[\w-]{{0,40}}{_NAME}[ \t]+(?!-){_VALUE}""",
+    rf"""(?i)(?<![\w-])--[\w-]{{0,40}}{_NAME}[ \t]+(?!-){_VALUE}""",
     r"""(?i)\b(?:set-)?cookie: *([^\n"']+)""",
     r"(?i)\bbearer +((?=[a-z]{0,40}[\d._~+/-])[\w.~+/=-]{8,})",
     r"""\s(?:-u|--user) +["']?[^\s:]{1,100}:([^\s"']+)""",

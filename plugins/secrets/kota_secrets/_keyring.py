@@ -42,7 +42,14 @@ class Keyring:
         return list(self._read(names).values()) if (names := self.names()) else []
 
     def get(self, name: str) -> str | None:
-        return self._read([name]).get(name) if name in self.names() else self._inherit(name)
+        return self._read([name]).get(name) if name in self.names() else self._inherited(name)
+
+    def take(self, name: str) -> str | None:
+        """`get`, for a secret that the home is about to use. One that it inherits becomes its own."""
+        if (value := self.get(name)) is not None and name not in self.names():
+            with contextlib.suppress(ConfigError):
+                self.set(name, value)
+        return value
 
     def set(self, name: str, value: str) -> None:
         self._write(self._own_service(), {name: value})
@@ -53,7 +60,7 @@ class Keyring:
             index["keyring"] = [each for each in index["keyring"] if each != name]
             index["removed"] = sorted({*index.get("removed", ()), name})  # or it would be inherited again
 
-        if is_listed := name in self.names() or self._inherit(name) is not None:
+        if is_listed := name in self.names() or self.take(name) is not None:
             self._ask(self._own_service(), [name], {name: None})
             self._index.update(drop)
         return is_listed
@@ -87,16 +94,12 @@ class Keyring:
             return False
         return not os.path.exists(former := index.get("home", "")) or self._home.samefile(former)
 
-    def _inherit(self, name: str) -> str | None:
+    def _inherited(self, name: str) -> str | None:
         """A home that is older than the parting may have used a shared entry which another home had set."""
         if name in self._index.read().get("removed", ()):
             return None
         values = self._of_shared([name])
-        if name not in values or self._oldest_change() >= float(values[_PARTED]):
-            return None
-        with contextlib.suppress(ConfigError):
-            self.set(name, values[name])
-        return values[name]
+        return values[name] if name in values and self._oldest_change() < float(values[_PARTED]) else None
 
     def _of_shared(self, names: Sequence[str]) -> dict[str, str]:
         values = self._ask(_SHARED, [*names, _PARTED])

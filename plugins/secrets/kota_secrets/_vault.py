@@ -92,7 +92,7 @@ class Vault:
             self.store is self.keyring and name not in self.keyring.names() and name in self.table.names()
         )
         try:
-            value = (self.table if is_only_in_table else self.store).get(name)
+            value = self.table.get(name) if is_only_in_table or self.store is self.table else self.keyring.take(name)
         except KotaError as error:
             raise KotaError(f"the secret {name} cannot be read. {error}") from None
         if value is None:
