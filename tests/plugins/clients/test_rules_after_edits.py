@@ -59,6 +59,7 @@ def test_a_later_rule_holds_through_later_renames_until_it_is_written_for_the_ne
     edit(kota_home, lambda config: config["mcpServers"]["demo"].pop("toolOverrides"))
     with launch(entry) as client:
         assert "ask mcp__demo__say" in refusal(client, "echo")
+    assert "ask mcp__demo__say" in run_kota("audit", "--outcome", "denied", "--json").stdout
     permit(user, ask=["mcp__demo__say", "mcp__demo__echo"])
     with launch(entry) as client:
         assert refusal(client, "echo") == ""
