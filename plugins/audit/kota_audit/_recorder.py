@@ -98,6 +98,7 @@ class Recorder:
                 record |= self._values_of(attempt, ending)
                 if is_free_text:
                     record["name"] = storable(self._masks.text(call.gateway.secrets.redact(name, all_users=True)))
+                    error = error and call.gateway.secrets.redact(error, all_users=True)  # it may repeat the name
                 if error:
                     record["error"] = await self._error_of(attempt, error)
         finally:
