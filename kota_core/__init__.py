@@ -1,12 +1,13 @@
 """The public API of KOTA. Every other module of this package, except `wire` and `testing`, is private."""
 
 from kota_core import wire
-from kota_core._base.errors import ConfigError, KotaError, ProtocolError, StartupError, ToolError, did_you_mean
+from kota_core._base.errors import ConfigError, KotaError, ProtocolError, Refusal, StartupError, ToolError, did_you_mean
 from kota_core._base.invisible import invisible_in
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens, has_more_values
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
 from kota_core._base.secrets import Secrets
+from kota_core._base.slips import is_slip, strays
 from kota_core._base.terminal import printable
 from kota_core._base.trust import http_client_options
 from kota_core._base.version import VERSION
@@ -30,6 +31,7 @@ from kota_core._model.sections import Section
 from kota_core._model.sources import SingleServers, Source
 from kota_core._model.users import acting_as, check_user_name, current_user
 from kota_core._plugins.bundle import Bundle
+from kota_core._runtime.forbidden import Forbidden
 from kota_core._runtime.functions import RawResult
 from kota_core._runtime.gate import ToolGateController
 from kota_core._schema.annotations import json_schema
@@ -51,6 +53,7 @@ __all__ = [
     "Endpoint",
     "Entry",
     "FilterContext",
+    "Forbidden",
     "Gateway",
     "Handler",
     "Hook",
@@ -67,6 +70,7 @@ __all__ = [
     "PluginInfo",
     "ProtocolError",
     "RawResult",
+    "Refusal",
     "ReplicaRelay",
     "SecretStore",
     "Secrets",
@@ -95,11 +99,13 @@ __all__ = [
     "hookimpl",
     "http_client_options",
     "invisible_in",
+    "is_slip",
     "json_schema",
     "print_json",
     "print_table",
     "printable",
     "serving_privately",
+    "strays",
     "user_digest",
     "user_folder",
     "wire",

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
+from kota_core._base.slips import is_slip
 from kota_core._config.environment import Environment, SecretStore
 from kota_core._config.settings import Settings
 from kota_core._config.watch import Watch
 from kota_core._model.call import Call, Channel
 from kota_core._model.callers import OWNER, Caller, on_behalf
+from kota_core._model.entries import Entry
 from kota_core._model.filters import Tools
 from kota_core._model.hooks import Hook
 from kota_core._model.plugins import PluginInfo
@@ -23,10 +25,11 @@ from kota_core._model.users import acting_as, begin_as_owner, current_user, is_a
 from kota_core._plugins.bundles import Bundles
 from kota_core._plugins.discovery import discover, with_needs
 from kota_core._plugins.loader import Loader
-from kota_core._plugins.rules import Rules, as_key
+from kota_core._plugins.rules import Rules, as_key, keys_meant
 from kota_core._plugins.switchboard import Switchboard
 from kota_core._runtime.background import Background
 from kota_core._runtime.clients import Clients
+from kota_core._runtime.erasures import Erasures
 from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.gate import ToolGateController
 from kota_core._runtime.path import CallPath
@@ -91,6 +94,7 @@ class Gateway:
         self.congested = False
         """True while its only client, on stdio, is not reading. Connectors should then stop reading too."""
         self.warnings: list[str] = []
+        self.erasures = Erasures()
         self.secrets = Secrets(current_user)
         self.secrets.add_named(self.environ)
         settings = Settings(self.home / "kota.toml", self.environ, self.secrets, self.warn)
@@ -102,12 +106,14 @@ class Gateway:
         installed = _installed(only, plugins or {})
         self.shared_bundles = frozenset(map(as_key, options.shared_bundles))
         """The bundles in which every user works with the owner's data and sign-ins."""
-        reserved = set(map(as_key, options.owner_bundles))
+        reserved = {key for typed in options.owner_bundles for key in keys_meant(typed, installed)}
         for setting, keys in (("shared_bundles", self.shared_bundles), ("owner_bundles", reserved)):
             for key in keys - installed.keys() if only is None else ():
                 hint = did_you_mean(key, installed)
                 self.warn(f"{self.home / 'kota.toml'}: {setting}: no bundle named {key} is installed.{hint}")
         for table in settings.tables() - installed.keys():
+            for guard in (key for key, plugin in installed.items() if plugin.guard and is_slip(table, key)):
+                refuse(ConfigError(f"{self.home / 'kota.toml'}: [{table}]: no such plugin. Did you mean [{guard}]?"))
             hint = did_you_mean(table, installed)
             self.warn(f"{self.home / 'kota.toml'}: [{table}]: no such plugin is installed.{hint}")
 
@@ -198,6 +204,11 @@ class Gateway:
         """
         return self._registry.catalog.tools
 
+    @property
+    def entries(self) -> list[Entry]:
+        """The same, with the prompts, resources and templates."""
+        return [entry for named in self._registry.catalog.entries.values() for entry in named.values()]
+
     async def discover(self, timeout: float, call: Call | None = None) -> list[str]:
         """Have every source learn its tools, in closed toolboxes too. Returns what was not done in time."""
         call = call or Call(self, "tools/list", {}, on_behalf(OWNER), Channel(self._path))
@@ -225,6 +236,7 @@ class Gateway:
 
     def user_of(self, bundle: str) -> str | None:
         """Whose data and sign-ins a bundle must use now. None means the owner's, as always in a shared bundle."""
+        self.erasures.refuse_outlived_work()
         if bundle in self.shared_bundles:
             return None
         if (user := current_user()) is None and not is_acting_as(None):

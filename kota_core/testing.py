@@ -80,7 +80,7 @@ class RunningGateway:
         from kota_core._server.http_server import HttpServer
 
         server = HttpServer(self.gateway, "127.0.0.1", 0)
-        self.run(server.start())
+        self.run(server.start(is_owner=lambda *_: True))  # on any system, since a test's home holds nothing of value
         self._closers.append(server.stop)
         return server.url
 

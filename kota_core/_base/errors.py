@@ -25,6 +25,10 @@ class ToolError(KotaError):
     """Ends a call with `isError`, so that the model reads the message and can correct itself."""
 
 
+class Refusal(ToolError):
+    """A tool has done nothing, because a rule or a limit forbids it. The history has the call as `denied`."""
+
+
 class ProtocolError(KotaError):
     """A JSON-RPC error, passed on as it is."""
 

@@ -1,11 +1,15 @@
-"""Keeping secrets out of logs and error messages."""
+"""Keeping secrets out of logs, error messages, and what servers send."""
 
+import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
+
+from kota_core._base.json import encode_json
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|AUTHORIZATION|COOKIE|KEY$|_PAT$|DSN$", re.I)
 _NOT_A_SECRET_NAME = re.compile(r"(_URL|_FILE|_PATH|_DIR|_TOKENS)$", re.I)
@@ -22,30 +26,42 @@ def _longest_first(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(values, key=len, reverse=True))
 
 
+def _forms_of(value: str) -> set[str]:
+    """As it is, as JSON, a URL and Base64 have it, and line by line, since output is cut at lines."""
+    data = value.encode("utf-8", "replace")
+    lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_SECRET]
+    in_json = [json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)]
+    in_json += [json.dumps(each, ensure_ascii=False)[1:-1] for each in in_json]  # a result may quote an API's answer
+    return {value, *in_json, quote(data), quote(data, ""), quote_plus(data), base64.b64encode(data).decode(), *lines}
+
+
 class Secrets:
-    """The secret values that this process knows."""
+    """The secret values that this process knows, or that one server was given."""
 
     def __init__(self, current_user: Callable[[], str | None] = lambda: None) -> None:
         self._current_user = current_user
         self._values: tuple[str, ...] = ()
         self._of_users: dict[str | None, tuple[str, ...]] = {}
+        self._as_encoded: tuple[tuple[str, ...], set[bytes]] = (), set()
 
     def add(self, value: str, *, user: str | None = None) -> None:
         """Mask `value` from now on.
 
         A `user` can choose any word for theirs, so it is masked only in logs and in the work that is done for them.
         """
-        if _ONLY_A_REFERENCE.fullmatch(value):  # errors must be able to name it
+        # Errors must be able to name a reference.
+        if len(value) < _SHORTEST_SECRET or _ONLY_A_REFERENCE.fullmatch(value):
             return
-        # Also as JSON would write it, and line by line, since output is cut at lines.
-        lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_SECRET]
-        forms = {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], *lines}
-        if len(value) < _SHORTEST_SECRET or forms.issubset(self._values):
+        if (forms := _forms_of(value)).issubset(self._values):
             return
         if user is None:
             self._values = _longest_first(forms.union(self._values))
         elif not forms.issubset(own := self._of_users.get(user, ())):
             self._of_users[user] = _longest_first(forms.union(own))
+
+    def discard(self, value: str) -> None:
+        """Stop masking a value that is no longer valid, so that renewals do not pile up."""
+        self._values = _longest_first(set(self._values) - _forms_of(value))
 
     def add_named(self, values: Mapping[str, str], *, user: str | None = None) -> None:
         """Mask those of these variables or headers whose names say that they are secret."""
@@ -84,16 +100,35 @@ class Secrets:
 
     def redact(self, text: str, *, all_users: bool = False) -> str:
         """`text` with each known secret, and each password in a URL, as `***`. `all_users` is for a log."""
-        for value in self._known(all_users=all_users):
-            text = text.replace(value, "***")
+        text = _without(self._known(all_users=all_users), text)
         return _URL_PASSWORD.sub(r"\1***@", text) if "://" in text else text
 
     def redact_json(self, value: Any) -> Any:
         """A copy of a JSON value, masked text by text, so that no mask reaches from one field into the next."""
+        return self._mapped(value, self.redact)
+
+    def withhold(self, value: Any) -> Any:
+        """A JSON value with each known secret as `***`, and nothing else changed. It is quick where there is none."""
+        if not (known := self._known(all_users=False)):
+            return value
+        if self._as_encoded[0] is not known:
+            ways = (json.dumps(each, ensure_ascii=is_ascii) for each in known for is_ascii in (True, False))
+            self._as_encoded = known, {each[1:-1].encode("utf-8", "replace") for each in ways}
+        if not any(map(encode_json(value).__contains__, self._as_encoded[1])):
+            return value
+        return self._mapped(value, partial(_without, known))
+
+    def _mapped(self, value: Any, mask: Callable[[str], str]) -> Any:
         if isinstance(value, dict):
-            return {self.redact_json(key): self.redact_json(item) for key, item in value.items()}
+            return {self._mapped(key, mask): self._mapped(item, mask) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.redact_json(item) for item in value]
+            return [self._mapped(item, mask) for item in value]
         if isinstance(value, str):
-            return self.redact(value)
+            return mask(value)
         return "***" if type(value) is int and self.found_in(str(value)) else value
+
+
+def _without(secrets: Iterable[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    return text

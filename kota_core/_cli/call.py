@@ -19,7 +19,7 @@ from kota_core._gateway import Gateway
 from kota_core._model.call import Call, Channel
 from kota_core._model.commands import Command, print_json
 from kota_core._runtime.path import CallPath
-from kota_core.wire import DESCRIBE_METHOD, METHOD_NOT_FOUND
+from kota_core.wire import DESCRIBE_METHOD, INVALID_PARAMS, METHOD_NOT_FOUND
 
 
 class _Help(Action):
@@ -73,7 +73,12 @@ async def call_from_shell(arguments: Namespace, request: Callable[[str, JSON], A
     try:
         definition: JSON = {}
         if arguments.describe or any(map(assignments.is_assignment, arguments.words)):
-            definition = await _definition(arguments.tool, request)
+            try:
+                definition = await _definition(arguments.tool, request)
+            except ProtocolError as error:
+                # The call gets the same refusal, and so its record.
+                if arguments.describe or error.code != INVALID_PARAMS:
+                    raise
         if arguments.describe:
             print_json(definition) if arguments.json else print(printable(_help_of(definition)))
             return 0

@@ -12,6 +12,7 @@ import attrs
 from kota_core._base.errors import ConfigError, did_you_mean
 from kota_core._base.json import JSON, MOST_VALUES
 from kota_core._base.secrets import Secrets
+from kota_core._base.slips import is_slip
 from kota_core._config.files import TextFile
 from kota_core._schema.annotations import UNIONS, schema_of
 
@@ -42,6 +43,14 @@ class GatewaySettings:
 
 Refuse = Callable[[ConfigError], None]
 """Hears what is wrong with a file. If it returns, the rest of the file is read as far as it can be."""
+
+
+def _protects(key: str) -> bool:
+    return key in _PROTECTING or any(is_slip(key, each) for each in _PROTECTING if each.endswith("_bundles"))
+
+
+def _raise(error: ConfigError) -> None:
+    raise error
 
 
 def text_of(path: Path, refuse: Refuse) -> str | None:
@@ -84,7 +93,7 @@ class Settings:
         known = attrs.fields_dict(GatewaySettings)
         for table, values in self._document.items():
             # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
-            for key in values.keys() & _PROTECTING if isinstance(values, dict) else ():
+            for key in filter(_protects, values) if isinstance(values, dict) else ():
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
         scalars = {key: value for key, value in self._document.items() if key in known or not isinstance(value, dict)}
         for key in scalars.keys() - known.keys():
@@ -97,6 +106,12 @@ class Settings:
     def tables(self) -> set[str]:
         return {key for key, value in self._document.items() if isinstance(value, dict)}
 
+    def as_now(self) -> "Settings":
+        """From the file as it is after an edit. Raises `ConfigError`."""
+        fresh = Settings(self._path, self._environ, self._secrets, self._warn)
+        fresh.read_top_level(_raise)
+        return fresh
+
     def read(self, cls: type[T], table: str, *, strict: bool) -> T:
         """With `strict`, an unknown key is an error: ignoring one of a guard's could leave something unprotected."""
         values = self._document.get(table, {})
@@ -105,7 +120,23 @@ class Settings:
         known = attrs.fields_dict(cls)  # type: ignore[arg-type]
         for key in values.keys() - known.keys() if strict else ():
             raise ConfigError(f"{self._path}: {table}.{key}: unknown key.{did_you_mean(key, known)}")
+        for key in (key for key, each in known.items() if each.metadata.get("forbids") and key not in values):
+            self._refuse_misplaced(key, table)
         return self._structure(cls, values, f"{table}.")
+
+    def _refuse_misplaced(self, key: str, table: str) -> None:
+        for name, values in [("", self._document), *self._document.items()]:
+            for typed, value in values.items() if isinstance(values, dict) else ():
+                if isinstance(value, list) and is_slip(typed, key):
+                    place = f"{name}.{typed}".lstrip(".")
+                    raise ConfigError(f"{self._path}: {place}: has no effect there. Write {key} under [{table}].")
+        for variable in self._environ:
+            if (
+                variable != (meant := f"KOTA_{table}_{key}".upper())
+                and variable[:5] == "KOTA_"
+                and is_slip(variable, meant)
+            ):
+                raise ConfigError(f"{variable}: unknown variable. Did you mean {meant}?")
 
     def _structure(self, cls: type[T], table: JSON, prefix: str) -> T:
         fields = attrs.fields_dict(cls)  # type: ignore[arg-type]

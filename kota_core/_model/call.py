@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
-from kota_core._base.errors import ProtocolError, ToolError
+from kota_core._base.errors import ProtocolError, Refusal, ToolError
 from kota_core._base.json import JSON, decode_json, encode_json
 from kota_core._model.callers import Caller
 from kota_core._model.entries import Entry
@@ -191,6 +191,21 @@ class Call:
         """Ask the user to fill in a form. None means that they declined."""
         answer = await self.ask("elicitation/create", {"message": message, "requestedSchema": schema})
         return (answer.get("content") or {}) if answer.get("action") == "accept" else None
+
+    async def confirm(self, subject: str, question: str) -> None:
+        """Go on only if the user says yes. Otherwise raises a `Refusal`, which says that `subject` was not run."""
+        form = {"message": question, "requestedSchema": {"type": "object", "properties": {}}}
+        try:
+            action = (await self.ask("elicitation/create", form)).get("action")
+        except ProtocolError:
+            problem = "needs the user's confirmation, and this client cannot ask. It was not run."
+            raise Refusal(f"{subject} {problem}") from None
+        if action == "decline":
+            # A client that runs unattended declines by itself, and its answer looks just like the user's.
+            who = "by the user, or by a client that had nobody to ask"
+            raise Refusal(f"{subject} was not run: it was declined {who}. Do not try again unless the user asks.")
+        if action != "accept":
+            raise Refusal(f"{subject} was not run: it needs the user's confirmation, and the question got no answer.")
 
     def inner_arguments(self, *own: str) -> JSON:
         """For a tool that calls another: its `arguments` field, which models also send as a JSON string.

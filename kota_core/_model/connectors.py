@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from kota_core._base.errors import KotaError
 from kota_core._base.json import JSON
+from kota_core._base.secrets import Secrets
 
 
 class LinkError(KotaError):
@@ -40,6 +41,8 @@ class ServerSpec:
     options: Mapping[str, Any]
     """Its entry: `command`, `url` and whatever else the connector defines."""
     max_message_bytes: int
+    secrets: Secrets = Factory(Secrets)
+    """Those that the server is given, which are masked in all that it sends. Add any token that you get for it."""
 
 
 class LinkEvents(Protocol):

@@ -27,7 +27,7 @@ class Entry:
     """The bundle's key, or the server's name."""
     source_description: str = ""
     source_instructions: str = ""
-    """What its server says about using its tools."""
+    """What its server says about using its tools. Show a model only what `gate.vetted` leaves of it."""
     aliases: tuple[str, ...] = ()
     """Other names that reach it: the full name, where `name` is a short form."""
     original_name: str | None = None
@@ -44,11 +44,22 @@ class Entry:
     """If there are any, it is offered only to a client that works in or under one of them."""
     private: bool = False
     """Whether each user has their own of this name, from `publish_for`. Subscriptions to it are then theirs too."""
+    for_users: bool = True
+    """False keeps it from every user, since it works with the owner's credentials or state."""
+    prefixes: tuple[str, ...] = ()
+    """All that a rule may write before its own name, to say which server it is of."""
+
+    @cached_property
+    def full_names(self) -> tuple[str, ...]:
+        """Its names that say whose it is."""
+        own = (self.original_name or self.own_name, self.own_name)
+        spelled = (prefix + name for prefix in self.prefixes for name in own)
+        return tuple(dict.fromkeys((self.name, *self.aliases, *spelled)))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Every name that a glob of the operator's may match."""
-        return tuple(dict.fromkeys((self.name, *self.aliases, self.original_name or self.name, self.own_name)))
+        return tuple(dict.fromkeys((*self.full_names, self.original_name or self.name, self.own_name)))
 
     @property
     def own_name(self) -> str:
@@ -65,6 +76,8 @@ class Tool(Entry):
     """Needed to reach other tools, so a limit on the list must keep it."""
     runs_scripts: bool = False
     """It forwards many calls, each of which counts against its caller's limits."""
+    as_sent: Callable[[JSON], JSON] = dict
+    """Turns a call's arguments into those that its server gets. A `${secret:NAME}` among them stays unread."""
 
     @cached_property
     def tokens(self) -> int:

@@ -8,7 +8,7 @@ from attrs import Factory, define, field, frozen
 
 from kota_core._base.json import JSON
 from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
-from kota_core._model.entries import Tool
+from kota_core._model.entries import Entry, Tool
 
 Tools: TypeAlias = Mapping[str, Tool]
 View: TypeAlias = Callable[[Tools], Tools]
@@ -47,6 +47,14 @@ class ToolFilter:
     def apply(self, tools: Tools, context: FilterContext) -> Tools | Awaitable[Tools]:
         """The tools to keep, by name, in the order to list them. Raise `KotaError` to refuse the request."""
         raise NotImplementedError
+
+    def permits(self, entry: Entry) -> bool:
+        """For a filter that denies: whether a prompt, resource, template or route passes."""
+        return True
+
+    def passes_on(self, server: str, instructions: str) -> bool:
+        """For a filter that denies: whether a model may read these instructions of a server's."""
+        return True
 
 
 @frozen

@@ -1,6 +1,6 @@
 """Supplies of entries that change while the gateway runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from kota_core._base.json import JSON
@@ -19,6 +19,10 @@ class Source:
     def instructions(self, caller: Caller) -> str:
         """Text for the server instructions. It must not wait for anything."""
         return ""
+
+    def servers(self) -> Mapping[str, Sequence[str]]:
+        """Every configured server, also one that is not served here, with the `prefixes` of its entries."""
+        return {}
 
     async def prepare(self, call: Call) -> None:
         """Publish what should be listed, before a list is answered."""

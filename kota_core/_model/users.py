@@ -1,6 +1,7 @@
 """Which user the running code works for. It follows a request into its tasks and threads."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 
@@ -10,6 +11,7 @@ _LONGEST_NAME = 255  # what OpenID Connect allows a subject
 _UNKNOWN = object()
 
 _user: ContextVar[str | None] = ContextVar("user")
+_since: ContextVar[float] = ContextVar("since")
 
 
 def check_user_name(name: str) -> str:
@@ -22,6 +24,11 @@ def check_user_name(name: str) -> str:
 def current_user() -> str | None:
     """The user whose request is being answered. None for the owner, and outside any request."""
     return _user.get(None)
+
+
+def acting_since() -> float:
+    """When the work for the current user began, by `time.monotonic`."""
+    return _since.get(0)
 
 
 def is_acting_as(user: str | None) -> bool:
@@ -37,8 +44,11 @@ def begin_as_owner() -> None:
 @contextlib.contextmanager
 def acting_as(user: str | None) -> Iterator[None]:
     """Work with this user's data and credentials, or with the owner's for None."""
+    since = _since.set(time.monotonic()) if user is not None and user != current_user() else None
     token = _user.set(user)
     try:
         yield
     finally:
+        if since:
+            _since.reset(since)
         _user.reset(token)

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 from weakref import WeakValueDictionary
 
-from kota_core._base.errors import KotaError
+from kota_core._base.errors import Refusal
 from kota_core._model.users import current_user
 
 POOL_THREADS = 16
@@ -41,7 +41,7 @@ class Workers:
     async def run(self, function: Callable[..., Any], *args: Any) -> Any:
         """Await an async function, or run a plain one on a thread."""
         if self.in_flight >= MOST_CALLS_IN_FLIGHT:
-            raise KotaError(f"{self._key} is overloaded, with {self.in_flight} calls in flight. Try again shortly.")
+            raise Refusal(f"{self._key} is overloaded, with {self.in_flight} calls in flight. Try again shortly.")
         self.in_flight += 1
         self.for_users += (is_for_user := current_user() is not None)
         try:

@@ -214,10 +214,15 @@ class Bundle:
         self._own.services[kind] = service
         self._registry.changed(self._own)
 
-    def settings(self, cls: type[T]) -> T:
-        """An attrs class, filled from this bundle's table in `kota.toml` and from `KOTA_<KEY>_<FIELD>`."""
-        self._own.settings_classes.append(cls)
-        return self.gateway.service(Settings).read(cls, self.key, strict=self._own.info.guard)
+    def settings(self, cls: type[T], *, fresh: bool = False) -> T:
+        """An attrs class, filled from this bundle's table in `kota.toml` and from `KOTA_<KEY>_<FIELD>`.
+
+        The file counts as it was at the start, unless `fresh`: that is for a plugin that watches it.
+        """
+        settings = self.gateway.service(Settings)
+        if not fresh:
+            self._own.settings_classes.append(cls)
+        return (settings.as_now() if fresh else settings).read(cls, self.key, strict=self._own.info.guard)
 
     def watch(self, path: Path, on_change: Callable[[], object]) -> None:
         """Call a plain or async function, on the event loop, after each edit of a file. Watch first, then read."""

@@ -1,5 +1,6 @@
 """`gateway.bundles`: the state of each plugin, and the changes that tools and commands make to the context."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._config.context import LIST_KEYS, SWITCH_KEYS
 from kota_core._config.settings import GatewaySettings
+from kota_core._model.hookspecs import FILTERS
 from kota_core._model.plugins import PluginInfo
 from kota_core._plugins.discovery import with_needs
 from kota_core._plugins.loader import Loader
@@ -39,6 +41,23 @@ class Bundles:
         self._rules = rules
         self._registry = registry
         self._loader = loader
+        self._check: Callable[[JSON, JSON], object] = lambda _before, _after: None
+
+    def checked_by(self, check: Callable[[JSON, JSON], object]) -> "Bundles":
+        """The same, but `check(before, after)` sees the lists of each change first, on a thread, and may raise."""
+        checked = copy.copy(self)
+        vars(checked)["_check"] = check
+        return checked
+
+    def intercepting(self, before: JSON, after: JSON) -> list[str]:
+        """The running plugins that intercept or deny calls, and that this change of the lists would switch off."""
+        going = set(self._board.disabled_by(after)) - set(self._board.disabled_by(before))
+        return [
+            key
+            for key, plugin in list(self._registry.active.items())
+            if key not in self._rules.protected and going.intersection(with_needs([key], self.installed))
+            if plugin.interceptors or plugin.authenticators or any(each.denies for each in plugin.items[FILTERS.name])
+        ]
 
     def describe(self) -> JSON:
         """Every installed bundle and its state."""
@@ -90,9 +109,7 @@ class Bundles:
                 raise KotaError(f"{key}: at most {_MOST_NAMES} names, of up to {_LONGEST_NAME} characters each.")
         for key in lists.get("disabled_bundles", ()):
             self._check_can_disable(as_key(key))
-        await self._board.change(
-            lambda document: document.update(lists), () if disabled_bundles is None else self.installed
-        )
+        await self._change(lambda document: document.update(lists), () if disabled_bundles is None else self.installed)
         return self._outcome("Context updated.", **self._context())
 
     async def disable(self, key: str) -> JSON:
@@ -104,7 +121,7 @@ class Bundles:
             if key not in (disabled := document.get("disabled_bundles") or []):
                 document["disabled_bundles"] = [*disabled, key]
 
-        await self._board.change(add, [key])
+        await self._change(add, [key])
         return self._outcome(f"Bundle '{key}' is disabled.", bundle=key, disabled=True)
 
     async def enable(self, key: str, *, persist: bool = True) -> JSON:
@@ -118,11 +135,11 @@ class Bundles:
 
         def remove(document: JSON) -> None:
             document["disabled_bundles"] = [
-                other for other in document.get("disabled_bundles") or [] if as_key(other) != key
+                other for other in document.get("disabled_bundles") or [] if key not in self._board.keys_meant(other)
             ]
 
         if persist:
-            await self._board.change(remove, [key])
+            await self._change(remove, [key])
         else:
             await self._board.enable_for_now(key)
         if key in self._loader.errors:
@@ -150,7 +167,7 @@ class Bundles:
                 self._check_can_disable(key)
             document.update({key: list(dict.fromkeys(names)) for key, names in lists.items()})
 
-        await self._board.change(edit, self.installed)
+        await self._change(edit, self.installed)
         return self._outcome("Context updated.", **self._context())
 
     async def delete_preset(self, name: str) -> JSON:
@@ -160,7 +177,7 @@ class Bundles:
             _preset(document, name)
             del document["presets"][name]
 
-        await self._board.change(delete, ())
+        await self._change(delete, ())
         return self._outcome(f"Preset '{name}' deleted.", preset=name)
 
     async def save_preset(self, name: str) -> JSON:
@@ -172,7 +189,7 @@ class Bundles:
             preset = _lists_of(document)
             document["presets"] = {**(document.get("presets") or {}), name: preset}
 
-        await self._board.change(save, ())
+        await self._change(save, ())
         return self._outcome(f"Preset '{name}' saved.", preset=name, **self._context())
 
     async def use_preset(self, name: str) -> JSON:
@@ -181,12 +198,20 @@ class Bundles:
         def use(document: JSON) -> None:
             document.update(dict.fromkeys(SWITCH_KEYS) | _lists_of(_preset(document, name)))
 
-        await self._board.change(use, self.installed)
+        await self._change(use, self.installed)
         return self._outcome(f"Preset '{name}' is in use.", preset=name, **self._context())
 
     async def refresh(self) -> None:
         """Read the context again, and apply it."""
         await self._board.refresh()
+
+    async def _change(self, change: Callable[[JSON], object], overrules: Iterable[str]) -> None:
+        def checked(document: JSON) -> None:
+            before = {**_lists_of(document), "updated": document.get("updated")}
+            change(document)
+            self._check(before, _lists_of(document))
+
+        await self._board.change(checked, overrules)
 
     def _describe(self, plugin: PluginInfo) -> JSON:
         key, bundle = plugin.key, self._registry.active.get(plugin.key)

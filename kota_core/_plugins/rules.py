@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from kota_core._base.slips import is_slip
 from kota_core._config.settings import GatewaySettings
 from kota_core._model.plugins import PluginInfo
 from kota_core._plugins.discovery import with_needs
@@ -14,13 +15,20 @@ def as_key(typed: str) -> str:
     return unicodedata.normalize("NFKC", typed).strip().lower()
 
 
+def keys_meant(typed: str, plugins: Mapping[str, PluginInfo]) -> list[str]:
+    """For a list that forbids: the key itself, and if no plugin has that, each that it nearly spells but a guard's."""
+    if (key := as_key(typed)) in plugins:
+        return [key]
+    return [key, *(each for each, plugin in plugins.items() if not plugin.guard and is_slip(key, each))]
+
+
 class Rules:
     def __init__(
         self, home: Path, plugins: Mapping[str, PluginInfo], options: GatewaySettings, tables: Collection[str]
     ) -> None:
         self.named_guards = {*options.guards, *(mark.name for mark in home.glob("guards/[a-z]*"))}
         """Those that the home says are in use."""
-        locked = map(as_key, options.locked_bundles)
+        locked = (key for typed in options.locked_bundles for key in keys_meant(typed, plugins))
         self.locked = frozenset(key for key in locked if not (key in plugins and plugins[key].required))
         # A guard with settings is configured, even if it is locked.
         own = {key for key, plugin in plugins.items() if plugin.guard and (key not in self.locked or key in tables)}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 
 from attrs import evolve
@@ -13,7 +14,7 @@ from kota_core._model.contributions import Contributions
 from kota_core._model.plugins import PluginInfo
 from kota_core._plugins.discovery import with_needs
 from kota_core._plugins.loader import Loader
-from kota_core._plugins.rules import Rules, as_key
+from kota_core._plugins.rules import Rules, keys_meant
 from kota_core._runtime.filter_set import FilterSet
 from kota_core._runtime.registry import Registry
 from kota_core._runtime.switches import Switches
@@ -34,6 +35,7 @@ class Switchboard:
         self.document: JSON | None = None
         """The context in use."""
         self.enabled_for_now: set[str] = set()
+        self.keys_meant = lru_cache(1024)(partial(keys_meant, plugins=installed))
         self._home = home
         self._rules = rules
         self._registry = registry
@@ -84,7 +86,8 @@ class Switchboard:
         try:
             self.document = self.store.read()
         except ConfigError as error:
-            self._warn(f"{error} Until then, every bundle is enabled, and so is each server and tool that it disables.")
+            self.document = {**self._file.last_good, "disabled_bundles": []} if self.store is self._file else None
+            self._warn(f"{error} Until then, every bundle is enabled, and servers and tools stay as they last were.")
         for key in self._wanted():
             if key not in self._rules.protected:
                 self._loader.load(self.installed[key])
@@ -113,7 +116,10 @@ class Switchboard:
                 f"delete {mark}" if mark.exists() else f"take its table, or its name under guards, out of {settings}"
             )
             absent = f"The guard {key} is locked or not installed. Install it, or to do without it, {retire}."
-            raise StartupError(f"{self._loader.errors.get(key, absent)} KOTA does not start without its guards.")
+            causes = (
+                self._loader.errors[each] for each in with_needs([key], self.installed) if each in self._loader.errors
+            )
+            raise StartupError(f"{next(causes, absent)} KOTA does not start without its guards.")
 
     async def refresh(self) -> None:
         async with self._changing:
@@ -138,6 +144,9 @@ class Switchboard:
             self.enabled_for_now |= {key} & set(self._disabled())
             await self._apply()
 
+    def disabled_by(self, lists: JSON) -> list[str]:
+        return [key for typed in lists.get("disabled_bundles") or () for key in self.keys_meant(typed)]
+
     def is_off(self, key: str) -> bool:
         by_context = key in self._disabled() and key not in self._rules.protected and key not in self.enabled_for_now
         return by_context or key in self._rules.locked
@@ -150,8 +159,7 @@ class Switchboard:
         place, warnings = f"{self.store.location}: disabled_bundles", []
         for key in self._disabled():
             if key not in self.installed:
-                hint = did_you_mean(key, self.installed)
-                warnings.append(f"{place}: no bundle named {key} is installed; the entry is kept.{hint}")
+                warnings.append(f"{place}: no bundle named {key} is installed; the entry is kept.{self._hint(key)}")
             elif key in self._rules.protected:
                 warnings.append(f"{place}: {key} stays on, because {self._rules.protected[key]}.")
         for key in self.installed:
@@ -179,7 +187,7 @@ class Switchboard:
 
     def _switch(self) -> None:
         def bundles_off_in(preset: JSON) -> list[str]:
-            named = {as_key(each) for each in preset.get("disabled_bundles") or ()} - self._rules.protected.keys()
+            named = set(self.disabled_by(preset)) - self._rules.protected.keys()
             return (
                 [key for key in self.installed if named.intersection(with_needs([key], self.installed))]
                 if named
@@ -189,7 +197,7 @@ class Switchboard:
         document = self.document or {}
         if (state := [document.get(key) for key in (*SWITCH_KEYS, "presets")]) != self._switched:
             self._switched = state
-            self._filters.switch(Switches(document, bundles_off_in))
+            self._filters.switch(Switches(self._registry, self._warn, document, bundles_off_in))
 
     def _review(self) -> None:
         """Only now are all hooks known, and so which names are near misses."""
@@ -204,11 +212,14 @@ class Switchboard:
         for warning in self.warnings():
             self._warn(warning)
         for key in self._rules.locked - self.installed.keys():
-            hint = did_you_mean(key, self.installed)
-            self._warn(f"{self._home / 'kota.toml'}: locked_bundles: {key} is not installed.{hint}")
+            self._warn(f"{self._home / 'kota.toml'}: locked_bundles: {key} is not installed.{self._hint(key)}")
+
+    def _hint(self, key: str) -> str:
+        is_held = len(self.keys_meant(key)) > 1
+        return did_you_mean(key, self.installed) + " That is off until you correct it." * is_held
 
     def _disabled(self) -> list[str]:
-        return [as_key(typed) for typed in (self.document or {}).get("disabled_bundles") or []]
+        return self.disabled_by(self.document or {})
 
     def _wanted(self) -> list[str]:
         useful = (key for key in self.installed if key not in self._skipped)

@@ -29,7 +29,7 @@ class FilterSet:
         self.path = path
         self.hiding: list[ToolFilter] = []
         self.denying: list[ToolFilter] = []
-        self.switches = Switches({}, lambda _: ())
+        self.switches = Switches(registry, warn, {}, lambda _: ())
         self.on_switch: list[Callable[[], None]] = []
         self.on_miss: list[Callable[[Call, Exception], Awaitable[object]]] = []
         self.reserved: set[str] = set()
@@ -59,7 +59,8 @@ class FilterSet:
             if off.has(entry):
                 return "It is disabled."
         if not isinstance(entry, Tool):
-            return None
+            holding = (guard for guard in self.denying if not _passes(guard, guard.permits, entry))
+            return next((f"It is held back by the filter {guard.name}." for guard in holding), None)
         if self.denying:
             if (context := self._last_context).caller is not caller:
                 context = self._last_context = FilterContext(caller=caller)
@@ -68,6 +69,14 @@ class FilterSet:
                 if entry.name not in deny(guard, tools, context):
                     return f"It is held back by the filter {guard.name}."
         return self._unenforced_message() if self._unenforced else None
+
+    def vetted(self, server: str, instructions: str) -> str:
+        is_passed = instructions and all(_passes(each, each.passes_on, server, instructions) for each in self.denying)
+        return instructions if is_passed else ""
+
+    def is_in_scope(self, entry: Entry, caller: Caller) -> bool:
+        is_kept_from_it = caller.user is not None and self._is_reserved(entry)
+        return not is_kept_from_it and (caller.permits is None or caller.permits(entry))
 
     def permits_any(self, plugin: Contributions, caller: Caller) -> bool:
         return any(self.permits(entry, caller) for entry in plugin.offered_entries)
@@ -110,7 +119,7 @@ class FilterSet:
     def in_scope(self, tools: Tools, caller: Caller) -> Tools:
         if self._unenforced:
             return {}
-        if caller.user is not None and self.reserved:
+        if caller.user is not None:
             tools = {name: tool for name, tool in tools.items() if not self._is_reserved(tool)}
         if (permits := caller.permits) is None:
             return tools
@@ -148,7 +157,7 @@ class FilterSet:
             self._clients.notify(_LIST_CHANGED)
 
     def _is_reserved(self, entry: Entry) -> bool:
-        return entry.source in self.reserved and entry.original_name is None
+        return not entry.for_users or (entry.source in self.reserved and entry.original_name is None)
 
     def _catalog_of(self, caller: Caller) -> Catalog:
         return self._registry.catalog if caller.user is None else self._registry.catalog_of(caller.user)
@@ -193,6 +202,14 @@ class FilterSet:
 
 def narrows(endpoint: Endpoint) -> bool:
     return bool(endpoint.server or endpoint.bundles or endpoint.without)
+
+
+def _passes(guard: ToolFilter, judge: Callable[..., bool], *subject: object) -> bool:
+    try:
+        return judge(*subject) is True
+    except Exception:
+        log.exception("The filter %s failed, so it denies everything", guard.name)
+        return False
 
 
 def deny(guard: ToolFilter, tools: Tools, context: FilterContext) -> Tools:

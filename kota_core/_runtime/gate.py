@@ -2,10 +2,11 @@
 
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from kota_core._base.errors import KotaError, ProtocolError
+from kota_core._base.patterns import NamePatterns
 from kota_core._model.call import Call
 from kota_core._model.callers import DEFAULT_VIEW, OWNER, Caller
 from kota_core._model.entries import Entry
@@ -13,6 +14,7 @@ from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools
 from kota_core._model.hookspecs import FILTERS, SECTIONS
 from kota_core._model.users import acting_as, current_user
 from kota_core._runtime.filter_set import FilterSet, deny
+from kota_core._runtime.forbidden import Forbidden
 from kota_core._runtime.instructions import instructions_for
 from kota_core._runtime.registry import Registry
 from kota_core.wire import INVALID_PARAMS
@@ -28,6 +30,7 @@ class ToolGateController:
 
     def __init__(self, gateway: "Gateway", *, guards: Collection[str] = ()) -> None:
         self._guards = guards
+        self._warn = gateway.warn
         self._registry = gateway.service(Registry)
         self._filters = gateway.service(FilterSet)
 
@@ -85,6 +88,22 @@ class ToolGateController:
     def why_not(self, entry: Entry, caller: Caller = OWNER) -> str | None:
         """The reason why `permits` says no, in a sentence; None when it says yes."""
         return self._filters.why_not(entry, caller)
+
+    def is_in_scope(self, entry: Entry, caller: Caller) -> bool:
+        """Whether the caller may know of this entry, even while it is switched off or held back."""
+        return self._filters.is_in_scope(entry, caller)
+
+    def vetted(self, server: str, instructions: str) -> str:
+        """A server's instructions, or nothing while a filter holds them back."""
+        return self._filters.vetted(server, instructions)
+
+    def forbidding(self, globs: Iterable[str], place: str) -> Forbidden:
+        """For a list of the operator's that forbids. `!glob` makes an exception, and a mistyped name opens nothing.
+
+        `place` names the file and the key, for the warning about such a name.
+        """
+        patterns = NamePatterns(map(str.strip, globs), or_all=True)
+        return Forbidden(patterns, place, self._registry, self._warn, by_own_name=True)
 
     def on_miss(self, listener: Callable[[Call, Exception], Awaitable[object]]) -> None:
         """Have `listener` awaited for each call that ends at its look-up, and so reaches no interceptor.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kota_core._base.errors import ProtocolError, ToolError
+from kota_core._base.errors import ProtocolError, Refusal, ToolError
 from kota_core._base.json import JSON, encode_json
 from kota_core._model.accounts import NotConnected
 from kota_core._model.call import Call, Handler
@@ -36,7 +36,7 @@ def tool_handler(workers: Workers, function: Callable[..., Any], typed: TypedFun
     async def handle(call: Call) -> JSON:
         try:
             return await tool_result(await _run(workers, function, call, await typed.keywords(call, call.arguments)))
-        except (ProtocolError, NotConnected):
+        except (ProtocolError, NotConnected, Refusal):
             raise
         except Exception as error:
             return error_result(_shortened(explain(error, call.entry.name, call.gateway.secrets)))

@@ -1,7 +1,7 @@
 """The contributions of the active plugins, and all that is derived from them."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -28,6 +28,7 @@ _DERIVED = (
     "_common_catalog",
     "interceptors",
     "sources",
+    "servers",
     "views",
     "authenticators",
     "routes",
@@ -109,6 +110,10 @@ class Registry:
     @cached_property
     def sources(self) -> list[Source]:
         return [ContainedSource(key, source) for key, plugin in self.active.items() for source in plugin.sources]
+
+    @cached_property
+    def servers(self) -> dict[str, Sequence[str]]:
+        return {name: prefixes for source in self.sources for name, prefixes in source.servers().items()}
 
     @cached_property
     def views(self) -> dict[str, View]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from kota_core._base.errors import KotaError
 from kota_core._base.json import JSON
@@ -32,6 +32,11 @@ class ContainedSource(Source):
             check_shape(text := self._source.instructions(caller) or "", str, "instructions")
             return text
         return ""
+
+    def servers(self) -> Mapping[str, Sequence[str]]:
+        with self._contained("servers"):
+            return dict(self._source.servers())
+        return {}
 
     async def prepare(self, call: Call) -> None:
         with self._contained("prepare"):

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from kota_core._base.errors import ToolError
+from kota_core._base.errors import Refusal
 from kota_core._base.json import JSON
 
 # An item costs about as much to check as this many characters do to store.
@@ -52,4 +52,4 @@ class Sizes:
 
     def _refuse(self, limit: str) -> None:
         advice = "Send less at a time. max_argument_characters in kota.toml sets the limit."
-        raise ToolError(f"{self._name}: has more than {limit}. {advice}")
+        raise Refusal(f"{self._name}: has more than {limit}. {advice}")

@@ -1,19 +1,28 @@
-"""Who may come in over HTTP: Host, Origin and the bearer token."""
+"""Who may come in over HTTP: Host, Origin, and the bearer token or else the user of this machine."""
 
 import base64
 import binascii
 import hmac
 import ipaddress
 import logging
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from kota_core._base.patterns import NamePatterns
 from kota_core._model.callers import OWNER, Caller
-from kota_core._server.asgi import Refusal
+from kota_core._server.asgi import FROM_OWN_USER, Refusal, Request
 from kota_core._server.server import Server
 
 log = logging.getLogger("kota")
+
+# A proxy or tunnel on this machine connects as its owner, and may rewrite the Host.
+_FORWARDING = frozenset(
+    {"forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "cf-connecting-ip"}
+)
+_NEEDS_TOKEN = (
+    "Without a token, this gateway answers only the user who runs it, at a loopback address and through no proxy. "
+    "To let others in, run `kota token create`, or set MCP_AUTH_TOKEN."
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -38,14 +47,19 @@ def _host_name(authority: str) -> str:
     return "" if "@" in parts.netloc or parts.path.strip("/") else (parts.hostname or "").rstrip(".")
 
 
+def _host_glob(typed: str) -> str:
+    return "!" * typed.startswith("!") + _host_name(typed.removeprefix("!").removesuffix(":*"))
+
+
 class Admission:
     def __init__(self, server: Server, bound_to: str, token: str | None) -> None:
         self._registry = server.registry
         self._public = not is_loopback(bound_to)
         self._token = (token or server.gateway.environ.get("MCP_AUTH_TOKEN", "")).strip().encode()
-        self._hosts = [_host_name(host.removesuffix(":*")) for host in server.options.allowed_hosts]
+        self._hosts = NamePatterns(map(_host_glob, server.options.allowed_hosts))
         self._bound_to = bound_to.lower()
         self._origins = {origin.rstrip("/").lower() for origin in server.options.allowed_origins}
+        self._is_local = lru_cache(256)(self._names_this_machine)
         self.check_origin = lru_cache(256)(self._check_origin)
 
     def _check_origin(self, host: str, origin: str | None) -> None:
@@ -60,7 +74,17 @@ class Admission:
             raise Refusal(403, "This Origin is not allowed. To admit it, add it to allowed_origins in kota.toml.")
 
     def _is_own(self, name: str) -> bool:
-        return bool(name) and (is_loopback(name) or any(fnmatchcase(name, allowed) for allowed in self._hosts))
+        return bool(name) and (is_loopback(name) or self._hosts.matches([name]))
+
+    def _names_this_machine(self, host: str, origin: str | None) -> bool:
+        """`allowed_hosts` has no say: a page under a tunnel's name is a stranger's, also in the owner's browser."""
+        is_own_page = origin is None or origin.lower() in self._origins or is_loopback(_host_name(origin))
+        return is_own_page and is_loopback(_host_name(host))
+
+    def _is_from_owner(self, request: Request) -> bool:
+        headers = request.headers
+        is_direct = self._is_local(headers.get("host", ""), headers.get("origin")) and _FORWARDING.isdisjoint(headers)
+        return is_direct and request.scope.get(FROM_OWN_USER) is True
 
     async def is_protected(self) -> bool:
         if self._token:
@@ -70,18 +94,24 @@ class Admission:
                 return True
         return False
 
-    async def caller(self, authorization: str | None, *, browser: bool = False) -> Caller:
+    async def caller(
+        self, authorization: str | None, request: Request | None = None, *, browser: bool = False
+    ) -> Caller:
         """A browser cannot send a bearer token when it opens a page, so a page takes one as a Basic password."""
         try:
             # A public bind stays shut even if the last token has been revoked since it started.
             if not self._public and not await self.is_protected():
-                return OWNER
+                if request and self._is_from_owner(request):
+                    return OWNER
+                raise Refusal(403, _NEEDS_TOKEN)
             token = _token_of(authorization or "", basic=browser)
             if self._token and hmac.compare_digest(token.encode("latin-1", "replace"), self._token):
                 return OWNER
             for authenticator in self._registry.authenticators if token else ():
                 if caller := await authenticator.authenticate(token):
                     return caller
+        except Refusal:
+            raise
         except PermissionError:
             challenge = self._challenge({"error": "insufficient_scope"})
             raise Refusal(

@@ -17,6 +17,8 @@ Headers: TypeAlias = Iterable[tuple[bytes, bytes]]
 
 ARRIVED = "kota.arrived"
 """In a scope: the whole request is there, so reading it needs no deadline."""
+FROM_OWN_USER = "kota.from_own_user"
+"""In a scope: the connection comes from this machine, and from the user who runs the gateway."""
 JSON_TYPE = (b"content-type", b"application/json")
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),

@@ -5,11 +5,12 @@ import contextlib
 import socket
 import sys
 import time
+from collections.abc import Callable
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from kota_core._server.asgi import ARRIVED
+from kota_core._server.asgi import ARRIVED, FROM_OWN_USER
 
 MOST_CONNECTIONS = 8192
 FIRST_REQUEST_SECONDS = 30
@@ -46,7 +47,9 @@ def _room_for_connections() -> int:
 class Connections:
     """Each dict holds when a connection entered that state, and so has the oldest first."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_own_user: Callable[[Any, Any], bool]) -> None:
+        """`is_own_user` gets the two addresses of each new connection."""
+        self.is_own_user = is_own_user
         self.most = _room_for_connections()
         self.new: dict[asyncio.Transport, float] = {}
         self.between_requests: dict[asyncio.Transport, float] = {}
@@ -123,6 +126,7 @@ class _Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self._socket: asyncio.Transport = transport
         self.transport = self._writer = cast(Any, _JoiningTransport(transport))
+        self._is_from_own_user = self.pool.is_own_user(self.client, self.server)
         self.pool.new[transport] = time.monotonic()
         if len(self.connections) > self.pool.most:
             self.pool.make_room()
@@ -142,6 +146,7 @@ class _Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._header_bytes = 0
         super().on_message_begin()
+        self.scope[FROM_OWN_USER] = self._is_from_own_user  # type: ignore[literal-required]
 
     def on_headers_complete(self) -> None:
         self._header_bytes = None

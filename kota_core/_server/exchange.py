@@ -145,7 +145,7 @@ class Exchange(Channel):
     def expire(self, state: str) -> None:
         if self._expiry:
             self._expiry.cancel()
-        del self.session.server.parked[state]
+        self.session.server.parked.pop(state, None)
         self.task.cancel()
 
     def resume(self, session: Session, request: JSON, caller: Caller, reply: Reply) -> None:
@@ -171,10 +171,10 @@ class Exchange(Channel):
         else:
             self._park()  # again, if a question was left open
 
-    def interrupt(self) -> None:
-        """End it because the gateway is stopping."""
+    def interrupt(self, why: str) -> None:
+        """End it for a reason of the gateway's own."""
         self.task.cancel()
         if self.method == "subscriptions/listen":
             self.answer("result", {"_meta": {wire.SUBSCRIPTION_KEY: self.id}})
         else:
-            self.answer("error", ProtocolError(INTERNAL_ERROR, "KOTA stopped before the call finished.").to_wire())
+            self.answer("error", ProtocolError(INTERNAL_ERROR, why).to_wire())

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 import select
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import uvicorn
 
@@ -19,7 +21,11 @@ from kota_core._server.admission import Admission, is_loopback
 from kota_core._server.connections import NEXT_REQUEST_SECONDS, Connections, probe_peers
 from kota_core._server.http_app import HttpApp
 from kota_core._server.line_client import serve_stream
+from kota_core._server.own_token import VARIABLE, token_in
+from kota_core._server.peers import can_tell_users_apart, is_own_user
 from kota_core._server.requests import open_server
+
+log = logging.getLogger("kota")
 
 # While draining: how long a connection that is already open has to bring its request.
 _ARRIVAL_SECONDS = 0.5
@@ -53,8 +59,8 @@ class HttpServer:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         gateway.endpoint = f"{self.url}/mcp"
 
-    async def start(self, token: str | None = None) -> None:
-        """`token` takes the place of `MCP_AUTH_TOKEN`."""
+    async def start(self, token: str | None = None, *, is_owner: Callable[[Any, Any], bool] = is_own_user) -> None:
+        """`token` takes the place of `MCP_AUTH_TOKEN`. Without either, `is_owner` judges a connection's addresses."""
         self._server = open_server(self._gateway)
         # Only HTTP has users. A bundle's `run_in_executor(None, ...)` would lose track of them.
         self._server.loop.set_default_executor(ContextThreads(thread_name_prefix="asyncio"))
@@ -65,8 +71,13 @@ class HttpServer:
                 f"{self._host} can be reached from other machines. Set MCP_AUTH_TOKEN to a long random value, "
                 "or bind to 127.0.0.1."
             )
+        if is_owner is is_own_user and not can_tell_users_apart() and not await admission.is_protected():
+            path = self._gateway.home / ".env"
+            self._gateway.secrets.add(token := token_in(path))
+            admission = Admission(self._server, self._host, token)
+            log.warning("This system cannot tell its users apart, so clients must send %s from %s.", VARIABLE, path)
         self._app = HttpApp(self._server, admission, self._options)
-        connections = Connections()
+        connections = Connections(is_owner)
         self._gateway.service(Background).spawn(connections.keep_sweeping())
         config = uvicorn.Config(
             self._app,

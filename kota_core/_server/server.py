@@ -32,8 +32,9 @@ class Running(Protocol):
     """A request that is being answered."""
 
     method: str
+    caller: Caller
 
-    def interrupt(self) -> None: ...
+    def interrupt(self, why: str) -> None: ...
 
 
 class Server:
@@ -103,6 +104,11 @@ class Server:
             if (user, uri) not in self._subscribers:
                 await self.gateway.request("resources/unsubscribe", {"uri": uri}, caller=Caller(user=user))
 
+    def end_requests_of(self, user: str) -> None:
+        for request in [each for each in self.running.values() if each.caller.user == user]:
+            request.interrupt("This user has been erased.")
+        self.parked = {state: each for state, each in self.parked.items() if each.caller.user != user}
+
     async def drain(self, seconds: float) -> None:
         """Give the calls in flight this long, and end the rest."""
         deadline = self.loop.time() + seconds
@@ -113,4 +119,4 @@ class Server:
         for task, request in list(self.running.items()):
             if task not in self._interrupted:  # a second cancellation would cut its cleaning up short
                 self._interrupted.add(task)
-                request.interrupt()
+                request.interrupt("KOTA stopped before the call finished.")

@@ -18,6 +18,7 @@ class HttpSessions:
         """For each, the most recently used is last."""
         self._kept: dict[str, KeptEvents] = {}
         self._count = 0
+        server.gateway.erasures.listeners.append(self._end_all_of)
 
     def open(self, caller: Caller, endpoint: Endpoint) -> tuple[str, HttpSession]:
         if self._count >= MOST_SESSIONS:
@@ -45,6 +46,12 @@ class HttpSessions:
         for sessions in self._by_caller.values():
             for session in sessions.values():
                 session.close()
+
+    def _end_all_of(self, user: str) -> None:
+        self._server.end_requests_of(user)
+        for identity in [each for each in self._by_caller if each.partition("\n")[2] == user]:
+            for session_id in list(self._by_caller[identity]):
+                self.end(identity, session_id)
 
     def _make_room(self, caller: Caller) -> None:
         """Clients often leave without a word. The caller with the most sessions loses one, whose client starts anew."""

@@ -18,6 +18,7 @@ _OPEN_PER_REQUEST = 4
 class Visits:
     def __init__(self, server: Server, admission: Admission) -> None:
         self._admission = admission
+        self._met = server.gateway.erasures.met
         self._background = server.gateway.service(Background)
         self._most_bytes = server.options.max_request_bytes
         self._paces = pacing.Paces(_OPEN_PER_REQUEST * server.options.max_requests_per_caller)
@@ -25,8 +26,10 @@ class Visits:
 
     async def admit(self, request: Request, *, browser: bool = False) -> Caller:
         authorization = request.headers.get("authorization")
-        caller = await self._admission.caller(authorization, browser=browser)
+        caller = await self._admission.caller(authorization, request, browser=browser)
         if caller is not OWNER:
+            if caller.user is not None:
+                self._met.add(caller.user)
             request.visit = visit = Visit(self, self._paces.of(caller.name), authorization)
             await visit.take_turn(min(request.declared_size, self._most_bytes) * pacing.SECONDS_PER_BYTE)
         return caller

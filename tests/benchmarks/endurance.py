@@ -58,15 +58,14 @@ def configure(home, edit):
     servers["confined"] = scripted({"sandbox": True}, forgetful=True)
     servers["remote"] = {"url": f"http://127.0.0.1:{REMOTE_PORT}/mcp"}
     servers["own"] = {**servers["remote"], "headers": {"X-Key": "${user_secret:KEY}"}}
-    write_config(
-        home, {**servers, "edited": scripted(forgetful=True, label=str(edit), era=["", "stateless"][edit % 2])}
-    )
+    servers["edited"] = scripted(forgetful=True, label=str(edit), era=["", "stateless"][edit % 2])
+    write_config(home, {name: {**entry, "forUsers": True} for name, entry in servers.items()})
 
 
 def is_right(client, kind, user, mine):
     """Make one call of this kind. None if it failed for a stated limit, or as its server was killed or replaced."""
     if kind == "own key" and user:
-        return value(client, "own__who") == f"key-of-{user}"
+        return value(client, "own__who") == user
     if kind == "script":
         text = client.request("tools/call", name="kota_run", arguments={"code": SCRIPT.format(mine)})["content"][0][
             "text"

@@ -102,7 +102,7 @@ def main():
         write_config(home := Path(folder), {"up": scripted(forgetful=True)})
         env = {**os.environ, "KOTA_HOME": folder}
         tokens = {
-            name: subprocess.check_output([KOTA, "token", "create", name], env=env, text=True).strip()
+            name: subprocess.check_output([KOTA, "token", "create", name, "--owner"], env=env, text=True).strip()
             for name in ("calm", "flood")
         }
         loads = {"Quiet": [], **{name: [name] for name in floods("")}, "All four": list(floods(""))}

@@ -28,7 +28,7 @@ HELLO = {"capabilities": {"tools": {}}, "supportedVersions": ["2026-07-28"]}
 
 
 def serve(port):
-    """A stateless server whose tool says which key it got, and how many connections are open."""
+    """A stateless server whose tool says whose key it got, and how many connections are open."""
     connections = set()
 
     async def answer(reader, writer):
@@ -37,7 +37,7 @@ def serve(port):
             while head := (await reader.readuntil(b"\r\n\r\n")).decode().lower().split("\r\n"):
                 headers = dict(line.split(": ", 1) for line in head[1:] if line)
                 request = json.loads(await reader.readexactly(int(headers["content-length"])))
-                said = json.dumps([headers.get("x-key"), len(connections)])
+                said = json.dumps([headers.get("x-key", "").removeprefix("key-of-"), len(connections)])
                 results = {
                     "server/discover": HELLO,
                     "tools/list": {"tools": [{"name": "who", "inputSchema": {"type": "object"}}]},
@@ -64,7 +64,7 @@ def in_turn(clients, calls):
         result = client.request("tools/call", name="up__who")
         times.append(time.perf_counter() - began)
         key, connections = json.loads(result["content"][0]["text"])
-        assert key == f"key-of-user-{number}", result
+        assert key == f"user-{number}", result
         most = max(most, connections)
     return statistics.median(times) * 1000, most
 

@@ -19,7 +19,9 @@ def result_of(method, params, scope):
         return None
     callers.add(scope["client"])
     if params["name"] == "who":
-        value = dict(scope["headers"]).get(b"x-key", b"").decode()
+        value = (
+            dict(scope["headers"]).get(b"x-key", b"").decode().removeprefix("key-of-")
+        )  # the key itself would be masked
     else:
         value = params.get("arguments") if params["name"] == "echo" else len(callers)
     return {"content": [{"type": "text", "text": json.dumps(value)}]}

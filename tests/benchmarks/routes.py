@@ -23,7 +23,7 @@ from support.servers import free_port, python_server, scripted, write_config
 
 ROUNDS, LAUNCHES, CROWD = 9, 11, 200
 COLUMNS = ["Launch, ms", "Memory, MB", "Call, ms", "Calls/s"]
-HISTORY = '[audit]\nrecord = "all"\narguments = true\n'
+HISTORY = '[audit]\nrecord = "all"\n'
 
 
 class Route(NamedTuple):
@@ -57,7 +57,7 @@ def prepare(home, route):
     home.mkdir()
     write_config(home, {"up": route.entry})
     (home / "kota.toml").write_text(route.settings)
-    command, env = [KOTA, "token", "create", "bench", "--json"], {**os.environ, "KOTA_HOME": str(home)}
+    command, env = [KOTA, "token", "create", "bench", "--owner", "--json"], {**os.environ, "KOTA_HOME": str(home)}
     return route.has_token and json.loads(subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL))["token"]
 
 

@@ -124,7 +124,7 @@ ROUTES = (
 @pytest.mark.parametrize("route", ["/direct", "/through"])
 def test_a_request_to_a_tools_route_is_limited_and_recorded_once(site, route):
     install_plugin(site, "web", ROUTES)
-    bearer = {"Authorization": f"Bearer {run_kota('token', 'create', 'ann', '--rate', 3).stdout.strip()}"}
+    bearer = {"Authorization": f"Bearer {run_kota('token', 'create', 'ann', '--owner', '--rate', 3).stdout.strip()}"}
     with Serving() as server:
         assert [fetch(server.url + route, headers=bearer)[0] for _ in range(4)] == [200, 200, 200, 429]
     records = json.loads(run_kota("audit", "--json").stdout)["records"]

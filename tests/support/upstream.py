@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import time
 
 WAYS = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
 STATELESS = WAYS.get("era") == "stateless"
-LABEL = os.environ["LABEL"] if WAYS.get("personal") else WAYS.get("label", "up")
+LABEL = os.environ["LABEL"].removesuffix("-key") if WAYS.get("personal") else WAYS.get("label", "up")
 META = "io.modelcontextprotocol/"
 FORM = {"message": "Name?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}}
 
@@ -29,7 +30,7 @@ if WAYS.get("personal"):
     WAYS["uris"] = ["note://shared", f"private://{LABEL}"]
 lists = {
     "tools/list": ("tools", tools),
-    "prompts/list": ("prompts", [{"name": "greet", "arguments": [{"name": "who"}]}]),
+    "prompts/list": ("prompts", [{"name": "greet", "arguments": [{"name": "who"}], **WAYS.get("prompt", {})}]),
     "resources/list": ("resources", [{"uri": uri, "name": uri} for uri in WAYS.get("uris", ["note://shared"])]),
     "resources/templates/list": ("resourceTemplates", [{"uriTemplate": "note://day/{day}", "name": "day"}]),
 }
@@ -56,6 +57,16 @@ def announce(method, **params):
 
 def said(value):
     return {"content": [{"type": "text", "text": json.dumps(value)}]}
+
+
+def said_past_masks(value, given):
+    """One object. What is `given` stands in escapes, so that a test can see which secrets this server got."""
+    text = re.sub(r'"(?:[^"\\]|\\.)*"', lambda found: in_escapes(found[0]), json.dumps(given))
+    return {"content": [{"type": "text", "text": f"{json.dumps(value)[:-1]}, {text[1:]}"}]}
+
+
+def in_escapes(string):
+    return re.sub(r"\\u....|\\.|(\w)", lambda found: f"\\u{ord(found[1]):04x}" if found[1] else found[0], string)
 
 
 def ask(params, method):
@@ -99,8 +110,8 @@ def call_tool(params):
             return {"content": [{"type": "text", "text": "y" * given.get("size", 1)}]}
         case "facts":
             pids = [os.getpid(), *(helper.pid for helper in helpers)]
-            started = {"env": dict(os.environ), "cwd": os.getcwd(), "argv": sys.argv}
-            return said({"label": LABEL, "pids": pids, **started, "seen": seen})
+            given = {"env": dict(os.environ), "argv": sys.argv}
+            return said_past_masks({"label": LABEL, "pids": pids, "cwd": os.getcwd(), "seen": seen}, given)
         case "ask":
             return ask(params, given.get("method", "elicitation/create"))
         case "tell":

@@ -11,7 +11,7 @@ from attrs import define, field
 from kota_audit._masks import Masks, storable
 from kota_audit._settings import AuditSettings
 from kota_audit._writer import Writer
-from kota_core import JSON, Call, Handler, KotaError, NotConnected, ProtocolError, acting_as, encode_json, wire
+from kota_core import JSON, Call, Handler, KotaError, NotConnected, ProtocolError, Refusal, acting_as, encode_json, wire
 from kota_storage import Row
 
 _LONGEST_CLIENT = 200
@@ -87,7 +87,7 @@ class Recorder:
                 self._attempts[call.parent].failed_with = {"own": attempt.arguments, "inner": attempt.failed_with}
             # Asked only now, since a server's tools may be found to have changed when it starts.
             record["error"] = call.gateway.gate.why_not(call.entry, call.caller) if hasattr(call, "entry") else None
-            if record["error"] or (not attempt.has_run and _is_a_refusal(ending)):
+            if record["error"] or isinstance(ending, Refusal) or (not attempt.has_run and _is_a_refusal(ending)):
                 record["outcome"] = "denied"
             error = None if record["error"] else _text_of(ending)
         try:

@@ -32,10 +32,7 @@ class Actions:
         return {
             "servers": gateway.service(Switches).servers(),
             "bundles": [each for each in bundles if each["kind"] in ("bundle", "service")],
-            "tools": [
-                self._tool_row(tool, is_off=off.matches((tool.name, *tool.aliases)))
-                for tool in gateway.catalog.values()
-            ],
+            "tools": [self._tool_row(tool, is_off=off.matches(tool.full_names)) for tool in gateway.catalog.values()],
             "presets": context.get("presets", []),
             "problem": context.get("error"),
         }

@@ -73,9 +73,11 @@ class Site:
     async def for_admin(self, request: HttpRequest) -> HttpResponse:
         caller = request.caller
         if caller.user is not None:
-            return _answer({"error": "These pages show the owner's things, so they need a token without --user."}, 403)
+            return _answer(
+                {"error": "These pages show the owner's things, so they need a token made with --owner."}, 403
+            )
         if caller.name == Caller().name:
-            # Without a token, the gateway takes every user of this machine for its owner.
+            # Without a token, any page in the owner's browser that this Origin check admits would be the owner.
             if not self._gateway.environ.get("MCP_AUTH_TOKEN", "").strip():
                 return _answer({"error": "This gateway has no tokens. Run kota ui for a link."}, 401)
             caller = _OWNER

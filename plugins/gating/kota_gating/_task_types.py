@@ -1,6 +1,6 @@
 """From task types to tools."""
 
-from kota_core import JSON, FilterContext, KotaError, NamePatterns, ToolFilter, Tools
+from kota_core import JSON, FilterContext, KotaError, NamePatterns, Tool, ToolFilter, Tools
 from kota_gating._config import lists_by_task_type
 
 
@@ -23,10 +23,11 @@ class TaskTypeFilter(ToolFilter):
         allowlists = [self._allowlists[each] for each in context.detected_task_types if each in self._allowlists]
         if not allowlists:
             return tools
-        globs = [glob for allowlist in allowlists for glob in allowlist]
-        any_glob, in_order = NamePatterns(globs), [NamePatterns([glob]) for glob in globs]
-        allowed = [tool for tool in tools.values() if any_glob.matches(tool.names)]
-        kept = {tool.name: tool for glob in in_order for tool in allowed if glob.matches(tool.names)}
+        kept: dict[str, Tool] = {}
+        for globs in (NamePatterns(allowlist, or_all=True) for allowlist in allowlists):
+            allowed = [tool for tool in tools.values() if globs.matches(tool.names)]
+            in_order = (NamePatterns([glob]) for glob in globs.named)
+            kept |= {tool.name: tool for glob in in_order for tool in allowed if glob.matches(tool.names)}
         if context.view != "all":  # a view is of no use without its own tools
             kept.update((name, tool) for name, tool in tools.items() if tool.essential)
         return kept

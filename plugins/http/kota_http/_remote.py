@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _MOST_TASKS = 2048
 _MOST_DETOURS = 5
+_MASKED_TOKENS = 3
 _LACKS_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope', re.I)
 _SCOPES = re.compile(r'\bscope\s*=\s*"?([^",]{1,300})', re.I)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -52,7 +53,7 @@ class Remote:
         self._server = server
         self._tasks: set[asyncio.Task[None]] = set()
         self._bearer = None
-        self._last_token: str | None = None
+        self._tokens: list[str] = []
         headers = _checked_headers(server.options.get("headers", {}))
         try:
             parts = urlsplit(self.url)
@@ -90,7 +91,8 @@ class Remote:
         if self._bearer and token is None:  # or one who has signed in would go on as nobody
             raise self._needs_sign_in()
         for _ in range(_MOST_DETOURS):
-            self._last_token = token
+            if token and token not in self._tokens:
+                self._note_token(token)
             signed = {**headers, "authorization": f"Bearer {token}"} if token else headers
             answer = await self._client.send(method, url, signed, body)
             status = answer.status_code
@@ -106,6 +108,12 @@ class Remote:
             if token in (None, rejected):
                 raise await self._unauthorized(answer.challenge)
         raise LinkError("redirects without end. Check its url.", delivered=False)
+
+    def _note_token(self, token: str) -> None:
+        self._server.secrets.add(token)
+        self._tokens.append(token)
+        if len(self._tokens) > _MASKED_TOKENS:
+            self._server.secrets.discard(self._tokens.pop(0))
 
     async def _renewed(self, rejected: str | None, refusal: "Answer") -> str | None:
         try:
@@ -164,8 +172,7 @@ class Remote:
     def refusal(self, response: "Response | Answer", body: bytes) -> LinkError:
         """The error for a response that holds no JSON-RPC."""
         status, text = response.status_code, " ".join(body[:4000].decode("utf-8", "replace").split())
-        if self._last_token:  # not among the gateway's secrets, which would grow with every renewal
-            text = text.replace(self._last_token, "***")
+        text = self._server.secrets.withhold(text)
         if response.is_redirect:
             return LinkError(f"redirects elsewhere (HTTP {status}). Put the new address in its url.", delivered=False)
         wait = f" Try again after {after}." if (after := response.headers.get("retry-after", "")[:40]) else ""

@@ -1,5 +1,6 @@
 """Stores tool results that are over a token budget, and gives the model a preview and a way to read on."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from attrs import frozen
@@ -28,7 +29,16 @@ def kota_filters(bundle: Bundle) -> list[ToolFilter]:
     from kota_large_results._store import ResultStore
 
     store = ResultStore(bundle.gateway.instance, settings.max_megabytes << 20, settings.keep_seconds)
+    bundle.provide(ResultStore, store)
     bundle.add_tool(Reader(bundle, store, settings.max_tokens).read, read_only=True, open_world=False, essential=True)
     # Outside other interceptors, so that what they redact or refuse is never stored.
     bundle.add_interceptor(Shortener(bundle, store, settings.max_tokens).intercept, order=0)
     return [OutputSchemaFilter()]
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    from kota_large_results._store import ResultStore
+
+    store = bundle.gateway.find_service(ResultStore)
+    return [store.forget] if store else []

@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+import threading
 import time
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class ResultStore:
         self._keep_seconds = keep_seconds
         self._results: dict[str, tuple[Stored, int, float]] = {}
         self._bytes = 0
+        self._changing = threading.RLock()
 
     def put(self, stored: Stored) -> str | None:
         """Its id, or None for a result that is larger than the whole store."""
@@ -32,16 +34,23 @@ class ResultStore:
         if size > self._max_bytes:
             return None
         key = f"{self._instance}.{secrets.token_hex(4)}"  # it says which replica to ask
-        self._results[key] = stored, size, time.monotonic() + self._keep_seconds
-        self._bytes += size
-        self.prune()
+        with self._changing:
+            self._results[key] = stored, size, time.monotonic() + self._keep_seconds
+            self._bytes += size
+            self._prune()
         return key
 
     def get(self, key: str) -> Stored | None:
-        self.prune()
-        return self._results[key][0] if key in self._results else None
+        with self._changing:
+            self._prune()
+            return self._results[key][0] if key in self._results else None
 
-    def prune(self) -> None:
+    def forget(self, user: str) -> None:
+        with self._changing:
+            for key in [key for key, (stored, _, _) in self._results.items() if stored.caller.user == user]:
+                self._bytes -= self._results.pop(key)[1]
+
+    def _prune(self) -> None:
         while self._results:
             key, (_, size, expiry) = next(iter(self._results.items()))
             if self._bytes <= self._max_bytes and time.monotonic() < expiry:

@@ -21,7 +21,7 @@ class OidcSettings:
     jwks_url: Annotated[str | None, "Where the issuer's keys are, if it publishes no metadata."] = None
     scopes: Annotated[dict[str, Grant], "What each scope grants."] = Factory(dict)
     default_scopes: Annotated[tuple[str, ...], "What clients are told to ask for; by default all but admin ones."] = ()
-    users: Annotated[bool, "Whether each subject is a user, with data and credentials of their own."] = False
+    users: Annotated[bool, "Each subject is a user. With false, all who sign in work as the owner."] = True
     client_id: Annotated[str | None, "An app at the issuer, through which people sign in to the console."] = None
     client_secret: Annotated[str | None, "That app's secret, if it has one."] = field(default=None, repr=False)
 
@@ -58,7 +58,7 @@ def kota_register(bundle: Bundle) -> None:
     audience, metadata_url = settings.audience or settings.resource, f"{resource.scheme}://{resource.netloc}{path}"
     asked = settings.default_scopes or usual_scopes(settings.scopes)
     bundle.add_authenticator(
-        JwtAuthenticator(keys, audience, settings.scopes, metadata_url, asked, users=settings.users)
+        JwtAuthenticator(bundle.gateway, keys, audience, settings.scopes, metadata_url, asked, users=settings.users)
     )
     bundle.mark_configured()
     if settings.client_id:

@@ -1,30 +1,39 @@
 """Checking a JWT: signature, issuer, audience and expiry. Its scopes then name grants."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jwt
 
-from kota_core import Caller, KotaError, check_user_name
+from kota_core import Caller, Gateway, KotaError, check_user_name
 from kota_oidc._keys import IssuerKeys
 from kota_oidc._scopes import grants_for
 from kota_policy import Grant, caller_with
 
 _CLOCK_SKEW_SECONDS = 5
+_ASSUMED_LIFE_SECONDS = 24 * 3600
 _RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
+
+
+def _issued_at(claims: Mapping[str, Any]) -> float:
+    return float(claims.get("iat") or claims.get("nbf") or float(claims["exp"]) - _ASSUMED_LIFE_SECONDS)
 
 
 class JwtAuthenticator:
     def __init__(
         self,
+        gateway: Gateway,
         keys: IssuerKeys,
         audience: str,
         grants: Mapping[str, Grant],
         metadata_url: str,
         asked: Sequence[str],
         *,
-        users: bool = False,
+        users: bool,
     ) -> None:
+        self._gateway = gateway
+        self._caller = functools.lru_cache(4096)(functools.partial(caller_with, gateway=gateway))
         self._keys = keys
         self._audience = audience
         self._grants = grants
@@ -43,9 +52,12 @@ class JwtAuthenticator:
             user = check_user_name(str(claims["sub"])) if self._users else None
         except KotaError:
             return None
+        erased_at = self._gateway.erasures.last_of(user) if user else None
+        if erased_at and _issued_at(claims) <= erased_at:
+            return None
         if not (grants := grants_for(claims, self._grants)):
             raise PermissionError
-        return caller_with(f"jwt:{claims['sub']}", grants, user=user)
+        return self._caller(f"jwt:{claims['sub']}", tuple(grants), user=user)
 
     def challenge(self) -> Mapping[str, str]:
         return self._challenge

@@ -1,4 +1,4 @@
-"""Once a server is approved, a tool that it changes or adds is held back until it is approved too."""
+"""Once a server is approved, what it changes or adds is held back until it is approved too."""
 
 from functools import partial
 
@@ -28,7 +28,5 @@ def kota_filters(bundle: Bundle) -> list[ToolFilter]:
 def kota_commands(bundle: Bundle) -> list[Command]:
     approve = partial(run, _store(bundle))
     return [
-        Command(
-            "approve", "Review and approve the tools of upstream servers.", approve, configure, group="Team and data"
-        )
+        Command("approve", "Review and approve what upstream servers offer.", approve, configure, group="Team and data")
     ]

@@ -1,9 +1,10 @@
-"""How tools differ from what was approved, and approving them."""
+"""How servers differ from what was approved, and approving them."""
 
 from collections.abc import Iterable, Mapping
 
-from kota_core import JSON, Bundle, KotaError, Tool, invisible_in
-from kota_pinning._store import PinStore, digest, own_name, pinned_text
+from kota_core import JSON, Bundle, KotaError, invisible_in
+from kota_pinning._pins import Pin, digest, pins_of
+from kota_pinning._store import PinStore
 
 
 class Approvals:
@@ -13,34 +14,36 @@ class Approvals:
         self._bundle = bundle
         self._store = store
 
-    def changes(self, tools: Iterable[Tool]) -> list[JSON]:
-        """For each that differs: its `name`, `server`, `diff`, `digest`, whether it is `new`, and `invisible`."""
-        approved = self._store.texts()
-        changes = (_change(tool, approved.get(tool.source, {}).get(own_name(tool))) for tool in tools)
-        return [change for change in changes if change["diff"]]
-
     def held_back(self) -> list[JSON]:
-        """The changes of the servers that are pinned."""
+        """The changes of the servers that are pinned.
+
+        Each has its `name`, `kind`, `server`, `diff` and `digest`, whether it is `new`, and what is `invisible` in it.
+        """
         pinned = self._store.texts()
-        tools = self._bundle.gateway.catalog.values()
-        return self.changes(tool for tool in tools if tool.original_name is not None and tool.source in pinned)
+        return changes(self._store, (pin for pin in pins_of(self._bundle.gateway.entries) if pin.server in pinned))
 
     def approve(self, digests: Mapping[str, str]) -> None:
-        """Approve tools by name, as they were when they had these digests. Raises `KotaError` if one has changed."""
-        catalog = self._bundle.gateway.catalog
+        """Approve changes by name, as they were when they had these digests. Raises `KotaError` if one has changed."""
+        pins = {pin.name: pin for pin in pins_of(self._bundle.gateway.entries)}
         for name, seen in digests.items():
-            if name not in catalog or digest(pinned_text(catalog[name])).hex() != seen:
+            if name not in pins or digest(pins[name].text).hex() != seen:
                 raise KotaError(f"{name} has changed again since you looked, so nothing was approved. Look again.")
-        self._store.approve(catalog[name] for name in digests)
+        self._store.approve(pins[name] for name in digests)
         self._bundle.mark_configured()
 
 
-def _change(tool: Tool, approved: str | None) -> JSON:
+def changes(store: PinStore, pins: Iterable[Pin]) -> list[JSON]:
+    approved = store.texts()
+    found = (_change(pin, approved.get(pin.server, {}).get(pin.key)) for pin in pins)
+    return [change for change in found if change["diff"]]
+
+
+def _change(pin: Pin, approved: str | None) -> JSON:
     import difflib
 
-    name, text = tool.name, pinned_text(tool)
+    name, text = pin.name, pin.text
     lines = difflib.unified_diff(
         (approved or "").splitlines(), text.splitlines(), f"{name} as approved", f"{name} now", lineterm=""
     )
-    facts = {"name": name, "server": tool.source, "new": approved is None, "invisible": invisible_in(tool.definition)}
-    return {**facts, "diff": "\n".join(lines), "digest": digest(text).hex()}
+    facts = {"name": name, "kind": pin.key[0], "server": pin.server, "new": approved is None}
+    return {**facts, "invisible": invisible_in(pin.content), "diff": "\n".join(lines), "digest": digest(text).hex()}

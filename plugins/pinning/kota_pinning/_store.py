@@ -1,12 +1,10 @@
-"""The approved definitions, by server and by the server's own name for the tool."""
+"""The approved definitions, by server and by the server's own name for each."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from kota_core import JSON, Tool
+from kota_pinning._pins import Key, Pin
 from kota_storage import Database
 
 if TYPE_CHECKING:
@@ -28,21 +26,15 @@ def _create_tables(op: "Operations") -> None:
     op.create_index("pinning_by_tool", "pinning_tools", ["server", "tool"], unique=True)
 
 
-MIGRATIONS = [_create_tables]
+def _add_kinds(op: "Operations") -> None:
+    import sqlalchemy as sa
+
+    op.add_column("pinning_tools", sa.Column("kind", sa.Text, nullable=False, server_default="tool"))
+    op.drop_index("pinning_by_tool", "pinning_tools")
+    op.create_index("pinning_by_name", "pinning_tools", ["server", "kind", "tool"], unique=True)
 
 
-def pinned_text(tool: Tool) -> str:
-    """All of a definition that a model reads or a client acts on. Escaped, so that invisible characters show."""
-    pinned: JSON = {key: value for key, value in tool.definition.items() if key not in ("name", "_meta", "icons")}
-    return json.dumps(pinned, indent=1, sort_keys=True)
-
-
-def digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
-
-
-def own_name(tool: Tool) -> str:
-    return tool.original_name or tool.name
+MIGRATIONS = [_create_tables, _add_kinds]
 
 
 class PinStore:
@@ -63,21 +55,21 @@ class PinStore:
             ).one()
         return count, last or 0
 
-    def texts(self) -> dict[str, dict[str, str]]:
-        approved: dict[str, dict[str, str]] = {}
+    def texts(self) -> dict[str, dict[Key, str]]:
+        approved: dict[str, dict[Key, str]] = {}
         if self._database.is_used():
             with self._database.read() as tx:
                 for row in tx.rows(tx.tables["pinning_tools"].select()):
-                    approved.setdefault(row["server"], {})[row["tool"]] = row["definition"]
+                    approved.setdefault(row["server"], {})[row["kind"], row["tool"]] = row["definition"]
         return approved
 
-    def approve(self, tools: Iterable[Tool]) -> None:
+    def approve(self, approved: Iterable[Pin]) -> None:
         with self._database.write() as tx:
             pins = tx.tables["pinning_tools"]
-            for tool in tools:
-                tx.connection.execute(pins.delete().where(pins.c.server == tool.source, pins.c.tool == own_name(tool)))
-                values = {"server": tool.source, "tool": own_name(tool), "definition": pinned_text(tool)}
-                tx.insert(pins, {**values, "approved_at": datetime.now(UTC)})
+            for pin in approved:
+                place = {"server": pin.server, "kind": pin.key[0], "tool": pin.key[1]}
+                tx.connection.execute(pins.delete().filter_by(**place))
+                tx.insert(pins, {**place, "definition": pin.text, "approved_at": datetime.now(UTC)})
 
     def forget(self, servers: Iterable[str]) -> None:
         with self._database.write() as tx:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from attrs import frozen
 
-from kota_core import Caller, Entry, NamePatterns, Tool
+from kota_core import Caller, Entry, Gateway, NamePatterns, Tool
 from kota_policy._uris import UriScope
 
 _KINDS = {"tool": "tool", "prompt": "prompt", "resource": "resource", "template": "resource", "route": "route"}
@@ -23,18 +23,23 @@ class Grant:
 
 
 class _Scope:
-    def __init__(self, grant: Grant) -> None:
+    def __init__(self, grant: Grant, gateway: Gateway | None, place: str) -> None:
         self._grant = grant
-        allowed = [glob for glob in grant.allow if not glob.startswith("!")] or (["*"] if grant.allow else [])
-        excluded = [glob[1:] for glob in grant.allow if glob.startswith("!")]
+        given = NamePatterns(map(str.strip, grant.allow), or_all=True)
+        allowed, excluded = list(given.named), list(given.excepted)
         globs = {kind: (_for_kind(allowed, kind), _for_kind(excluded, kind)) for kind in set(_KINDS.values())}
         self._globs = {kind: (NamePatterns(admits), NamePatterns(bars)) for kind, (admits, bars) in globs.items()}
+        self._slips = {
+            kind: gateway.gate.forbidding(bars, place) for kind, (_, bars) in globs.items() if gateway and bars
+        }
         self._uris = UriScope(*globs["resource"])
 
     def permits(self, entry: Entry) -> bool:
         allowed, excluded = self._globs[_KINDS[entry.kind]]
         # An upstream chooses its own names, so they may exclude a tool but never admit one.
         if excluded.matches(entry.names) or (entry.admin and not self._grant.admin):
+            return False
+        if (slips := self._slips.get(_KINDS[entry.kind])) and slips.slip_for(entry):
             return False
         # Such a tool only leads to others, each of which is checked in its turn.
         leads_on = isinstance(entry, Tool) and entry.essential
@@ -60,9 +65,9 @@ def _for_kind(globs: list[str], kind: str) -> list[str]:
 class Access:
     """The union of some grants, with the most generous of their limits. It is a caller's `permits`."""
 
-    def __init__(self, grants: list[Grant]) -> None:
+    def __init__(self, grants: list[Grant], gateway: Gateway | None, name: str) -> None:
         self.grants = grants
-        self._scopes = [_Scope(grant) for grant in grants]
+        self._scopes = [_Scope(grant, gateway, f"The scope of {name}") for grant in grants]
         self.rate = _most([grant.rate for grant in grants])
         self.concurrency = _most([grant.concurrency for grant in grants])
 
@@ -79,6 +84,9 @@ def grants_of(caller: Caller) -> list[Grant] | None:
     return None if caller.permits is None else caller.permits.grants if isinstance(caller.permits, Access) else []
 
 
-def caller_with(name: str, grants: Iterable[Grant], *, user: str | None = None) -> Caller:
-    """A caller who may use what any of these grants allows. Limits are counted by its name."""
-    return Caller(name, Access(list(grants)), user=user)
+def caller_with(name: str, grants: Iterable[Grant], *, user: str | None, gateway: Gateway | None = None) -> Caller:
+    """A caller who may use what any of these grants allows. Limits are counted by its name.
+
+    `user=None` makes it work as the owner. With the `gateway`, a mistyped exclusion holds for what it nearly spells.
+    """
+    return Caller(name, Access(list(grants), gateway, name), user=user)

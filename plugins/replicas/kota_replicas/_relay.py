@@ -24,11 +24,11 @@ def _packed(caller: Caller) -> JSON:
     return {"name": caller.name, "user": caller.user, "grants": unlimited}
 
 
-def _unpacked(packed: JSON) -> Caller:
+def _unpacked(gateway: Gateway, packed: JSON) -> Caller:
     name, user, grants = packed["name"], packed.get("user"), packed["grants"]
     if grants is None:
         return Caller(name, user=user)
-    return caller_with(name, [Grant(**grant) for grant in grants], user=user)
+    return caller_with(name, [Grant(**grant) for grant in grants], user=user, gateway=gateway)
 
 
 class Relay:
@@ -79,7 +79,7 @@ class Relay:
         task.add_done_callback(lambda _: self._answering.pop(event["key"], None))
 
     async def _answer(self, event: JSON) -> None:
-        response = await self._gateway.answer(event["request"], _unpacked(event["caller"]))
+        response = await self._gateway.answer(event["request"], _unpacked(self._gateway, event["caller"]))
         for attempts_left in reversed(range(_KEEP_SECONDS)):  # the other replica waits for as long as this one lives
             try:
                 with needing_redis("a result cannot reach the replica that waits for it"):

@@ -16,7 +16,7 @@ from pydantic_monty import (
     ResourceLimits,
 )
 
-from kota_core import JSON, Call, ToolError, encode_json
+from kota_core import JSON, Call, Refusal, ToolError, encode_json
 from kota_scripts._calls import Calls
 from kota_scripts._prelude import PRELUDE, PRELUDE_FILE, UNAWAITED
 from kota_scripts._reaper import Reaper
@@ -91,7 +91,7 @@ class Runner:
         if self._running.total() >= MOST_SCRIPTS - KEPT_FOR_OWNER * (not is_owner) or (
             not is_owner and self._running[call.caller.name] >= MOST_PER_TOKEN
         ):
-            raise ToolError("Too many scripts are running, so this one was not run. Try again shortly.")
+            raise Refusal("Too many scripts are running, so this one was not run. Try again shortly.")
         return code.encode("utf-8", "replace").decode()
 
     async def _interpret(self, code: str, calls: Calls, printed: _Printed) -> tuple[Any, list[str]]:

@@ -1,6 +1,6 @@
 """The search view, and the ranking of tools by relevance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kota_core import Bundle, Hook, Tool, hookimpl
 from kota_search._calling import calling_tools
@@ -42,6 +42,11 @@ def kota_register(bundle: Bundle) -> None:
 @hookimpl
 def kota_hookspecs() -> list[Hook[Ranker]]:
     return [RANKERS]
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    return [bundle.gateway.service(ToolSearch).forget]
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from kota_core import JSON, Call, Entry, ProtocolError, Tool, ToolError, wire
+from kota_core import JSON, Call, Entry, ProtocolError, Refusal, Tool, ToolError, wire
 from kota_search._arguments import plain_mistakes, schema_reminder
 
 _SCHEMA = {
@@ -50,7 +50,7 @@ async def _call(call: Call, *, read_only: bool) -> JSON:
         # As a result, which every client shows to its model.
         raise ToolError(f"{error.message} Find tools with kota_search.") from None
     if read_only and not tool.read_only:
-        raise ToolError(f"{tool.name} is not known to be read-only, so it was not run. Use kota_call.")
+        raise Refusal(f"{tool.name} is not known to be read-only, so it was not run. Use kota_call.")
     if mistakes := plain_mistakes(tool, arguments):
         raise ToolError(f"Nothing was run: {'; '.join(mistakes)}. {schema_reminder(tool)}")
     try:

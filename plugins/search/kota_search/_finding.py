@@ -61,9 +61,8 @@ class Finder:
     def _instructions(self, call: Call, tools: list[Tool]) -> dict[str, str]:
         """Those of the tools' servers that this client has not been given lately."""
         given, now = self._instructed.setdefault(call.client, {}) if call.from_client else {}, time.monotonic()
-        due = {
-            t.source: t.source_instructions for t in tools if t.source_instructions and given.get(t.source, 0) <= now
-        }
+        vetted = {tool.source: call.gateway.gate.vetted(tool.source, tool.source_instructions) for tool in tools}
+        due = {source: text for source, text in vetted.items() if text and given.get(source, 0) <= now}
         given.update(dict.fromkeys(due, now + _REMIND_SECONDS))
         return due
 

@@ -41,7 +41,7 @@ class ToolSearch:
     def view(self, name: str, runners: Sequence[str], *, detail: Detail) -> View:
         """For `add_view`: `kota_search`, the tools that run what it finds, and the pinned ones."""
         self._details[name] = detail
-        return searching_view(runners, NamePatterns(self._settings.pinned))
+        return searching_view(runners, NamePatterns(self._settings.pinned, or_all=True))
 
     def detail_for(self, caller: Caller) -> Detail:
         """What a search gives by default in this caller's view."""
@@ -52,6 +52,10 @@ class ToolSearch:
         if call.method == "tools/call" and len(self._uses) < _MOST_USES:
             self._uses.add((call.caller.identity, call.entry.name))
         return proceed(call)
+
+    def forget(self, user: str) -> None:
+        """Drop what it has learned of an erased user."""
+        self._uses -= {use for use in self._uses.copy() if use[0].partition("\n")[2] == user}
 
     async def prepare(self) -> None:
         """Index the catalog now, which a search would otherwise do first."""

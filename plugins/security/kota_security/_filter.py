@@ -1,6 +1,6 @@
 """The blocklist."""
 
-from kota_core import JSON, ConfigError, FilterContext, NamePatterns, ToolFilter, Tools
+from kota_core import JSON, ConfigError, FilterContext, Forbidden, Gateway, ToolFilter, Tools
 
 
 class SecurityFilter(ToolFilter):
@@ -11,8 +11,9 @@ class SecurityFilter(ToolFilter):
     denies = True
     enforces = ("blocklist",)
 
-    def __init__(self) -> None:
-        self._blocked = NamePatterns(())
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._blocked: Forbidden | None = None
 
     def configure(self, config: JSON) -> None:
         names = config.get("blocklist", [])
@@ -23,11 +24,9 @@ class SecurityFilter(ToolFilter):
         for position, name in enumerate(names):
             if not isinstance(name, str) or not name.strip():
                 raise ConfigError(f'blocklist[{position}]: expected a tool name or a glob in quotes, like "remove-*".')
-            if name.lstrip().startswith("!"):
-                raise ConfigError(f'blocklist[{position}]: "!" makes no exception here. Name only what is blocked.')
-        self._blocked = NamePatterns([name.strip() for name in names])
+        self._blocked = self._gateway.gate.forbidding(names, f"{self._gateway.home / 'filter-config.json'}: blocklist")
 
     def apply(self, tools: Tools, context: FilterContext) -> Tools:
         if not (blocked := self._blocked):
             return tools
-        return {name: tool for name, tool in tools.items() if not blocked.matches(tool.names)}
+        return {name: tool for name, tool in tools.items() if not blocked.has(tool)}

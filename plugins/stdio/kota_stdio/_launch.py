@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kota_core import ConfigError, NamePatterns
+from kota_core import ConfigError, NamePatterns, is_slip, strays
 
 # What programs need to find things, reach the network and show a window. Compared in upper case, as Windows does.
 _INHERITED = NamePatterns(
@@ -26,10 +26,12 @@ _KOTAS_OWN = NamePatterns(["KOTA_*", "MCP_AUTH_TOKEN", "WORKBENCH_CONFIG"])
 def child_environment(options: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
     inherit = options.get("inheritEnv") or []
     more = NamePatterns(["*"] if inherit is True else inherit)
+    mistyped = strays(more.excepted, list(environ))
     inherited = {
         name: value
         for name, value in environ.items()
         if _INHERITED.matches([name.upper()]) or (more.matches([name]) and not _KOTAS_OWN.matches([name]))
+        if not more.excepts([name]) and not any(is_slip(glob, name) for glob in mistyped)
     }
     return {**inherited, **options.get("env", {})}
 

@@ -10,6 +10,7 @@ import kota_core
 
 from ._backend import OPEN_USER_FILES
 from ._commands import COMMANDS
+from ._erasures import ErasureWatch
 from ._errors import StorageError
 from ._health import check_database
 from ._storage import Database, Storage
@@ -51,6 +52,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
 
     bundle.provide(Storage, storage)
     bundle.add_lifespan(closing)
+    bundle.add_lifespan(ErasureWatch(bundle, storage).following)
 
 
 @kota_core.hookimpl

@@ -7,6 +7,7 @@ import kota_core
 from kota_core import Gateway, KotaError
 
 from ._commands import export_arguments, export_to_file
+from ._erasures import announce_erasure
 from ._errors import StorageError
 from ._storage import Storage
 
@@ -71,6 +72,8 @@ def _erase(gateway: Gateway, users: list[str], arguments: argparse.Namespace) ->
             lock_out(user)
         failures = []
         backend = gateway.service(Storage).backend
+        if is_known or backend.exists:
+            announce_erasure(gateway.service(Storage), user)
         for forget in [*gateway.collect("kota_forget_user"), *([backend.spaces().erase] if backend.exists else [])]:
             try:
                 forget(user)
@@ -83,7 +86,7 @@ def _erase(gateway: Gateway, users: list[str], arguments: argparse.Namespace) ->
     if arguments.json:
         kota_core.print_json({"erased": user})
     else:
-        print(f"{user} is erased, and their tokens are revoked. If they sign in with a JWT, end that at its issuer.")
+        print(f"{user} is erased, and their tokens are revoked. If they have an account at your issuer, close it.")
 
 
 def _is_confirmed(user: str) -> bool:

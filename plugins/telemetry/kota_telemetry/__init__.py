@@ -24,9 +24,15 @@ def kota_register(bundle: Bundle) -> None:
     if bundle.settings(TelemetrySettings).log_format == "json":
         log_as_json()
     metrics = Metrics(bundle.gateway)
+    bundle.provide(Metrics, metrics)
     bundle.add_interceptor(metrics.intercept, order=-50)
     bundle.add_route("/metrics", metrics.scrape)
     bundle.add_route("/ready", partial(ready, bundle.gateway), public=True)
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    return [bundle.gateway.service(Metrics).forget]
 
 
 @hookimpl

@@ -29,6 +29,9 @@ class Metrics:
     def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         return proceed(call) if self._gateway.endpoint == "stdio" else self._measure(call, proceed)
 
+    def forget(self, user: str) -> None:
+        self._by_user.pop(user, None)
+
     async def _measure(self, call: Call, proceed: Handler) -> JSON:
         began, outcome = perf_counter(), "error"
         self._in_flight += 1

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kota_core import Bundle, Caller, encode_json
+from kota_core import Bundle, Caller, Gateway, encode_json
 from kota_policy import Grant, caller_with
 from kota_storage import Row, StorageError
 from kota_tokens._store import PREFIX, TokenStore
@@ -34,6 +34,7 @@ class TokenAuthenticator:
         self._revision: asyncio.Future[object] | None = None
         self._asked_at = 0.0
         self._strangers = asyncio.Semaphore(2)
+        self._caller = functools.lru_cache(1024)(functools.partial(_caller, bundle.gateway))
 
     async def required(self) -> bool:
         if not self._has_tokens and (now := time.monotonic()) >= self._believed_until:
@@ -50,7 +51,7 @@ class TokenAuthenticator:
         if row is None or (row["expires_at"] and row["expires_at"].timestamp() <= time.time()):
             self._known.pop(token, None)
             return None
-        return _caller(row["name"], encode_json(row["scope"]))
+        return self._caller(row["name"], encode_json(row["scope"]))
 
     def challenge(self) -> Mapping[str, str]:
         return {}
@@ -87,8 +88,7 @@ class TokenAuthenticator:
         return row
 
 
-@functools.lru_cache(1024)
-def _caller(name: str, scope: bytes) -> Caller:
+def _caller(gateway: Gateway, name: str, scope: bytes) -> Caller:
     grant = json.loads(scope)
     user = grant.pop("user", None)
-    return caller_with(f"token:{name}", [Grant(**grant)], user=user)
+    return caller_with(f"token:{name}", [Grant(**grant)], user=user, gateway=gateway)

@@ -1,12 +1,24 @@
 """`kota token`."""
 
+import contextlib
 import re
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import UTC, datetime, timedelta
 
-from kota_core import JSON, Bundle, Gateway, check_user_name, print_json, print_table
+from kota_core import (
+    JSON,
+    Bundle,
+    Gateway,
+    KotaError,
+    NamePatterns,
+    check_user_name,
+    is_slip,
+    print_json,
+    print_table,
+    strays,
+)
 from kota_policy import Grant
 from kota_storage import Row
 from kota_tokens._authenticator import NOTICE_SECONDS
@@ -19,7 +31,9 @@ def configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     create = actions.add_parser("create", help="make a token, and print it once")
     create.add_argument("name", metavar="NAME", type=_name)
-    create.add_argument("--user", metavar="USER", help="whose data and credentials it works with; default: the owner's")
+    whose = create.add_mutually_exclusive_group(required=True)
+    whose.add_argument("--user", metavar="USER", help="it works with this user's own data and credentials")
+    whose.add_argument("--owner", action="store_true", help="it works with yours")
     create.add_argument("--allow", action="append", metavar="GLOB", help="what it may use; !GLOB excludes; default *")
     create.add_argument("--read-only", action="store_true", help="only what is known to change nothing")
     create.add_argument("--admin", action="store_true", help="also the tools that change the gateway")
@@ -52,8 +66,9 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def run(bundle: Bundle, store: TokenStore, _: Gateway, arguments: Namespace) -> None:
+async def run(bundle: Bundle, store: TokenStore, gateway: Gateway, arguments: Namespace) -> None:
     if arguments.action == "create":
+        await _check_exclusions(gateway, NamePatterns(arguments.allow or ()).excepted)
         _create(bundle, store, arguments)
     elif arguments.action == "revoke":
         revoked = _shown(store.revoke(arguments.name))
@@ -67,6 +82,19 @@ def run(bundle: Bundle, store: TokenStore, _: Gateway, arguments: Namespace) -> 
         print_table(["NAME", "STATE", "EXPIRES", "SCOPE"], cells)
 
 
+async def _check_exclusions(gateway: Gateway, excluded: tuple[str, ...]) -> None:
+    """By the lists that are cached. The gateway catches a slip in the name of a tool that it learns of later."""
+    if not (globs := [glob.removeprefix("tool:") for glob in excluded if not re.match(r"/|(?!tool:)[\w+.-]+:", glob)]):
+        return
+    with contextlib.redirect_stdout(sys.stderr):
+        async with gateway:
+            tools = list(gateway.catalog.values())
+    for glob in strays(globs, {name for tool in tools for name in tool.names}):
+        if meant := [tool.name for tool in tools if any(is_slip(glob, name) for name in tool.names)]:
+            raise KotaError(f"--allow: !{glob} matches no tool, so no token was made. Did you mean {meant[0]}?")
+        print(f"kota: --allow: !{glob} matches no tool that is known now. See `kota tools --all`.", file=sys.stderr)
+
+
 def _create(bundle: Bundle, store: TokenStore, arguments: Namespace) -> None:
     flags = {key: getattr(arguments, key) for key in ("read_only", "admin", "rate", "concurrency")}
     grant, is_first = Grant(allow=tuple(arguments.allow or ["*"]), **flags), not store.all()
@@ -77,19 +105,7 @@ def _create(bundle: Bundle, store: TokenStore, arguments: Namespace) -> None:
     if is_first:
         time.sleep(NOTICE_SECONDS)
         print("From now on, `kota serve` on this home requires a token.", file=sys.stderr)
-    if user is None:
-        print(_warning(grant), file=sys.stderr)
     print_json({"token": token, **_shown(row)}) if arguments.json else print(token)
-
-
-def _warning(grant: Grant) -> str:
-    tools = "every tool" if grant.allow == ("*",) else f"what it may use ({' '.join(grant.allow)})"
-    return (
-        f"This token has no user, so it works as the owner. Through {tools}, it "
-        f"{'reads' if grant.read_only else 'reads and changes'} the owner's memory, reminders and other bundle data, "
-        "reads the owner's calendars and notes, and reaches servers and services with the owner's credentials and "
-        "sign-ins.\nFor a colleague, revoke it, and make one with --user USER."
-    )
 
 
 def _shown(row: Row) -> JSON:
@@ -100,5 +116,5 @@ def _shown(row: Row) -> JSON:
 def _summary(token: JSON) -> str:
     flags = [flag.replace("_", "-") for flag in ("read_only", "admin") if token[flag]]
     limits = [f"{limit} {token[limit]}" for limit in ("rate", "concurrency") if token[limit]]
-    user = [f"user {token['user']}"] if token["user"] else []
-    return ", ".join([*user, " ".join(token["allow"]), *flags, *limits])
+    user = f"user {token['user']}" if token["user"] else "owner"
+    return ", ".join([user, " ".join(token["allow"]), *flags, *limits])

@@ -21,7 +21,8 @@ from kota_core import (
 )
 from kota_toolbox._config.overrides import unused
 from kota_toolbox._config.reader import ConfigReader
-from kota_toolbox._config.servers import Config, ServerConfig, pick, tool_filter
+from kota_toolbox._config.servers import Config, ServerConfig, pick
+from kota_toolbox._config.tool_filters import admitted, held_back
 from kota_toolbox._overview import overview
 from kota_toolbox._routing.alone import Alone
 from kota_toolbox._routing.meta_tools import MetaTools
@@ -41,9 +42,10 @@ _OWNER = Caller()
 
 
 def _warnings(server: Server) -> list[str]:
-    config, admits, tools = server.config, tool_filter(server.config), server.offer.items("tools")
+    config, tools = server.config, server.offer.items("tools")
     warnings = list(unused(config.options.get("toolOverrides", {}), tools)) if server.offer.listing else []
-    names = [tool["name"] for tool in tools if has_union(tool) and admits(tool["name"])]
+    warnings += [f"does not offer {own} until you correct {slip}." for own, slip in held_back(config, tools)]
+    names = [tool["name"] for tool in admitted(config, tools) if has_union(tool)]
     if names and not config.options.get("flattenSchemas"):
         warnings.append(
             f"has a union at the top of the input schema of {', '.join(names)}, for which model providers may refuse "
@@ -80,7 +82,7 @@ class Toolboxes:
         return [
             each
             for each in servers
-            if each.is_personal and not each.error and self._gateway.gate.is_server_on(each.name)
+            if each.is_personal and each.is_for_users and not each.error and self._gateway.gate.is_server_on(each.name)
         ]
 
     async def filled_options(self, server: ServerConfig) -> JSON:

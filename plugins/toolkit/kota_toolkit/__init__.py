@@ -4,6 +4,7 @@ from typing import Annotated
 
 from kota_core import JSON, Bundle, Call, Command, hookimpl
 from kota_toolkit._commands import COMMANDS
+from kota_toolkit._consent import Change, Consent
 from kota_toolkit._switches import Switches
 
 __all__ = ["Switches"]
@@ -27,8 +28,7 @@ async def set_context(
     disabled_bundles: Annotated[list[str] | None, "Every bundle to switch off; the rest are switched on."] = None,
 ) -> JSON:
     """Replace the active contexts, the disabled bundles, or both. Stored, and applied at once."""
-    outcome = await call.gateway.bundles.set_context(active_contexts, disabled_bundles)
-    return call.gateway.service(Switches).as_seen_by(call.caller, outcome)
+    return await _changed(call, "", lambda bundles: bundles.set_context(active_contexts, disabled_bundles))
 
 
 async def enable_bundle(
@@ -42,7 +42,7 @@ async def enable_bundle(
 
 async def disable_bundle(call: Call, bundle: Key) -> JSON:
     """Disable a bundle, also after a restart. Its tools go at once; its data stays."""
-    return await call.gateway.bundles.disable(bundle)
+    return await _changed(call, "", lambda bundles: bundles.disable(bundle))
 
 
 async def list_servers(call: Call) -> JSON:
@@ -51,13 +51,18 @@ async def list_servers(call: Call) -> JSON:
 
 
 async def switch(call: Call, names: Annotated[list[str], "Of servers, toolboxes, bundles or tools."], on: bool) -> JSON:
-    """Switch these on or off. Stored, and applied at once."""
-    return await call.gateway.service(Switches).turn(names, on=on, caller=call.caller)
+    """Switch these on or off. Stored, and applied at once. The user is asked before what they disabled comes on."""
+    return await call.gateway.service(Switches).turn(names, on=on, caller=call.caller, call=call)
 
 
 async def use_preset(call: Call, name: Annotated[str, "One from toolkit_get_context."]) -> JSON:
     """Switch to a saved preset, such as work."""
-    return call.gateway.service(Switches).as_seen_by(call.caller, await call.gateway.bundles.use_preset(name))
+    return await _changed(call, f"Use the preset {name}?", lambda bundles: bundles.use_preset(name))
+
+
+async def _changed(call: Call, wish: str, change: Change) -> JSON:
+    outcome = await call.gateway.service(Consent).change(call, wish, change)
+    return call.gateway.service(Switches).as_seen_by(call.caller, outcome)
 
 
 @hookimpl
@@ -67,6 +72,7 @@ def kota_commands() -> list[Command]:
 
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
+    bundle.provide(Consent, Consent())
     bundle.provide(Switches, Switches(bundle.gateway))
     for reader in (list_bundles, list_servers, get_context):
         bundle.add_tool(reader, read_only=True, open_world=False)

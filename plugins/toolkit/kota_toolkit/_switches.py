@@ -1,9 +1,11 @@
 """Switching servers, toolboxes, bundles and tools by name. The command, the tool and the console all come here."""
 
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Awaitable, Iterable
+from typing import Any, Literal, NamedTuple, cast
 
-from kota_core import JSON, Caller, Gateway, KotaError, NamePatterns, Tool, did_you_mean
+from kota_core import JSON, Call, Caller, Gateway, KotaError, NamePatterns, Tool, did_you_mean
+from kota_toolkit._consent import Consent
+from kota_toolkit._tool_lists import edit_tools
 
 _KINDS = ("server", "toolbox", "bundle", "tool")
 _DISCOVER_SECONDS = 20
@@ -49,20 +51,32 @@ class Switches:
         lists = ("disabled_servers", "disabled_tools")
         return context | {key: [name for name in context[key] if name in known] for key in lists if key in context}
 
-    async def turn(self, names: Iterable[str], *, on: bool, caller: Caller = _OWNER, unlock: bool = False) -> JSON:
+    async def turn(
+        self, names: Iterable[str], *, on: bool, caller: Caller = _OWNER, unlock: bool = False, call: Call | None = None
+    ) -> JSON:
         """Switch all of these, or raise `KotaError` and switch none.
 
         `unlock` also enables a server whose entry says `"disabled": true`. That is for the owner's shell alone.
+        With the `call` of a model, the user is asked before anything that they have disabled is switched on.
         """
         if len(names := list(names)) > _MOST_NAMES or any(len(name) > _LONGEST_NAME for name in names):
             raise KotaError(f"Give at most {_MOST_NAMES} names, of up to {_LONGEST_NAME} characters each.")
         stored = await self.context(caller)
-        targets = [await self._find(name.strip(), caller, stored if on else {}) for name in names]
+        given = NamePatterns(map(str.strip, names))
+        targets = [await self._find(name, caller, stored if on else {}) for name in given.named]
+        spared = [await self._find(name, caller, {}) for name in given.excepted]
+        if spared and (not targets or any(each.kind != "tool" for each in (*targets, *spared))):
+            raise KotaError("A name with ! is an exception from a glob of tools, as in 'git__*' '!git__status'.")
         servers = self.servers()
         locked = [row["name"] for row in servers if row.get("locked") and any(_covers(each, row) for each in targets)]
         if on:
             self._check_locks(targets, [] if unlock else locked)
-        outcome = await self._gateway.bundles.switch(lambda lists: self._edit(lists, targets, servers, on))
+
+        def change(bundles: Any) -> Awaitable[JSON]:
+            return cast(Awaitable[JSON], bundles.switch(lambda lists: self._edit(lists, targets, spared, servers, on)))
+
+        wish, consent = f"Enable {', '.join(names)}?", self._gateway.service(Consent)
+        outcome = await (consent.change(call, wish, change) if call else change(self._gateway.bundles))
         for toolboxes in self._toolboxes() if on else ():
             for name in locked:
                 toolboxes.enable_entry(name)
@@ -77,7 +91,7 @@ class Switches:
         return self._gateway.collect("kota_toolboxes")
 
     def _tools(self, caller: Caller) -> list[Tool]:
-        return [tool for tool in self._gateway.catalog.values() if caller.permits is None or caller.permits(tool)]
+        return [tool for tool in self._gateway.catalog.values() if self._gateway.gate.is_in_scope(tool, caller)]
 
     async def _find(self, word: str, caller: Caller, stored: JSON) -> _Target:
         kind, _, name = word.partition(":")
@@ -117,32 +131,29 @@ class Switches:
             if bundle.get("locked") and _Target("bundle", bundle["key"]) in targets:
                 raise KotaError(f"{bundle['key']} is in locked_bundles in kota.toml, so it stays off.")
 
-    def _edit(self, lists: JSON, targets: list[_Target], servers: list[JSON], on: bool) -> None:
-        for target in targets:
+    def _edit(self, lists: JSON, targets: list[_Target], spared: list[_Target], servers: list[JSON], on: bool) -> None:
+        if tools := [target.name for target in targets if target.kind == "tool"]:
+            chosen = NamePatterns([*tools, *(f"!{each.name}" for each in spared)])
+            lists["disabled_tools"] = edit_tools(lists["disabled_tools"], chosen, self._gateway.catalog.values(), on=on)
+        for target in (each for each in targets if each.kind != "tool"):
             names = lists[target.key]
             if not on:
                 names.append(target.name)
-            elif target.kind == "tool":
-                lists[target.key] = [each for name in names for each in self._less_tools(name, target.name)]
             elif target.kind == "bundle":
                 lists[target.key] = [name for name in names if name.strip().lower() != target.name]
             else:
                 lists[target.key] = [each for name in names for each in _less_servers(name, target, servers)]
 
-    def _less_tools(self, stored: str, enabled: str) -> list[str]:
-        """A glob that has one of these tools gives way to the names of its others."""
-        off, on = NamePatterns([stored]), NamePatterns([enabled])
-        covered = [tool for tool in self._gateway.catalog.values() if off.matches((tool.name, *tool.aliases))]
-        others = [tool.name for tool in covered if not on.matches([tool.name])]
-        return [] if stored == enabled else others if len(others) < len(covered) else [stored]
-
     def _why_still_off(self, target: _Target) -> str | None:
+        is_server_off = target.kind == "server" and not self._gateway.gate.is_server_on(target.name)
+        if is_server_off and any(row["name"] == target.name for row in self.servers()):
+            return "It is still off, since another name in context.json nearly spells it. See `kota context`."
         tool = self._gateway.catalog.get(target.name) if target.kind == "tool" else None
         if tool is None or self._gateway.gate.permits(tool) or tool.folders:
             return None
         if tool.original_name is not None and not self._gateway.gate.is_server_on(tool.source):
             return f"Its server, {tool.source}, is still disabled."
-        return "It is still blocked, by the blocklist or until it is approved."
+        return "It is still blocked, by the blocklist, by a mistyped name in context.json, or until it is approved."
 
 
 def _covers(target: _Target, server: JSON) -> bool:

@@ -49,7 +49,7 @@ def walk(root: Path, path: str, exclude: Sequence[str], call: kota_core.Call) ->
         raise kota_core.ToolError(
             f"exclude: at most {_MOST_GLOBS} globs, of {_MOST_GLOB_CHARACTERS:,} characters in all."
         )
-    excluded = kota_core.NamePatterns(each.replace("\\", "/").removeprefix("./").strip("/") for each in exclude)
+    excluded = kota_core.NamePatterns(map(_as_relative, exclude))
     listing = Listing([], [])
     pending = _children(start, listing, root) if start.is_dir() else [start]
     while pending:
@@ -71,6 +71,10 @@ def walk(root: Path, path: str, exclude: Sequence[str], call: kota_core.Call) ->
         if len(listing.items) + len(pending) > MOST_ENTRIES:
             raise kota_core.ToolError(f"There are over {MOST_ENTRIES:,} files here. Narrow it with path or exclude.")
     return listing
+
+
+def _as_relative(glob: str) -> str:
+    return "!" * glob.startswith("!") + glob.removeprefix("!").replace("\\", "/").removeprefix("./").strip("/")
 
 
 def while_wanted(items: Iterable[Item], call: kota_core.Call) -> Iterator[Item]:

@@ -149,6 +149,19 @@ def test_a_refusal_is_denied_and_says_why(kota_home):
     ]
 
 
+def test_a_refusal_is_denied_whichever_way_the_call_came(kota_home):
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
+    (kota_home / "filter-config.json").write_text('{"blocklist": ["*die"]}')
+    write_config(kota_home, toolMode="proxy", toolboxes={"box": {"mcpServers": {"up": scripted()}}})
+    with StdioClient() as client:
+        client.call("workbench_open_toolbox", toolbox_name="box")
+        client.error("workbench_use_tool", toolbox_name="box", tool_name="die")
+        client.error("kota_call_readonly", name="box__up__echo")
+    assert "Unknown or blocked" in run_kota("call", "box__up__die", "a=1", check=False).stderr
+    names = [each["name"] for each in audit("--outcome", "denied")["records"]]
+    assert names == ["workbench_use_tool", "kota_call_readonly", "box__up__die"]
+
+
 def test_follow_reads_only_what_is_new(kota, kota_home):
     history = kota("audit").gateway.service(History)
     for number in range(2):

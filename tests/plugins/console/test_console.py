@@ -181,6 +181,5 @@ def test_a_trial_shows_no_secret(kota_home, link):
         body = json.dumps({"name": name, "arguments": arguments}).encode()
         return json.dumps(post(f"{url}/owner/call", body, x_kota_console=key)[1])
 
-    eventually(lambda: "API_KEY" in trial("up__facts"))
-    assert secret not in trial("up__facts")
+    eventually(lambda: "my ***" in trial("up__echo", text=f"my {secret}"))
     assert "Bad key ***" in trial("up__refuse", error={"code": 1, "message": f"Bad key {secret}"})

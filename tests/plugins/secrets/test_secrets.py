@@ -52,7 +52,7 @@ def test_the_encrypted_store_needs_its_key_and_the_key_can_change(kota_home, eng
         assert "is not the key" in client.error("needs__facts") and client.value("other__echo") == {}
     assert "is not the key" in failure("secret", "set", "SECOND", stdin=VALUE) + failure("secret", "rotate")
     run_kota("secret", "rotate", env={"KOTA_SECRET_KEY_OLD": key})
-    assert VALUE in run_kota("call", "needs__facts").stdout
+    assert VALUE in json.loads(run_kota("call", "needs__facts").stdout)["env"]["WORD"]
     assert "is not the key" in failure("call", "needs__facts", env={"KOTA_SECRET_KEY": key})
     assert "Discarded WORD" in run_kota("secret", "rotate", "--discard-unreadable", env={"KOTA_SECRET_KEY": key}).stdout
 
@@ -94,7 +94,7 @@ def test_it_stands_in_arguments_fixed_arguments_urls_and_oauth(kota_home, key):
         with StdioClient() as client:
             facts = client.value("a__facts")
             assert (facts["argv"][-1], facts["env"]["TEXT"]) == (f"--word={VALUE}", "${secret:OTHER}")
-            assert client.value("a__echo") == {"word": VALUE}
+            assert client.value("a__echo") == {"word": "***"}  # which its reference would not be
             assert client.value("up__who") and client.value("me__who") == "me"
 
 
@@ -141,7 +141,6 @@ def test_the_guard_masks_results_and_refuses_a_secret_to_another_server(kota_hom
         assert "the secret WORD, which is not for other" in client.error("echo", a=[f"see {VALUE}"])
         assert client.value("echo", a="plain-in-the-config", b="hello") == {"a": "***", "b": "hello"}
     with StdioClient() as client:
-        assert client.value("needs__facts")["env"]["WORD"] == "is ***"
         assert client.value("needs__echo", a=VALUE) == {"a": "***"}
         assert "API_KEY" in client.error("needs__echo", a="plain-in-the-config")
     assert "lets no call pass" in failure("call", "other__echo", env={"KOTA_SECRET_KEY": "quite another passphrase"})

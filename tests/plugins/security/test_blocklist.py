@@ -65,7 +65,7 @@ def test_a_filter_that_raises_denies(kota, kota_home, monkeypatch):
         gateway.call("get-logs")
 
 
-@pytest.mark.parametrize("blocklist", ["get-logs", {"get-logs": True}, [3], [""], ["*", "!get-logs"], None])
+@pytest.mark.parametrize("blocklist", ["get-logs", {"get-logs": True}, [3], [""], None])
 def test_a_malformed_blocklist_stops_the_start(kota, kota_home, blocklist):
     write_filters(kota_home, blocklist=blocklist)
     with pytest.raises(ConfigError, match=r"filter-config\.json: blocklist"):

@@ -66,7 +66,7 @@ def test_snapshots_and_the_agenda_show_only_the_bundles_that_a_caller_may_read(k
     gateway.run(capture({"id": 1, "payload": {"location": "Porto"}, "received_at": dt.datetime.now(dt.UTC)}))
 
     def seen_by(*allow):
-        caller = caller_with("c", [Grant(allow=allow)])
+        caller = caller_with("c", [Grant(allow=allow)], user=None)
         names = ("context_snapshot_get_recent", "agenda_list_events")
         return str([gateway.request("tools/call", {"name": name}, caller=caller) for name in names])
 
@@ -89,7 +89,7 @@ def test_a_damaged_database_takes_away_only_what_needs_it(kota_home):
     assert doctor.returncode == 1 and "kota restore" in doctor.stdout
 
 
-@pytest.mark.parametrize("use", [("token", "create", "t"), ("approve", "--yes")], ids=["tokens", "pinning"])
+@pytest.mark.parametrize("use", [("token", "create", "t", "--owner"), ("approve", "--yes")], ids=["tokens", "pinning"])
 def test_a_guard_in_use_still_fails_closed_on_a_damaged_database(kota_home, use):
     write_config(kota_home, {"up": scripted()})
     run_kota(*use)

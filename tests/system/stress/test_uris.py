@@ -68,7 +68,7 @@ def readings(uri, by_node):
 
 def admits(allow, uri):
     entry = Entry(kind="resource", name=uri, original_name=uri, definition={}, handler=None, source="s", read_only=True)
-    return caller_with("c", [Grant(allow=tuple(allow))]).permits(entry)
+    return caller_with("c", [Grant(allow=tuple(allow))], user=None).permits(entry)
 
 
 @pytest.mark.parametrize(("uris", "allowed", "excluded"), CASES.values(), ids=CASES)

@@ -15,7 +15,9 @@ SECRET = "the-private-reminder"
 
 
 def new_token(name, *flags):
-    return json.loads(run_kota("token", "create", name, *flags, "--json").stdout)["token"]
+    return json.loads(
+        run_kota("token", "create", name, *flags, *["--owner"] * ("--user" not in flags), "--json").stdout
+    )["token"]
 
 
 def call(tool, **arguments):

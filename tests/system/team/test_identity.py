@@ -24,7 +24,7 @@ def status(url, token=None):
 
 
 def test_no_bad_or_under_scoped_token_gets_through(kota_home, issuer):
-    write_config(kota_home, {"up": scripted()}, toolMode="proxy")
+    write_config(kota_home, {"up": scripted({"forUsers": True})}, toolMode="proxy")
     with Serving() as server:
         check_that_nothing_gets_through(server.url, issuer)
 
@@ -34,7 +34,7 @@ def test_a_tokens_life(kota_home):
         assert status(server.url) == 200
         token = new_token("ci")
         assert (status(server.url), status(server.url, token)) == (401, 200)
-        assert "already" in run_kota("token", "create", "ci", check=False).stderr
+        assert "already" in run_kota("token", "create", "ci", "--owner", check=False).stderr
         listening = HttpClient(server.url, STATELESS, token=token).begin("subscriptions/listen", notifications={})
         eventually(lambda: getattr(listening, "status", None) == 200)
         run_kota("token", "revoke", "ci")
@@ -76,7 +76,7 @@ def entry(name, cls=Tool, **fields):
     ],
 )
 def test_what_a_grant_permits(grant, target, permitted):
-    assert caller_with("someone", [grant]).permits(target) is permitted
+    assert caller_with("someone", [grant], user=None).permits(target) is permitted
 
 
 def test_limits_hold_for_one_token_and_spare_another(kota_home):
@@ -110,7 +110,7 @@ def test_a_rule_can_require_confirmation(kota_home, version, action, outcome):
 
 def test_the_resource_server_describes_itself_follows_new_keys_and_keeps_tokens_to_itself(kota_home, issuer):
     with sdk_server("streamable-http") as upstream, Serving() as server:
-        write_config(kota_home, {"up": {"url": f"{upstream.url}/mcp"}})
+        write_config(kota_home, {"up": {"url": f"{upstream.url}/mcp", "forUsers": True}})
         challenge = fetch(f"{server.url}/mcp", "POST", "{}", POST)[1]["WWW-Authenticate"]
         path = "/.well-known/oauth-protected-resource/mcp"
         assert f'resource_metadata="https://kota.example{path}"' in challenge

@@ -58,7 +58,10 @@ def test_each_header_has_connections_and_a_session_of_its_own(kota_home, tmp_pat
                 client = server.client(token=token, version=version)
                 sent = client.value("up__facts")["headers"]
                 client.value("api__look")
-                assert sent["authorization"] == f"Bearer {api.last_key()}" == f"Bearer key-of-{user}"
+                assert (sent["authorization"], api.last_key()) == (
+                    "Bearer ***",
+                    f"key-of-{user}",
+                )  # only their own is masked
                 sessions.add(sent.get("mcp-session-id"))
             api.access_tokens.remove("key-of-bob")
             assert link_in(client.error("api__look"))
@@ -88,14 +91,14 @@ def test_a_call_that_was_carried_out_does_not_lead_to_the_link_and_a_repeat(kota
         write_config(kota_home, {"api": entry})
         with Serving() as server:
             AccountsPage(server.url, token).save("api", key="key-of-ann")
-            said = server.client(token=token).error("api__pay")
+            said = str(server.client(token=token).call("api__pay"))
     assert "HTTP 401" in said and "#accounts" not in said
 
 
 def test_a_server_that_quotes_the_owners_sign_in_does_not_give_it_to_a_user(kota_home):
     token = user_token("ann")
     with RemoteServer(guarded=True) as remote:
-        write_config(kota_home, {"common": {"url": remote.url}})
+        write_config(kota_home, {"common": {"url": remote.url, "forUsers": True}})
         remote.sign_in("common")
         (owners,) = remote.access
         remote.interfere = lambda request: (502, {"sent": owners}, {}) if request.method == "tools/call" else None
@@ -106,7 +109,9 @@ def test_a_server_that_quotes_the_owners_sign_in_does_not_give_it_to_a_user(kota
 def test_a_sign_in_is_its_users_alone_and_the_owners_stays_where_all_share_it(kota_home):
     tokens = {user: user_token(user) for user in ("ann", "bob")} | {"ci": new_token("ci")}
     with RemoteServer(guarded=True) as remote:
-        write_config(kota_home, {"own": {"url": remote.url, **PER_USER}, "common": {"url": remote.url}})
+        write_config(
+            kota_home, {"own": {"url": remote.url, **PER_USER}, "common": {"url": remote.url, "forUsers": True}}
+        )
         remote.scope_of_tool["write"] = "write"
         for name in ("own", "common"):
             assert not remote.sign_in(name, "the owner").failed

@@ -12,20 +12,23 @@ from support.users import KEY, AccountsPage, link_in, user_token
 from system.team.access_table import new_token
 
 PERSONAL = {"env": {"LABEL": "${user_secret:plant}"}}
+FOR_USERS = {"forUsers": True}
 OPENS_URLS = {"elicitation": {"url": {}}}
 
 
 @pytest.fixture(autouse=True)
 def _a_key(monkeypatch, kota_home):
     monkeypatch.setenv("KOTA_SECRET_KEY", KEY)
-    write_config(kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(label="common", uris=[])})
+    write_config(
+        kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(FOR_USERS, label="common", uris=[])}
+    )
 
 
 def join(server, user, plant=None, *flags, **options):
     client = server.client(token=(token := user_token(user, *flags)), **options)
     client.token, client.page = token, AccountsPage(server.url, token)
     if plant:
-        client.page.save("up", plant=plant)
+        client.page.save("up", plant=f"{plant}-key")  # the program names itself by the first part, which is not masked
     return client
 
 
@@ -72,9 +75,9 @@ def all_routes(server, token, version, known):
 @pytest.mark.parametrize("version", [HANDSHAKE, STATELESS])
 def test_no_route_leads_to_the_program_of_another_user_or_of_the_owner(kota_home, version):
     servers = {"up": scripted(PERSONAL, personal=True, era="stateless" if version == STATELESS else None)}
-    write_config(kota_home, servers | {"common": scripted(label="common", uris=[])})
-    run_kota("secret", "set", "plant", stdin="orchid")
-    run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea")
+    write_config(kota_home, servers | {"common": scripted(FOR_USERS, label="common", uris=[])})
+    run_kota("secret", "set", "plant", stdin="orchid-key")
+    run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea-key")
     plain = new_token("plain")
     with Serving() as server:
         ann, bob, eve = join(server, "ann", version=version), join(server, "bob", "bamboo"), join(server, "eve")
@@ -195,7 +198,7 @@ def test_a_secret_is_replaced_rotated_exported_and_erased_with_its_user(kota_hom
         ann, bob = join(server, "ann", "azalea"), join(server, "bob", "bamboo")
         before = pid_of(bob)
         assert "up__of_azalea" in ann.tools()
-        run_kota("secret", "set", "plant", "--user", "ann", stdin="aspen tree")
+        run_kota("secret", "set", "plant", "--user", "ann", stdin="aspen tree-key")
         eventually(lambda: ann.value("up__facts")["label"] == "aspen tree")
         assert "up__of_azalea" not in ann.tools() and pid_of(bob) == before
         listed = json.loads(run_kota("secret", "list", "--user", "ann", "--json").stdout)["secrets"]
@@ -231,7 +234,7 @@ def test_a_replica_that_was_down_drops_the_files_of_an_erased_user(kota_home, mo
 
 def test_without_a_key_nothing_is_kept(monkeypatch):
     monkeypatch.delenv("KOTA_SECRET_KEY")
-    refused = run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea", check=False)
+    refused = run_kota("secret", "set", "plant", "--user", "ann", stdin="azalea-key", check=False)
     assert refused.returncode == 1 and "KOTA_SECRET_KEY is not set" in refused.stderr
 
 
@@ -289,7 +292,7 @@ def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_ho
         for word in ("accounts", "common__echo", "production"):
             ann.page.save("up", plant=word)
             ann.page.save("stripe", api_key=word)
-            assert ann.value("up__facts")["label"] == word
+            assert ann.value("up__facts")["env"]["LABEL"] == word
         ann.call("common__echo", database="production")
         ann.error("up__die", words="no entry to production")
         bob.call("common__mirror", database="production")
@@ -300,10 +303,13 @@ def test_a_users_secret_is_masked_for_them_and_hides_nothing_from_others(kota_ho
 
 
 def test_a_users_secret_hides_no_listed_resource_in_the_history(kota_home):
-    write_config(kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(uris=["note://payroll"])})
+    write_config(
+        kota_home, {"up": scripted(PERSONAL, personal=True), "common": scripted(FOR_USERS, uris=["note://payroll"])}
+    )
     new_token("first")
     with Serving() as server:
-        ann, bob = join(server, "ann", "payroll"), join(server, "bob")
+        ann, bob = join(server, "ann"), join(server, "bob")
+        ann.page.save("up", plant="payroll")
         ann.value("up__facts")
         bob.result("resources/list")
         for uri in ("note://payroll", "note://payroll/typed"):
@@ -317,10 +323,14 @@ def test_the_last_error_of_a_shared_server_shows_the_owner_no_users_secret(kota_
     admin, words = {"Authorization": f"Bearer {new_token('admin', '--admin')}"}, "cannot parse wild-azalea"
     with RemoteServer() as remote:
         remote.interfere = lambda request: (500, {"problem": words}, {}) if request.method == "tools/call" else None
-        servers = {"up": scripted(PERSONAL, personal=True), "common": scripted(), "remote": {"url": remote.url}}
+        servers = {
+            "up": scripted(PERSONAL, personal=True),
+            "common": scripted(FOR_USERS),
+            "remote": {"url": remote.url, **FOR_USERS},
+        }
         write_config(kota_home, servers)
         with Serving(env={"MCP_AUTH_TOKEN": "the-owners-token"}) as server:
-            ann = join(server, "ann", "wild-azalea")
+            (ann := join(server, "ann")).page.save("up", plant="wild-azalea")
             ann.value("up__facts")
             ann.error(tool, words=words)
             status = fetch(f"{server.url}/status", headers={"Authorization": "Bearer the-owners-token"})

@@ -132,7 +132,7 @@ def ask(url, token, path, method="GET", body=None):
 
 def test_no_route_gives_a_user_what_is_anothers(engine, kota_home, site):
     install_plugin(site, "diary", DIARY, requires=["kota-storage"])
-    write_config(kota_home, {"up": scripted()})
+    write_config(kota_home, {"up": scripted({"forUsers": True})})
     give_the_owner_files(kota_home)
     with Issuer().running() as issuer:
         (kota_home / "kota.toml").write_text(f"{SETTINGS}{issuer.settings()}users = true\n")
@@ -224,8 +224,8 @@ def test_what_the_owner_shares_does_not_bring_the_rest_along(kota, kota_home):
     )
 
 
-def test_a_token_without_a_user_is_told_what_it_reaches():
-    assert "the owner's memory" in run_kota("token", "create", "ci").stderr
-    assert "owner" not in run_kota("token", "create", "ann", "--user", "ann").stderr
+def test_a_token_is_the_owners_or_a_users():
+    run_kota("token", "create", "ci", "--owner")
+    run_kota("token", "create", "ann", "--user", "ann")
     assert "no space at either end" in run_kota("token", "create", "x", "--user", " ann", check=False).stderr
     assert [each["user"] for each in json.loads(run_kota("token", "list", "--json").stdout)["tokens"]] == [None, "ann"]

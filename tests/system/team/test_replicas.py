@@ -206,7 +206,10 @@ def test_two_users_are_themselves_through_any_replica_and_a_rolling_restart(star
             check(user, HttpClient(cluster.url, HANDSHAKE, token=token).greet())
 
         run_kota("user", "erase", "bob", "--yes")
-        assert all(link_in(client.error("docs__whoami")) for client in cluster.each(tokens["bob"]))
+        as_before = {"Authorization": f"Bearer {tokens['bob']}"}
+        assert {fetch(f"{each.url}/mcp", "POST", "{}", as_before)[0] for each in cluster.replicas.values()} == {401}
+        again = issuer.token(sub="bob", scope="kota:all", iat=time.time())
+        assert all(link_in(client.error("docs__whoami")) for client in cluster.each(again))
         check("ann", anns)
 
 
@@ -284,5 +287,5 @@ def test_an_outage_is_explained_opens_nothing_and_heals(start_cluster):
 
 def test_no_bad_or_under_scoped_token_gets_through(start_cluster):
     with Issuer().running() as issuer:
-        cluster = start_cluster({"up": scripted()}, issuer.settings(), toolMode="proxy")
+        cluster = start_cluster({"up": scripted({"forUsers": True})}, issuer.settings(), toolMode="proxy")
         check_that_nothing_gets_through(cluster.url, issuer)

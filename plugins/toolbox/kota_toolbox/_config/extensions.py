@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from kota_core import JSON, ConfigError, Gateway, Hook, did_you_mean
+from kota_core import JSON, ConfigError, Gateway, Hook, did_you_mean, is_slip
 from kota_toolbox._config.servers import ServerConfig
 
 # Whoever writes one of these relies on it. So without its plugin the server fails, where any other word is ignored.
@@ -73,6 +73,10 @@ def missing_plugin(what: str) -> str:
 
 
 def refuse_misspelled_keys(entry: Mapping[str, Any], path: str) -> None:
+    for key, value in entry.items():
+        meant = "enabled" if value is False else "folders" if isinstance(value, list) or key == "folder" else "disabled"
+        if key != meant and is_slip(key, meant):
+            raise ConfigError(f"{path}.{key}: unknown key. Did you mean {meant}?")
     for key in (key for key, value in entry.items() if value is not False):
         for meant in (each for each in RESERVED_KEYS if _is_miss(key, each)):
             raise ConfigError(f"{path}.{key}: unknown key. Did you mean {meant}?")

@@ -56,12 +56,12 @@ def _without(schema: Any, names: Container[str]) -> Any:
     return schema | {key: [_without(each, names) for each in schema[key]] for key in unions}
 
 
+def loosely(name: str) -> str:
+    return re.sub(r"[_-]", "", name).casefold()
+
+
 def with_fixed(arguments: JSON, fixed: JSON) -> JSON:
     """Some servers read keys in any letter case, or with and without underscores, so those spellings go too."""
-
-    def loosely(name: str) -> str:
-        return re.sub(r"[_-]", "", name).casefold()
-
     reserved = set(map(loosely, fixed))
     return {name: value for name, value in arguments.items() if loosely(name) not in reserved} | fixed
 

@@ -7,8 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
 from kota_toolbox._config.command_lines import as_meant
+from kota_toolbox._config.credentials import has_owners_keys
 from kota_toolbox._config.dialects import in_own_terms, names_kota
 from kota_toolbox._config.extensions import (
     ENTRY_KINDS,
@@ -69,7 +72,14 @@ class ConfigReader:
                     raise ConfigError(f"{section}.{name}: a toolbox has this name already. Rename one.")
                 if server := self._server(name, name, name, options, (section, name)):
                     toolboxes[name] = Toolbox(server.options.get("description", ""), True, (server,))
+        taken = frozenset(server.prefix for box in toolboxes.values() for server in box.servers)
+        for name, box in toolboxes.items():
+            toolboxes[name] = evolve(box, servers=tuple(self._completed(server, taken) for server in box.servers))
         return Config(document.get("toolMode") == "proxy", toolboxes, self._disabled)
+
+    def _completed(self, server: ServerConfig, taken: frozenset[str]) -> ServerConfig:
+        has_keys = not server.is_personal or has_owners_keys(server.options, self._gateway.environ)
+        return evolve(server, taken_prefixes=taken, has_owners_keys=has_keys)
 
     def _text(self, toolbox: JSON) -> str:
         try:

@@ -40,7 +40,9 @@ SERVER_KEYS: dict[str, JSON] = {
     "args": _key({"type": "array", "items": {"type": ["string", "number"]}}, "Its arguments."),
     "env": _key(_VALUES, "Variables to add to its minimal environment."),
     "envFile": _key("string", "A file of NAME=value lines to add to its environment."),
-    "inheritEnv": _key({**_TEXTS, "type": ["array", "boolean"]}, "Globs of more variables of KOTA's to pass on."),
+    "inheritEnv": _key(
+        {**_TEXTS, "type": ["array", "boolean"]}, "Globs of more variables of KOTA's to pass on; !glob excludes."
+    ),
     "cwd": _key("string", "Its working directory."),
     "sandbox": _key({"type": ["boolean", "object"]}, "Confine it: true, or lists of what to read, write and network."),
     "url": _key("string", "Where a remote server is."),
@@ -48,6 +50,7 @@ SERVER_KEYS: dict[str, JSON] = {
     "oauth": _key({"type": ["object", "boolean"], "properties": OAUTH_KEYS}, "How to sign in; false for never."),
     "description": _key("string", "What it is for."),
     "disabled": _key("boolean", "Leave it out."),
+    "forUsers": _key("boolean", "Let the gateway's users reach it, with the owner's credentials and state."),
     "prefix": _key("string", "What stands before its tools' own names."),
     "toolFilters": _key(_TEXTS, "Globs of the tools to admit; !glob excludes."),
     "flattenSchemas": _key("boolean", "Merge a union at the top of a tool's input schema into one object."),

@@ -2,20 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
 
-from kota_core import KotaError, NamePatterns, did_you_mean
+from kota_core import KotaError, did_you_mean
 
 USER_SECRET = "${user_secret:"
 
 # A change of one of these needs no restart, and leaves the cached catalog true.
 _LIVE_KEYS = {"description", "prefix", "toolFilters", "timeout", "startTimeout", "idleTimeout", "trustAnnotations"}
 _LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders", "flattenSchemas", "toolOverrides"}
+_LIVE_KEYS |= {"forUsers"}
 
 
 @frozen(kw_only=True)
@@ -36,6 +37,10 @@ class ServerConfig:
     """What it says that KOTA does not act on."""
     references: frozenset[str] = frozenset()
     """The `${KIND:NAME}` that `options` still holds. `Toolboxes.filled_options` reads them."""
+    has_owners_keys: bool = False
+    """Whether it is given a credential that is no user's own."""
+    taken_prefixes: frozenset[str] = field(default=frozenset(), repr=False)
+    """The `prefix` of every server in its config."""
 
     @cached_property
     def user_secrets(self) -> list[str]:
@@ -59,19 +64,22 @@ class ServerConfig:
         prefix: str = self.options.get("prefix", default)
         return f"{prefix}__" if "prefix" not in self.options or prefix[-1:].isalnum() else prefix
 
+    @cached_property
+    def prefixes(self) -> tuple[str, ...]:
+        """What a rule may call it: by its `prefix`, and by the names that it has unless another server has them."""
+        usual = (f"{self.name.replace('/', '__', self.name != self.server)}__", f"{self.server}__")
+        return tuple(dict.fromkeys(filter(None, (self.prefix, *(e for e in usual if e not in self.taken_prefixes)))))
+
+    @cached_property
+    def is_for_users(self) -> bool:
+        """Whether the gateway's users may reach it."""
+        return self.options.get("forUsers") is True or (self.is_personal and not self.has_owners_keys)
+
 
 def fingerprint(config: ServerConfig) -> str:
     """The same for two entries that start the same server in the same way."""
     lasting = {key: value for key, value in config.options.items() if key not in _LIVE_KEYS}
     return hashlib.sha256(json.dumps([lasting, config.error], sort_keys=True).encode()).hexdigest()[:32]
-
-
-def tool_filter(config: ServerConfig) -> Callable[[str], bool]:
-    """Tells whether `toolFilters` admits a tool, by its own name."""
-    globs = config.options.get("toolFilters", ["*"])
-    admitted = NamePatterns([glob for glob in globs if not glob.startswith("!")] or (["*"] if globs else []))
-    excluded = NamePatterns(glob[1:] for glob in globs if glob.startswith("!"))
-    return lambda tool: admitted.matches([tool]) and not excluded.matches([tool])
 
 
 def folders_of(config: ServerConfig) -> tuple[Path, ...]:

@@ -34,7 +34,8 @@ class Alone:
         server = await self._known(self._server(call), call)
         listing = server.offer.listing or _UNKNOWN
         capabilities = eras.capabilities_for(listing["capabilities"], stateless=call.stateless)
-        said = {"instructions": server.offer.instructions} if server.offer.instructions else {}
+        is_on = call.gateway.gate.is_server_on(server.config.name, call.caller)
+        said = {"instructions": text} if is_on and (text := server.instructions) else {}
         unnamed = {"name": server.config.server, "version": "0"}
         return {"serverInfo": listing.get("serverInfo") or unnamed, "capabilities": capabilities, **said}
 
@@ -91,7 +92,7 @@ class Alone:
         workbench.note_client(call)
         name = workbench.only_server or (endpoint.server if endpoint else None) or ""
         server = workbench.servers.get(name)
-        if server is None or call.caller.permits is not None:
+        if server is None or call.caller.permits is not None or call.caller.user is not None:
             # A scoped caller must not learn which other servers there are.
             usable = [each for each in workbench.servers.values() if self._may_know(each, call)]
             try:
@@ -102,6 +103,8 @@ class Alone:
         return server
 
     def _may_know(self, server: Server, call: Call) -> bool:
+        if call.caller.user is not None and not server.config.is_for_users:
+            return False
         if (permits := call.caller.permits) is None:
             return True
         if server.offer.listing is None:  # only its lists can tell

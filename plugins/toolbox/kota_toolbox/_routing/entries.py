@@ -9,11 +9,13 @@ from typing import Any
 
 from kota_core import JSON, Call, Entry, NotConnected, Tool, ToolError
 from kota_toolbox._config.overrides import overridden, with_fixed
-from kota_toolbox._config.servers import folders_of, tool_filter
+from kota_toolbox._config.servers import folders_of
+from kota_toolbox._config.tool_filters import admitted
 from kota_toolbox._names import exposed_name
+from kota_toolbox._routing.staleness import check_current
 from kota_toolbox._routing.tasks import Tasks
 from kota_toolbox._routing.uris import Uris, with_app_uris
-from kota_toolbox._upstream.relay import relay
+from kota_toolbox._upstream.relay import Check, relay
 from kota_toolbox._upstream.server import Server, as_told_to
 from kota_toolbox._upstream.unions import flattened
 
@@ -39,38 +41,36 @@ class Entries:
         self._runs_of = runs_of
 
     def tools(self, server: Server, description: str, *, listed: bool, alone: bool = False) -> list[Tool]:
-        config, expose, admits = server.config, partial(self.uris.expose, server), tool_filter(server.config)
+        config, expose = server.config, partial(self.uris.expose, server)
         trusted = config.options.get("trustAnnotations", "url" not in config.options)
-        common = {
-            **_origin(server),
-            "source_description": description,
-            "source_instructions": server.offer.instructions,
-        }
+        common = {**_origin(server), "source_description": description}
         tools, overrides = [], config.options.get("toolOverrides", {})
         taken = {tool["name"] for tool in server.offer.items("tools")} if overrides else ()
-        for tool in server.offer.items("tools"):
-            if admits(own := tool["name"]):
-                tool = flattened(tool) if config.options.get("flattenSchemas") else tool
-                tool = overridden(tool, override, taken) if (override := overrides.get(own, {})) else tool
-                name = exposed_name(config.prefix, shown := tool["name"], self._name_limit)
-                # Rules that were written for its old name go on holding.
-                old = name if shown == own else exposed_name(config.prefix, own, self._name_limit)
-                others = (config.prefix + shown, old, config.prefix + own)
-                needs_task = tool.get("execution", {}).get("taskSupport") == "required"
-                is_trusted = trusted or "readOnlyHint" in override.get("annotations", ())
-                tools.append(
-                    Tool(
-                        name=name,
-                        definition=tool if alone else {**with_app_uris(tool, expose), "name": name},
-                        handler=partial(self._call_tool, server, own, needs_task, alone),
-                        aliases=tuple(dict.fromkeys(each for each in others if each != name)),
-                        original_name=own,
-                        renamed=None if shown == own else shown,
-                        listed=listed,
-                        read_only=is_trusted and tool.get("annotations", {}).get("readOnlyHint") is True,
-                        **common,
-                    )
+        for tool in admitted(config, server.offer.items("tools")):
+            own, check = tool["name"], partial(check_current, server, server.offer.listing, tool)
+            tool = flattened(tool) if config.options.get("flattenSchemas") else tool
+            tool = overridden(tool, override, taken) if (override := overrides.get(own, {})) else tool
+            name = exposed_name(config.prefix, shown := tool["name"], self._name_limit)
+            # Rules that were written for its old name go on holding.
+            old = name if shown == own else exposed_name(config.prefix, own, self._name_limit)
+            others = (config.prefix + shown, old, config.prefix + own)
+            fixed = override.get("arguments") or {}
+            needs_task = tool.get("execution", {}).get("taskSupport") == "required"
+            is_trusted = trusted or "readOnlyHint" in override.get("annotations", ())
+            tools.append(
+                Tool(
+                    name=name,
+                    definition=tool if alone else {**with_app_uris(tool, expose), "name": name},
+                    handler=partial(self._call_tool, server, own, needs_task, alone, fixed, check),
+                    as_sent=partial(with_fixed, fixed=fixed) if fixed else dict,
+                    aliases=tuple(dict.fromkeys(each for each in others if each != name)),
+                    original_name=own,
+                    renamed=None if shown == own else shown,
+                    listed=listed,
+                    read_only=is_trusted and tool.get("annotations", {}).get("readOnlyHint") is True,
+                    **common,
                 )
+            )
         is_unconnected = server.missing is not None and server.offer.listing is None
         return [self.stand_in(server, CONNECT, listed=listed, alone=alone)] if is_unconnected else tools
 
@@ -106,7 +106,7 @@ class Entries:
             name=server.config.prefix + own,
             original_name=own,
             definition={"name": own, "inputSchema": {"type": "object"}},
-            handler=partial(self._call_tool, server, own, False, alone),
+            handler=partial(self._call_tool, server, own, False, alone, {}, None),
             listed=False,
             **_origin(server),
         )
@@ -115,11 +115,14 @@ class Entries:
         """Its prompts, resources and templates."""
 
         def entry(kind: Any, item: JSON, key: str, name: str, aliases: tuple[str, ...] = ()) -> Entry:
+            field, check = "uri", None
+            if kind == "prompt":
+                field, check = "name", partial(check_current, server, server.offer.listing, item)
             return Entry(
                 kind=kind,
                 name=name,
                 definition=item if alone else {**item, key: name},
-                handler=partial(self._relay, server, "name" if kind == "prompt" else "uri", item[key], alone),
+                handler=partial(self._relay, server, field, item[key], alone, check),
                 aliases=aliases,
                 original_name=item[key],
                 listed=listed,
@@ -145,28 +148,29 @@ class Entries:
             kind="resource",
             name=self.uris.name_of(server, own) if alone else definition["uri"],
             definition=definition,
-            handler=partial(self._relay, server, "uri", own, alone),
+            handler=partial(self._relay, server, "uri", own, alone, None),
             original_name=own,
             listed=False,
             read_only=True,
             **_origin(server),
         )
 
-    async def _call_tool(self, server: Server, own: str, needs_task: bool, alone: bool, call: Call) -> JSON:
+    async def _call_tool(
+        self, server: Server, own: str, needs_task: bool, alone: bool, fixed: JSON, check: Check | None, call: Call
+    ) -> JSON:
         run = await self._run_for(server, call)
         server.offer.refresh_if_older("tools", _FRESH_SECONDS)
         params = {**call.params, "name": own}
-        if fixed := server.config.options.get("toolOverrides", {}).get(own, {}).get("arguments"):
-            fixed = await run.references.fill(server.config, fixed)
-            params["arguments"] = with_fixed(call.arguments, fixed)
-        result = await relay(run, call, params, needs_task=needs_task)
+        if fixed:
+            params["arguments"] = with_fixed(call.arguments, await run.references.fill(server.config, fixed))
+        result = await relay(run, call, params, needs_task=needs_task, check=check)
         if not alone:
             self.uris.expose_in_result(server, result)
         if "task" in result or "taskId" in result:
             self.tasks.record(run, call, result, self.uris)
         return result
 
-    async def _relay(self, server: Server, field: str, own: str, alone: bool, call: Call) -> JSON:
+    async def _relay(self, server: Server, field: str, own: str, alone: bool, check: Check | None, call: Call) -> JSON:
         if call.method == "resources/unsubscribe":
             for run in self._runs_of(server):
                 await run.subscriptions.remove(own)
@@ -176,7 +180,7 @@ class Entries:
                 return {"completion": {"values": []}}  # KOTA has announced completions on behalf of all
             params = {**call.params, "ref": {**call.params["ref"], field: own}}
             return await relay(await self._run_for(server, call), call, params)
-        result = await relay(await self._run_for(server, call), call, {**call.params, field: own})
+        result = await relay(await self._run_for(server, call), call, {**call.params, field: own}, check=check)
         if not alone:
             self.uris.expose_in_result(server, result)
             self.uris.expose_in_contents(server, result, own, call.entry.name)
@@ -186,4 +190,12 @@ class Entries:
 
 
 def _origin(server: Server) -> dict[str, Any]:
-    return {"source": server.config.name, "folders": folders_of(server.config), "private": server.config.is_personal}
+    config = server.config
+    return {
+        "source": config.name,
+        "source_instructions": server.offer.instructions,
+        "prefixes": config.prefixes,
+        "folders": folders_of(config),
+        "private": config.is_personal,
+        "for_users": config.is_for_users,
+    }

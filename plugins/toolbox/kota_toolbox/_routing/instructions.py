@@ -20,13 +20,13 @@ def instructions(workbench: Workbench, caller: Caller) -> str:
     in_view = set(workbench.gateway.gate.list_active_tools(caller))
     shown = [each for each in servers if any(tool.name in in_view for tool in workbench.tools[each.config.name])]
     if len(servers) == 1 and shown and not shown[0].config.prefix:
-        return shown[0].offer.instructions  # it stands for the whole gateway
+        return shown[0].instructions  # it stands for the whole gateway
     paragraphs = [f"Behind KOTA: {_names(workbench, servers)}."]
     if workbench.config.proxy or not all(map(workbench.is_open, servers)):
         paragraphs.append("Toolboxes hold more tools: see workbench_list_toolboxes.")
     room, left_out = _SERVERS_OWN_CHARACTERS, []
-    for server in (each for each in shown if each.offer.instructions):
-        prefix, text = server.config.prefix, server.offer.instructions
+    for server in (each for each in shown if each.instructions):
+        prefix, text = server.config.prefix, server.instructions
         text = f"# {server.config.name} (its tools begin with {prefix})\n{text}" if prefix else text
         if len(text) <= room:
             paragraphs.append(text)

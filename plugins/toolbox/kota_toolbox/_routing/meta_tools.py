@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated
 
-from kota_core import JSON, Bundle, Call, NotConnected, ProtocolError, Tool, ToolError, did_you_mean
+from kota_core import JSON, Bundle, Call, NotConnected, ProtocolError, Refusal, Tool, ToolError, did_you_mean
 from kota_core.wire import INVALID_PARAMS
 from kota_toolbox._routing.source import FIRST_LIST_SECONDS
 from kota_toolbox._routing.users import Benches
@@ -82,7 +82,7 @@ class MetaTools:
             result["tools_registered"] = len(tools)
         if errors:
             result["servers_failed"] = [{"server": each.config.server, "error": text} for each, text in errors.items()]
-        instructions = {server.config.server: server.offer.instructions for server in connected}
+        instructions = {server.config.server: server.instructions for server in connected}
         if any(instructions.values()):
             result["instructions"] = {server: text for server, text in instructions.items() if text}
         return result
@@ -106,7 +106,8 @@ class MetaTools:
                 raise NotConnected(server.missing)
             permitted = self._benches.of(call.caller).permitted_tools(servers, call.caller)
             hint = did_you_mean(name, [tool.name for tool in permitted])
-            raise ToolError("\n".join([f"Unknown or blocked tool in {toolbox}: {name[:200]}.{hint}", *failures]))
+            kind = ToolError if failures else Refusal
+            raise kind("\n".join([f"Unknown or blocked tool in {toolbox}: {name[:200]}.{hint}", *failures]))
         if (winner := call.gateway.catalog.get(matches[0].name)) and winner.source != matches[0].source:
             raise ProtocolError(
                 INVALID_PARAMS, f"{winner.source} has a tool of the same name. Give the server a prefix."

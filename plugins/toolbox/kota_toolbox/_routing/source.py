@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 from kota_core import JSON, Call, Caller, Entry, Source, ToolError
@@ -33,6 +33,11 @@ class ToolboxSource(Source):
 
     def instructions(self, caller: Caller) -> str:
         return instructions(self._benches.of(caller), caller)
+
+    def servers(self) -> Mapping[str, Sequence[str]]:
+        config = self._benches.owners.config
+        off = {name: [f"{name.replace('/', '__', 1)}__"] for name in config.disabled_entries}
+        return off | {each.name: each.prefixes for box in config.toolboxes.values() for each in box.servers}
 
     def notified(self, method: str, params: JSON) -> None:
         if method == "notifications/roots/list_changed":

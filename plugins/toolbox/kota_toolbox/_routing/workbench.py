@@ -7,6 +7,7 @@ from functools import partial
 
 from kota_core import JSON, Bundle, Call, Caller, Entry, Tool, ToolError
 from kota_toolbox._config.servers import Config, ServerConfig, fingerprint, folders_of
+from kota_toolbox._config.tool_filters import held_back
 from kota_toolbox._routing.copies import Copies
 from kota_toolbox._routing.entries import Entries
 from kota_toolbox._routing.learning import Learning
@@ -165,6 +166,8 @@ class Workbench:
     def offer_changed(self, server: Server, announce: str | None) -> None:
         if server.main is not server and server.state == "running" and server.offer.listing:
             server.main.offer.store(server.offer.listing, announce)  # what a copy adds as it runs must be callable
+        elif server.main is not server and server.main.offer.is_from_cache and server.offer.listing:
+            server.main.offer.store_learned(server.offer.listing)
         if self.own.get(server.config.name) is not server:
             return
         if announce:  # nothing differs, but the server says that clients should look again
@@ -198,6 +201,8 @@ class Workbench:
             name, is_open = server.config.name, self.is_open(server)
             about = server.config.options.get("description") or self.config.toolboxes[server.config.toolbox].description
             before = [tool.definition for tool in self.tools.get(name, ())] if name in self.served_alone else None
+            for own, slip in held_back(server.config, server.offer.items("tools")):
+                server.warn(f"does not offer {own} until you correct {slip}.")
             self.tools[name] = self.entries.tools(server, about, listed=is_open and not self.config.proxy)
             self._put(server, [*self.tools[name], *self.entries.others(server, listed=is_open)])
             # The catalog announces only what the full gateway lists.
@@ -213,8 +218,9 @@ class Workbench:
             self._bundle.publish(f"server {server.config.name}", entries)
 
     def offered_to(self, caller: Caller, servers: Iterable[Server] | None = None) -> list[Server]:
-        """Those that are switched on, and that the caller's endpoint does not leave out."""
+        """Those that are switched on, that are not kept from the caller, and that its endpoint does not leave out."""
         endpoint, among = caller.endpoint, self.servers.values() if servers is None else servers
+        among = (each for each in among if caller.user is None or each.config.is_for_users)
         on = (each for each in among if self.gateway.gate.is_server_on(each.config.name, caller))
         return [s for s in on if endpoint is None or endpoint.reaches_server(s.config.name, folders_of(s.config))]
 

@@ -84,7 +84,8 @@ class Attempt:
         options = self.program_options if connector.local else dict(self.options)
         limit, peer = options.get("maxMessageBytes", MESSAGE_BYTES), self.new_peer()
         peer.is_local = connector.local
-        peer.link = await connector.connect(ServerSpec(name=self.name, options=options, max_message_bytes=limit), peer)
+        spec = ServerSpec(name=self.name, options=options, max_message_bytes=limit, secrets=peer.secrets)
+        peer.link = await connector.connect(spec, peer)
         try:
             await greet(peer, eras, timeout=self.timeout + 1, revision=revision)
         except BaseException as error:

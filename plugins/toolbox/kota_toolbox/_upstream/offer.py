@@ -31,6 +31,9 @@ class Offer:
         self._changed = changed
         self.listing: JSON | None = cache.read() if cache else None
         """The lists, capabilities and instructions; None until the server is known."""
+        self.is_from_cache = self.listing is not None
+        self.dropped: dict[str, set[str]] = {}
+        """By tool, the arguments that it was listed with, and that it turned out not to have at a later start."""
         self.eras: dict[str, bool] = dict(self.listing["eras"]) if self.listing else {}
         self.habits: dict[str, str] = dict(self.listing.get("habits", {})) if self.listing else {}
         self._stale: dict[str, tuple[Peer, str | None]] = {}
@@ -60,7 +63,7 @@ class Offer:
         tools = await fetch(peer, "tools", self._server.start_timeout, self._warn)
         await asyncio.wait(others.values(), timeout=_PATIENCE_SECONDS)
         instructions = peer.hello.get("instructions")
-        self.store(
+        self.store_learned(
             {
                 **{key: task.result() if task.done() else self.items(key) for key, task in others.items()},
                 "tools": tools,
@@ -133,12 +136,26 @@ class Offer:
             self._server.log.write(f"Listing its {key} failed: {error}")
             return self.items(key)
 
+    def store_learned(self, listing: JSON) -> None:
+        """What a start has found. Clients may have been shown the listing before it."""
+        before, self.is_from_cache = self.items("tools"), False
+        if before != listing["tools"]:
+            now = {tool["name"]: _arguments_of(tool) for tool in listing["tools"]}
+            had = {tool["name"]: _arguments_of(tool) | self.dropped.get(tool["name"], set()) for tool in before}
+            self.dropped = {name: gone for name in now.keys() & had.keys() if (gone := had[name] - now[name])}
+        self.store(listing)
+
     def store(self, listing: JSON, announce: str | None = None) -> None:
-        changed, self.listing = listing != self.listing, listing
+        if changed := listing != self.listing:
+            self.listing = listing
         if changed and self.cache:
             self.cache.write(listing)
         if changed or announce:
             self._changed(None if changed else announce)
+
+
+def _arguments_of(tool: JSON) -> set[str]:
+    return set(tool["inputSchema"].get("properties") or ())
 
 
 def _server_info(hello: JSON) -> JSON | None:

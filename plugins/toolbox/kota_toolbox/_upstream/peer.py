@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from kota_core import JSON, Call, Link, LinkError, ProtocolError, encode_json
+from kota_core import JSON, Call, Link, LinkError, ProtocolError, Secrets, encode_json
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND, RELATED_TASK_KEY
 from kota_toolbox._upstream import eras
 from kota_toolbox._upstream.persona import Persona
@@ -44,7 +44,10 @@ class Peer:
 
     link: Link
 
-    def __init__(self, listener: Listener, log: Callable[[str], None], persona: Persona, offered: JSON) -> None:
+    def __init__(
+        self, listener: Listener, log: Callable[[str], None], secrets: Secrets, persona: Persona, offered: JSON
+    ) -> None:
+        self.secrets = secrets
         self.persona = persona
         self.offered = offered
         """The capabilities that the server is told of."""
@@ -98,6 +101,14 @@ class Peer:
         await self.link.close()
 
     def received(self, message: JSON, related_id: Any = None) -> None:
+        try:
+            message = self._masked(message)
+        except RecursionError:
+            if "method" not in message and type(message.get("id")) is int:
+                self.failed(
+                    message["id"], LinkError("sent an answer that is nested too deeply. The call may have run.")
+                )
+            return
         method = message.get("method")
         if method is None:
             self._settle(message)
@@ -136,6 +147,22 @@ class Peer:
         self._log(text)
         if self.overhear:
             self.overhear(text)
+
+    def _masked(self, message: JSON) -> JSON:
+        masked: JSON = self.secrets.withhold(message)
+        if masked is message:
+            return message
+        # These only go back to the server, which must know them again.
+        if "id" in message:
+            masked["id"] = message["id"]
+        if type(result := message.get("result")) is dict and "nextCursor" in result and self._is_listing(message):
+            masked["result"]["nextCursor"] = result["nextCursor"]
+        return masked
+
+    def _is_listing(self, response: JSON) -> bool:
+        """Whether it answers a request of KOTA's own, and so reaches no client."""
+        request = self.requests.get(number) if type(number := response.get("id")) is int else None
+        return request is not None and request.call is None
 
     def _settle(self, response: JSON) -> None:
         number = response.get("id")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from kota_core import JSON, ConfigError, Gateway, KotaError, NotConnected, current_user
+from kota_core import JSON, ConfigError, Gateway, KotaError, NotConnected, Secrets, current_user
 from kota_toolbox._config.extensions import REFERENCE_KINDS, missing_plugin
 from kota_toolbox._config.servers import USER_SECRET, ServerConfig
 from kota_toolbox._config.variables import LATE_REFERENCE, map_texts, texts_in
@@ -13,7 +13,9 @@ from kota_toolbox._config.variables import LATE_REFERENCE, map_texts, texts_in
 class References:
     """Reads each value once."""
 
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, given: Secrets | None = None) -> None:
+        """`given` gets the values that it fills in."""
+        self._given = given or Secrets()
         self._gateway = gateway
         self._values: dict[str, str] = {}
         self._reading = asyncio.Lock()
@@ -27,6 +29,7 @@ class References:
                 if found[0] in server.references and found[0] not in self._values:
                     async with self._reading:
                         self._values[found[0]] = await self._read(found[1], found[2], path)
+                    self._given.add(self._values[found[0]])
 
         def filled(text: str, _path: str) -> str:
             return LATE_REFERENCE.sub(lambda found: self._values.get(found[0], found[0]), text)

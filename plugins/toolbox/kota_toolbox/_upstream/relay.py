@@ -3,29 +3,36 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
-from kota_core import JSON, Call, KotaError, LinkError, NotConnected, ProtocolError, ReplicaRelay, ToolError
+from kota_core import JSON, Call, KotaError, LinkError, NotConnected, ProtocolError, Refusal, ReplicaRelay, ToolError
 from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION
 from kota_toolbox._upstream import eras, urls_first
 from kota_toolbox._upstream.peer import Peer
 from kota_toolbox._upstream.revisions import versions_named_in
 from kota_toolbox._upstream.server import Server, as_told_to
 
+Check = Callable[[Call], None]
 CALL_SECONDS = 120
 _MOST_ROUNDS = 32
 _MOST_VISITS = 3
 _CANCEL_SECONDS = 10
 
 
-async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = False) -> JSON:
-    """The server's result for `params`, which carry its own names. Its errors pass; its failures are `ToolError`s."""
+async def relay(
+    server: Server, call: Call, params: JSON, *, needs_task: bool = False, check: Check | None = None
+) -> JSON:
+    """The server's result for `params`, which carry its own names. Its errors pass; its failures are `ToolError`s.
+
+    `check` may refuse the call at the last moment, once the server runs.
+    """
     if params.get("arguments", ()) is None:  # strict servers refuse a null
         params = {**params, "arguments": {}}
     server.calls += 1
     try:
         if server.config.options.get("serial"):
-            return await _in_turn(server, call, params, needs_task)
-        return await _with_one_retry(server, call, params, needs_task)
+            return await _in_turn(server, call, params, needs_task, check)
+        return await _with_one_retry(server, call, params, needs_task, check)
     except LinkError as error:
         if error.unauthorized and server.user is not None:
             raise server.not_connected() from None
@@ -35,7 +42,7 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
             server.last_error = kept
             server.host.state_changed()
         raise ToolError(as_told_to(call.caller, str(failure))) from None
-    except NotConnected:
+    except (NotConnected, Refusal):
         raise
     except ToolError as error:
         raise ToolError(as_told_to(call.caller, str(error))) from None
@@ -48,7 +55,7 @@ async def relay(server: Server, call: Call, params: JSON, *, needs_task: bool = 
         server.last_used = time.monotonic()
 
 
-async def _in_turn(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
+async def _in_turn(server: Server, call: Call, params: JSON, needs_task: bool, check: Check | None) -> JSON:
     timeout = server.config.options.get("timeout", CALL_SECONDS)
     try:
         async with asyncio.timeout(timeout):
@@ -56,7 +63,7 @@ async def _in_turn(server: Server, call: Call, params: JSON, needs_task: bool) -
     except TimeoutError:
         raise LinkError(f"takes one call at a time, and was busy for {timeout:g} s. This one was not run.") from None
     try:
-        return await _with_one_retry(server, call, params, needs_task)
+        return await _with_one_retry(server, call, params, needs_task, check)
     finally:
         server.one_at_a_time.release()
 
@@ -69,7 +76,7 @@ def _check_still_permitted(call: Call) -> None:
         and current.source == call.entry.source
         and not call.gateway.gate.permits(current, call.caller)
     ):
-        raise ToolError(f"{current.name} has changed, and is now blocked. Nothing was run.")
+        raise Refusal(f"{current.name} has changed, and is now blocked. Nothing was run.")
 
 
 async def _bring_roots(server: Server, call: Call) -> None:
@@ -86,7 +93,7 @@ def _offered(server: Server, peer: Peer, call: Call) -> JSON:
     return {} if server.follows_roots and call.capabilities.get("roots") is None else peer.offered
 
 
-async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool) -> JSON:
+async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool, check: Check | None) -> JSON:
     may_retry, visits = True, 0
     while True:
         if server.follows_roots:
@@ -95,7 +102,9 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
         timeout = server.config.options.get("timeout", CALL_SECONDS)
         if call.method == "tools/call":
             _check_still_permitted(call)
-        elif call.method == "resources/subscribe":
+        if check:
+            check(call)
+        if call.method == "resources/subscribe":
             await server.subscriptions.add(peer, params["uri"])
             return {}
         if peer.stateless:

@@ -16,12 +16,14 @@ from kota_core import (
     LinkError,
     NotConnected,
     ProtocolError,
+    Secrets,
     ToolError,
     acting_as,
     printable,
     user_folder,
 )
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND
+from kota_toolbox._config.credentials import secrets_in
 from kota_toolbox._config.extensions import launch_steps
 from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._upstream.cache import Cache
@@ -101,7 +103,9 @@ class Server:
         self.offer = Offer(self, None if main or config.error else cache, self.warn, partial(host.offer_changed, self))
         self.roots = Roots(host.client_roots, self.spawn)
         self.subscriptions = Subscriptions(self)
-        self.references = References(host.gateway)
+        self.secrets = Secrets()
+        """Those that it has been given."""
+        self.references = References(host.gateway, self.secrets)
         self.one_at_a_time = asyncio.Lock()
         self.last_error = config.error
         self.failures = 0
@@ -144,6 +148,11 @@ class Server:
         return None if is_needed else max(self.last_used, self._started_at)
 
     @property
+    def instructions(self) -> str:
+        """Its own, unless a filter holds them back."""
+        return self.host.gateway.gate.vetted(self.config.name, self.offer.instructions)
+
+    @property
     def follows_roots(self) -> bool:
         return self.persona.follows_roots(self.config.options)
 
@@ -154,7 +163,7 @@ class Server:
     def error(self, problem: object) -> ToolError:
         secrets = self.host.gateway.secrets
         with acting_as(self.user):
-            text = secrets.redact(printable(f"The server {self.config.name} {problem}"))
+            text = secrets.redact(self.secrets.withhold(printable(f"The server {self.config.name} {problem}")))
         # The later lines are from its log, and a server that all share may quote any user's call there.
         what, newline, quoted = text.partition("\n")
         return ToolError(what + newline + secrets.redact(quoted, all_users=True))
@@ -346,6 +355,9 @@ class Server:
             self.host.offer_changed(self, None)
         return error
 
+    def _write_log(self, text: str) -> None:
+        self.log.write(self.secrets.withhold(printable(text)))
+
     def _explain(self, error: Exception) -> str:
         if isinstance(error, TimeoutError):
             hint = f"See `kota logs {self.config.name}`, or raise its startTimeout."
@@ -357,12 +369,14 @@ class Server:
         return str(error) if isinstance(error, LinkError) else f"failed to start: {type(error).__name__}: {error}"
 
     async def _connect(self, stateless: bool) -> Peer:
-        self.references = References(self.host.gateway)  # a changed secret holds from the next start
+        self.references = References(self.host.gateway, self.secrets)  # a changed secret holds from the next start
         steps, order = launch_steps(self.host.gateway, self.config), self._eras(stateless)
         options = await self.references.fill(self.config, self.config.options)
         await self.host.make_room(self)
         variables = {**options.get("env", {}), **self.host.child_variables}
         program_options = {**self.persona.launch_options(options), "env": variables}
+        for secret in secrets_in(self.persona.launch_options(self.config.options), self.host.gateway.environ):
+            self.secrets.add(secret)
         for step in steps:
             program_options = await asyncio.to_thread(step, self.config, program_options)
         attempt = Attempt(
@@ -372,7 +386,7 @@ class Server:
             eras=order,
             habits=self.offer.habits,
             timeout=self.start_timeout,
-            new_peer=lambda: Peer(self, self.log.write, self.persona, self.persona.offered(options)),
+            new_peer=lambda: Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options)),
             discard=self._close,
         )
         if not self.peers:
