@@ -7,7 +7,7 @@ import tarfile
 
 from support.servers import ROOT, need
 
-COMMITS = {"0.1.0": "bdc4bf70429cff8aaa7701404f515a8e25c94728"}
+COMMITS = {"0.1.0": "bdc4bf70429cff8aaa7701404f515a8e25c94728", "0.2.0": "4850259dd1b19bc94c51745ab844ce3f209fdc50"}
 
 
 def install_release(version, folder, *, core=None):

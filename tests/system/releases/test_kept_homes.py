@@ -9,19 +9,23 @@ from pathlib import Path
 import pytest
 from plugins.storage.sample_data import STORES, read_back
 from support.databases import engine as engine
-from support.processes import Serving, StdioClient, fetch, run_kota
+from support.processes import KOTA, Serving, StdioClient, fetch, run_kota
 from support.releases import COMMITS
 from support.servers import write_config
 from system.releases.surroundings import USER, VARIABLES, remote_side, replica_variables
-from system.releases.write_home import sign_in
+from system.releases.write_home import KEY, SET_UP_FILE, sign_in
 
 from kota_core import JsonFile
 
 GUARDS = ("audit", "pinning", "policy", "replicas", "security", "tokens")
+first_release = pytest.mark.parametrize("kept", ["0.1.0"], indirect=True)
+later_releases = pytest.mark.parametrize("kept", list(COMMITS)[1:], indirect=True)
 
 
 @pytest.fixture(params=COMMITS)
-def kept(request):
+def kept(request, monkeypatch):
+    for name, value in {} if request.param == "0.1.0" else KEY.items():
+        monkeypatch.setenv(name, value)
     return Path(__file__).with_name(request.param)
 
 
@@ -59,19 +63,21 @@ def tables_of(export):
         if isinstance(record, list):
             tables[heading["table"]].append(dict(zip(heading["columns"], record, strict=True)))
         elif "table" in record:
-            heading, tables[record["table"]] = record, []
+            heading = record
+            tables.setdefault(record["table"], [])  # a user's part has the same tables again
     return tables
 
 
 def check_the_data(kota, kept, expected):
-    running = kota(*STORES, *GUARDS)
-    assert cut_to(expected["tools"], read_back(running)) == expected["tools"]
-    running.close()
     for command in ("token list", "audit"):
         assert cut_to(expected["commands"][command], shown(*command.split())) == expected["commands"][command]
     then, now = tables_of((kept / "export.jsonl").read_text()), tables_of(run_kota("export").stdout)
     for name, rows in then.items():
         assert sorted(map(repr, cut_to(rows, now[name]))) == sorted(map(repr, rows))
+    # Last, since these calls may go on record.
+    running = kota(*STORES, *GUARDS)
+    assert cut_to(expected["tools"], read_back(running)) == expected["tools"]
+    running.close()
 
 
 def test_the_kept_home_has_rows_in_every_table(kept, home):
@@ -142,6 +148,7 @@ def test_a_later_entry_does_not_get_a_kept_sign_in(home):
         assert client.call("team__docs__whoami")["content"][0]["text"] == "signed in"
 
 
+@first_release
 def test_entries_that_shared_a_kept_sign_in_keep_it_aloud_until_each_has_its_own(home):
     add_entries_for_the_signed_in_url(home, "second", "third")
     with remote_side(), StdioClient() as client:
@@ -168,3 +175,46 @@ def test_replicas_find_their_context_and_credentials(kept):
         assert shown("context", "get", env=variables)["active_contexts"] == ["shared"]
         logins = shown("auth", "status", env=variables)["logins"]
         assert [each["status"] for each in logins if each["name"] == "rize"] == ["signed in"]
+
+
+@later_releases
+def test_users_secrets_and_switches_hold(home, expected):
+    with Serving(env={"MCP_AUTH_TOKEN": "the-owners"}) as server:
+        owner, ann = (server.client(token=each) for each in ("the-owners", expected["tokens"]["ann"]))
+        assert [each.value("own__facts")["env"]["WORD"] for each in (owner, ann)] == [
+            "the owner's word",
+            "the user's word",
+        ]
+        assert owner.value("keyed__facts")["env"]["WORD"] == "the owner's word"
+        assert [each.value("memory_get", query="plant").get("value") for each in (owner, ann)] == [None, "azalea"]
+        assert not {"off__echo", "keyed__die"} & owner.tools().keys()
+        assert "keyed__echo" not in ann.tools()
+
+
+def test_a_stored_token_without_a_user_is_still_the_owners(home, expected):
+    with Serving() as server:
+        assert "東京" in str(
+            server.client(token=expected["tokens"]["reader"]).value("memory_get", query="favourite café")
+        )
+
+
+def test_a_pinned_servers_prompts_and_instructions_wait_for_one_approval(home):
+    run_kota("refresh", "up")
+    assert {each["kind"] for each in shown("approve", "up", "--yes")["changes"]} == {"prompt", "instructions"}
+    with StdioClient("--server", "up") as client:
+        assert client.hello["instructions"] == "Notes of up."
+        assert client.result("prompts/list")["prompts"]
+
+
+@later_releases
+def test_a_setup_still_serves_and_is_undone_to_the_byte(kept, home, tmp_path):
+    (user := tmp_path / "user").mkdir()
+    for path in kept.glob("claude.json*"):
+        shutil.copy(path, user / f".{path.name}")
+    record = home / "installs.json"
+    record.write_text(record.read_text().replace(f"{USER}/.claude", str(user / ".claude")))
+    entry = json.loads((user / ".claude.json").read_text())["mcpServers"]["mine"]
+    with StdioClient(command=[KOTA, *entry["args"]], env={"HOME": str(user)}) as client:
+        assert client.value("echo", a=1) == {"a": 1}
+    run_kota("setup", "--undo", "--client", "claude-code", env={"HOME": str(user)})
+    assert (user / ".claude.json").read_text() == SET_UP_FILE

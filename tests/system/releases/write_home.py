@@ -45,6 +45,9 @@ token_url = "{URL}/token"
 """
 TOOLS = json.dumps({"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("echo", "add_tool")]})
 CLIENT_FILE = '{\n  // mine\n  "mcpServers": {"notes": {"url": "http://127.0.0.1:1/mcp"}}\n}\n'
+SET_UP_FILE = '{\n\t"mcpServers": {"mine": {"command": "${TEST_PYTHON}", "args": ["${TEST_UPSTREAM}", "{}"]}}\n}\n'
+# What a home has from the second release on is encrypted under this.
+KEY = {"KOTA_SECRET_KEY": "the passphrase of a kept home"}
 COMMANDS = [("token", "list"), ("audit",), ("context", "get")]
 
 
@@ -72,7 +75,24 @@ def add_the_state_of_replicas(folder):
         run_kota("restore", "-", stdin=run_kota("export", env=replica).stdout)
 
 
-def use(home, user):
+def add_users_secrets_and_a_setup(home, user):
+    """What the first release did not have. Returns the user's token."""
+    program = ["--", "${TEST_PYTHON}", "${TEST_UPSTREAM}"]
+    run_kota("add", "keyed", "--env", "WORD=${secret:word}", *program)
+    run_kota("add", "own", "--env", "WORD=${user_secret:word}", *program)
+    run_kota("add", "off", *program)
+    run_kota("secret", "set", "word", stdin="the owner's word")
+    run_kota("secret", "set", "word", "--user", "ann", stdin="the user's word")
+    run_kota("disable", "off", "keyed__die")
+    token = run_kota("token", "create", "ann-laptop", "--user", "ann", "--expires", "never").stdout.strip()
+    with Serving() as server:
+        server.client(token=token).value("memory_set", key="plant", value="azalea")
+    (user / ".claude.json").write_text(SET_UP_FILE)
+    run_kota("setup", "--yes", "--client", "claude-code", env={"HOME": str(user), "PATH": os.defpath})
+    return token
+
+
+def use(home, user, version):
     """Returns what the release then reads."""
     configure(home)
     add_the_state_of_replicas(user.parent)
@@ -92,6 +112,8 @@ def use(home, user):
     run_kota("token", "revoke", "gone")
     with Serving() as server:
         server.client(token=tokens["reader"]).value("memory_search", query="cafes")
+    if version != "0.1.0":
+        tokens["ann"] = add_users_secrets_and_a_setup(home, user)
     run_kota("context", "set", "--active", "work", "--disabled", "workspace")
     run_kota("context", "save", "work")
     (user / ".cursor").mkdir(parents=True)
@@ -102,26 +124,33 @@ def use(home, user):
 
 
 def without_machine_paths(user):
-    """The client's file names the program, and installs.json names that file and holds its digest."""
-    client, record = user / ".cursor/mcp.json", user / ".kota/installs.json"
-    before = hashlib.sha256(client.read_bytes()).hexdigest()
-    for path in (client, record):
+    """A client's file names the program, and installs.json names that file and holds its digest."""
+
+    def scrub(path):
         path.write_text(path.read_text().replace(str(user), USER).replace(sys.prefix, f"{USER}/.local"))
-    record.write_text(record.read_text().replace(before, hashlib.sha256(client.read_bytes()).hexdigest()))
+
+    scrub(record := user / ".kota/installs.json")
+    for client in filter(Path.exists, (user / ".cursor/mcp.json", user / ".claude.json")):
+        before = hashlib.sha256(client.read_bytes()).hexdigest()
+        scrub(client)
+        record.write_text(record.read_text().replace(before, hashlib.sha256(client.read_bytes()).hexdigest()))
 
 
 def write(kept, folder):
     user = folder / "user"
     (home := user / ".kota").mkdir(parents=True)
     os.environ.update(VARIABLES, KOTA_HOME=str(home))
+    os.environ.update({} if kept.name == "0.1.0" else KEY)
     with remote_side():
-        expected = use(home, user)
+        expected = use(home, user, kept.name)
     without_machine_paths(user)
     shutil.rmtree(kept, ignore_errors=True)
     kept.mkdir()
     run_kota("export", kept / "export.jsonl")
-    shutil.copytree(home, kept / "home", ignore=shutil.ignore_patterns("cache", "logs", "run", "*.lock"))
+    shutil.copytree(home, kept / "home", ignore=shutil.ignore_patterns("cache", "logs", "run", "*.lock", "*-shm"))
     shutil.copytree(user / ".cursor", kept / "cursor", ignore=shutil.ignore_patterns("*.lock"))
+    for path in user.glob(".claude.json*"):
+        shutil.copy(path, kept / path.name.removeprefix("."))
     (kept / "expected.json").write_text(json.dumps(expected, indent=1).replace(str(user), USER) + "\n")
     for path in filter(Path.is_file, kept.rglob("*")):
         assert not [each for each in (folder, ROOT, Path.home()) if bytes(each) in path.read_bytes()], (
