@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import marshal
 import os
 import stat
 import time
@@ -14,7 +15,7 @@ from kota_core._config import jsonc
 
 MAX_FILE_BYTES = 16 << 20
 _LOCK_SECONDS = 30
-_ATTEMPTS = 10
+_ATTEMPTS = 50
 # The UTF-32 marks come first, because the little-endian one begins with UTF-16's.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -130,9 +131,11 @@ class JsonFile(TextFile):
 
         def rewrite(text: str) -> str:
             document.clear()
-            document.update(self._parse(text))
+            root = self._outline(text)
+            # A deep copy, in a tenth of the time: the edit must fit between two saves of the file's own program.
+            document.update(marshal.loads(marshal.dumps(root.value, 2)) if root else {})
             change(document)
-            changed = jsonc.rewrite(text, document)
+            changed = jsonc.rewrite(text, document, root)
             if self._parse(changed) != document:
                 raise ConfigError(f"{self.path}: could not be changed without harm. Make the change by hand.")
             return changed
@@ -141,13 +144,16 @@ class JsonFile(TextFile):
         return document
 
     def _parse(self, text: str) -> JSON:
+        return root.value if (root := self._outline(text)) else {}
+
+    def _outline(self, text: str) -> jsonc.Node | None:
         try:
-            document = {} if jsonc.is_blank(text) else jsonc.value_of(text)
+            root = None if jsonc.is_blank(text) else jsonc.outline(text)
         except jsonc.JsoncError as error:
             raise ConfigError(f"{self.path}: {error}") from None
-        if not isinstance(document, dict):
+        if root and not isinstance(root.value, dict):
             raise ConfigError(f"{self.path}: line 1, column 1: expected an object. Put the settings between {{ }}.")
-        return document
+        return root
 
 
 class RepairableJsonFile(JsonFile):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import marshal
 import re
 from typing import Any
 
@@ -45,14 +46,16 @@ def is_blank(text: str) -> bool:
     return _skip(text, 0) == len(text)
 
 
-def value_of(text: str) -> Any:
-    """What `parse(text).value` would give."""
-    return _parse(text, shallow=len(text) > _LARGE).value
+def outline(text: str) -> Node:
+    """As `parse`, for its value and for `rewrite`. Not every node may have its children."""
+    return _parse(text, shallow=len(text) > _LARGE)
 
 
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         raise ValueError("a key appears twice")
+    if "//" not in members and "_comment" not in "".join(members):
+        return members
     return {key: value for key, value in members.items() if not is_comment_key(key)}
 
 
@@ -83,7 +86,7 @@ def _parse_value(text: str, start: int, depth: int, shallow: bool = False) -> No
     if depth > MAX_DEPTH:
         raise JsoncError(text, start, f"nested more than {MAX_DEPTH} levels deep.")
     if text.startswith(("{", "["), start):
-        if shallow and depth <= 1:
+        if shallow and depth == 1:
             with contextlib.suppress(ValueError, RecursionError):
                 value, end = _PLAIN.raw_decode(text, start)
                 return Node(value, start, end, [], lead=start)
@@ -150,12 +153,12 @@ def _unexpected(text: str, position: int, expected: str) -> JsoncError:
     return JsoncError(text, position, f"expected {expected}.{hint}")
 
 
-def rewrite(text: str, wanted: Any) -> str:
-    """`text`, changed as little as it takes to parse as `wanted`."""
+def rewrite(text: str, wanted: Any, root: Node | None = None) -> str:
+    """`text`, changed as little as it takes to parse as `wanted`. `root` is its `outline`, if that is at hand."""
     if is_blank(text):
         text += "\n{}\n" if text.strip() else "{}\n"
     style = _Style(text)
-    root = _parse(text, shallow=len(text) > _LARGE)
+    root = root or outline(text)
     return text[: root.start] + style.render(root, wanted) + text[root.end :]
 
 
@@ -164,8 +167,13 @@ def _dump(value: Any, indent: str | None) -> str:
 
 
 def _same(old: Any, new: Any) -> bool:
-    # Python alone would take 1 for true.
-    return bool(old == new) and json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True)
+    if old != new:
+        return False
+    # Python alone would take 1 for true. The first way to tell is quick, but minds the order of keys.
+    with contextlib.suppress(ValueError):
+        if marshal.dumps(old, 2) == marshal.dumps(new, 2):
+            return True
+    return json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True)
 
 
 class _Style:
@@ -174,7 +182,7 @@ class _Style:
     def __init__(self, text: str) -> None:
         self._text = text
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        first_indent = re.search(r'^([ \t]+)"', text, re.M)
+        first_indent = re.search(r'\n([ \t]+)"', text)
         self._step = first_indent[1] if first_indent else "  "
 
     def render(self, node: Node, wanted: Any) -> str:
