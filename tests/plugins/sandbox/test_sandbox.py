@@ -126,6 +126,8 @@ git config core.hooksPath tools/hooks; git config include.path ../shared.ini
 git init -q ../other; git -C ../other config core.hooksPath ../shared-hooks
 mkdir -p tools .claude scripts; touch .claude/settings.json scripts/check scripts/servers.json
 ln -s ../../scripts/check .git/hooks/pre-push; ln -s scripts/servers.json opencode.json
+mkdir -p node_modules/package/.vscode; touch node_modules/package/.vscode/launch.json
+git update-ref refs/remotes/origin/main HEAD; git remote set-head origin main
 """
 PLANTING = [
     "echo x > .git/hooks/pre-commit",
@@ -157,6 +159,7 @@ PLANTING = [
     "chmod 600 .claude/settings.json",
     "rm .claude/settings.json",
     "mkdir ../shared-hooks",
+    "echo x > node_modules/package/.vscode/launch.json",
     *(f"mkdir -p later/{name}" for name in (".claude", ".cursor", ".vscode", ".codex")),
 ]
 
@@ -190,7 +193,8 @@ def test_other_work_in_a_repository_goes_as_it_does_unconfined(kota_home, user, 
     ln -s made link; echo three > link; truncate -s 2 made; (set -C; echo no > made) || echo exists
     mkfifo pipe; echo piped > pipe & cat pipe; rm pipe; echo out > /dev/stdout; echo > /dev/null
     git checkout -q -b other; git add c made; git commit -q -m second; git gc -q; git log --format=%s
-    chmod 751 c; cp -p hard kept
+    git update-ref refs/remotes/origin/hooks/new HEAD; git update-ref refs/remotes/origin/config HEAD
+    rm -r node_modules; chmod 751 c; cp -p hard kept
     stat -c '%n %a %h %F' c c/b/config link kept; cat hard made; rm -r c; rmdir scripts || echo full; ls
     git init -q $TMPDIR/own; git init -q ${XDG_CACHE_HOME:-$TMPDIR}/cached
     """

@@ -144,7 +144,7 @@ class Call(contextlib.ExitStack):
     def _remove(self, start: int, address: int, flags: int) -> None:
         folder, name = self._split(self._path(start, address))
         if kind := _kind(folder, name):
-            self._check(folder, name, leaves=True, reroutes=stat.S_ISLNK(kind))
+            self._check(folder, name, leaves=True, reroutes=stat.S_ISLNK(kind), deletes=True)
         (os.rmdir if flags & _REMOVE_FOLDER else os.unlink)(name, dir_fd=folder)
 
     def _new_name(self, start: int, address: int, *, reroutes: bool = False) -> tuple[int, str]:
@@ -154,9 +154,9 @@ class Call(contextlib.ExitStack):
         self._check(folder, name, reroutes=reroutes)
         return folder, name
 
-    def _check(self, held: int, name: str = "", *, leaves: bool = False, reroutes: bool = False) -> None:
+    def _check(self, held: int, name: str = "", **how: bool) -> None:
         path = os.path.normpath(os.path.join(os.readlink(_at(held)), name))
-        if path.startswith("/") and self._protected.refuses(path, leaves=leaves, reroutes=reroutes):
+        if path.startswith("/") and self._protected.refuses(path, **how):
             raise Refused(path)
 
     def _split(self, path: str) -> tuple[int, str]:

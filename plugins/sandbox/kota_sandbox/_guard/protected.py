@@ -27,13 +27,16 @@ class Protected:
         self._named_in: dict[str, list[str]] = {}
         self._read_at = 0.0
 
-    def refuses(self, path: str, *, leaves: bool = False, reroutes: bool = False) -> bool:
+    def refuses(self, path: str, *, leaves: bool = False, reroutes: bool = False, deletes: bool = False) -> bool:
         """`leaves`: the name is removed. `reroutes`: a folder is moved from or to it, or it is a symbolic link."""
         if _is_within(path, "/proc"):  # there is this program's own memory
             return True
         root = max((each for each in (*self._granted, *self._own) if _is_within(path, each)), key=len, default=None)
         if root is None or root in self._own:
             return False
+        if deletes and (place := path.find("/node_modules/", len(root))) >= 0:
+            # Many packages ship their authors' settings, and npm must be able to clear them.
+            return self.refuses(f"{path[:place]}/node_modules")
         # Whoever grants a folder within a protected one means it.
         names = path[len(os.path.dirname(root)) :].casefold().split("/")
         if _NAMES.intersection(names) or names[-1].endswith(".code-workspace") or _is_gits(path, leaves, reroutes):
@@ -99,6 +102,8 @@ def _is_gits(path: str, leaves: bool, reroutes: bool) -> bool:
     parent, name = os.path.split(path)
     if name.casefold() == ".git" or (reroutes and "/.git/" in path.casefold()):
         return True
+    if re.search(r"/\.git/(logs/)?refs/remotes/", path):  # there a HEAD stands beside branches, which have any name
+        return False
     comes_or_goes = name.casefold() == "head" and (leaves or not _has_head(parent))
     if comes_or_goes and any(os.path.lexists(f"{parent}/{each}") for each in _IN_A_GIT_FOLDER):
         return True
