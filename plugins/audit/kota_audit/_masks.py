@@ -111,7 +111,9 @@ class Masks:
             return "***" if type(value) is int and any(self._secrets_in(str(value))) else value
         if len(value) <= _LONGEST_SECRET and _HOLDS_FIELDS.match(value) and not self._is_a_secret(value):
             with contextlib.suppress(ValueError, RecursionError):  # a wrapper's inner arguments, or a result's text
-                return self._copy(json.loads(value), room)
+                inner = self._copy(json.loads(value), [room[0]])
+                room[0] -= len(value)  # all of it was searched, however little is kept
+                return inner
         text = self.text(value, max(room[0], 0))
         room[0] -= len(value) + 1
         return text

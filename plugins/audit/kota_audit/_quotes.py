@@ -12,6 +12,8 @@ _ESCAPE_OR_WORD = re.compile(r"\\[nrt]|%[0-9A-F]{2}|([^\W_]+)")
 # A shorter word counts only as a whole value, and a longer one also as a part of a word.
 _SHORTEST_WORD, _SHORTEST_PART = 3, 8
 _LONGEST_WHOLE = 200
+# A pattern holds up every thread for as long as it searches.
+_LONGEST_SEARCHED = 500_000
 
 
 def quotes_in(error: str, arguments: JSON) -> Iterator[Span]:
@@ -24,7 +26,8 @@ def quotes_in(error: str, arguments: JSON) -> Iterator[Span]:
     for found in _ESCAPE_OR_WORD.finditer(error):
         if len(word := (found[1] or "").casefold()) >= _SHORTEST_WORD:
             if word not in verdicts:
-                verdicts[word] = word in given and (len(word) >= _SHORTEST_PART or bool(re.search(_alone(word), given)))
+                counts_as_part = len(word) >= _SHORTEST_PART or len(given) > _LONGEST_SEARCHED
+                verdicts[word] = word in given and (counts_as_part or bool(re.search(_alone(word), given)))
             if verdicts[word]:
                 yield found.span()
 

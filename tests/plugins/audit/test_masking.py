@@ -123,3 +123,10 @@ def test_values_that_an_earlier_release_kept_are_masked_too(kota_home, engine, t
             eventually(lambda: VALUE not in str(records()))
         assert holders(kota_home, VALUE, BODY) == []
     assert "*** DB_PASSWORD=***" in run_kota("export").stdout
+
+
+def test_json_within_a_text_counts_in_full_against_what_is_searched(kota_home):
+    (kota_home / "kota.toml").write_text(KEEPING)
+    with StdioClient() as client:
+        client.call("up__echo", texts=[json.dumps({"password": "x" * 6000})] * 50)
+    assert records()[-1]["arguments"] == {"texts": [{"password": "***"}] * 2}
