@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.processes import HttpClient, fetch
 from support.servers import QUIET_CHROMIUM, need, scripted, write_config
+from support.users import user_token
 
 import kota_core
 
@@ -58,6 +59,19 @@ def test_a_caller_sees_only_its_own_tools_and_calls(url):
     assert "private words" not in owner
     assert "up__mirror" in page_for(f"{url}?q=mirror", "owner-token")
     assert "__mirror" not in page_for(f"{url}?q=mirror", "ann-token")
+
+
+def test_an_erased_users_calls_leave_the_page(kota):
+    tokens = {user: user_token(user) for user in ("ann", "bob")}
+    gateway = kota("status_page", "storage", "tokens", "memory", env={"MCP_AUTH_TOKEN": "owner-token"})
+    url = gateway.serve()
+    for token in tokens.values():
+        HttpClient(f"{url}/mcp", token=token).greet().call("memory_list")
+    assert "ann-" in page_for(f"{url}/status", "owner-token")
+    for forget in gateway.gateway.collect("kota_forget_user"):
+        forget("ann")
+    page = page_for(f"{url}/status", "owner-token")
+    assert "bob-" in page and "ann-" not in page
 
 
 def test_in_a_browser_it_shows_and_searches_and_upstream_text_stays_text(url):
