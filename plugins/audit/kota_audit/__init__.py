@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
+from attrs import evolve
+
 from kota_audit._command import configure, run
 from kota_audit._history import History
 from kota_audit._journal import Journal
@@ -13,6 +15,7 @@ from kota_audit._masks import Masks, StoredSecrets
 from kota_audit._recorder import Recorder
 from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
+from kota_audit._upgrade import has_unchosen_arguments
 from kota_audit._writer import BATCH_SECONDS, Writer
 from kota_core import Bundle, Command, Hook, hookimpl
 from kota_storage import Storage, StorageError
@@ -32,6 +35,8 @@ def _settled(bundle: Bundle) -> AuditStore:
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     settings = bundle.settings(AuditSettings)
+    if settings != AuditSettings() and has_unchosen_arguments(bundle.gateway):
+        settings = evolve(settings, arguments=False)
     store = _store(bundle)
     bundle.provide(History, History(bundle.gateway, store, records_owner=settings.record == "all"))
     if settings.record == "none":

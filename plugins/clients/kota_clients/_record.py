@@ -21,7 +21,8 @@ OWN = "kota"
 class Records:
     """For each file: its `client`, its first `backup`, the `digest` that it was left with, and the `changes`.
 
-    `since` says when it was first changed; 0.1.0 did not write that.
+    `since` says when it was first changed; 0.1.0 did not write that. Nor did 0.2.0 write `at` in a change, by which
+    the history tells that nobody was asked about `audit.arguments`.
     """
 
     def __init__(self, gateway: Gateway, ledger: str) -> None:
@@ -141,7 +142,7 @@ class Records:
         change = {"place": list(place), "was": present}
         if self._ledger == SETUPS and not isinstance(value, list):
             is_ours = earlier and (present == earlier["wrote"] or names_kota(place[-1], own_keys(table(present))))
-            return (earlier if earlier and is_ours else change) | {"wrote": value}
+            return (earlier if earlier and is_ours else change) | {"wrote": value, "at": time.time()}
         if value is None:  # an entry that is removed a second time comes back as the user last wrote it
             return change | {"removed": True}
         if isinstance(value, list):

@@ -153,6 +153,68 @@ def test_the_history_keeps_argument_values_only_if_the_user_chooses_that(user, k
     assert "not recorded" in setup()["history"] and (kota_home / "kota.toml").read_text() == chosen
 
 
+def as_an_earlier_setup_left_it(kota_home):
+    """0.2.0 wrote what `--keep-arguments` does, but no time in its record."""
+    installs = load(kota_home / "installs.json")
+    for change in (change for record in installs["setups"].values() for change in record["changes"]):
+        del change["at"]
+    save(kota_home / "installs.json", installs)
+
+
+def values_are_kept(**options):
+    run_kota("call", "demo__echo", "text=plain words", **options)
+    return "plain words" in json.dumps(kota("audit")["records"][-1])
+
+
+def test_arguments_that_an_earlier_setup_kept_unasked_are_kept_no_longer(user, kota_home):
+    give(user, "cursor", {"demo": scripted()})
+    (settings := kota_home / "kota.toml").write_text(original := "# mine\n")
+    setup("--keep-arguments")
+    assert values_are_kept()
+    as_an_earlier_setup_left_it(kota_home)
+    written = settings.read_text()
+    assert not values_are_kept()
+    assert settings.read_text() == written.replace("true", "false")
+    assert values_are_kept(env={"KOTA_AUDIT_ARGUMENTS": "true"})
+    run_kota("setup", "--undo")
+    assert settings.read_text() == original
+
+
+@pytest.mark.parametrize("choice", ["before setup", "with a comment", "afterwards", "by the flag"])
+def test_arguments_that_the_user_chose_are_kept_in_a_home_of_an_earlier_setup(user, kota_home, choice):
+    give(user, "cursor", {"demo": scripted()})
+    settings = kota_home / "kota.toml"
+    if choice == "before setup":
+        settings.write_text("[audit]\narguments = true\n")
+    setup("--keep-arguments")
+    as_an_earlier_setup_left_it(kota_home)
+    written = settings.read_text()
+    if choice == "with a comment":
+        settings.write_text(written := written.replace("true", "true  # for replays"))
+    elif choice == "afterwards":
+        assert not values_are_kept()
+        settings.write_text(written)
+    elif choice == "by the flag":
+        setup("--keep-arguments")
+    assert values_are_kept() and values_are_kept()
+    assert settings.read_text() == written
+
+
+def test_arguments_that_nobody_chose_are_not_kept_where_the_file_cannot_be_changed(user, kota_home):
+    give(user, "cursor", {"demo": scripted()})
+    setup("--keep-arguments")
+    as_an_earlier_setup_left_it(kota_home)
+    (kota_home / "kota.toml").chmod(0o400)
+    assert not values_are_kept() and not values_are_kept()
+
+
+@pytest.mark.parametrize("secret", ["cursor", "servers", "dry_run", "backups"])
+def test_a_secret_that_is_a_word_of_the_report_does_not_break_it(user, secret):
+    give(user, "cursor", {"demo": scripted({"env": {"API_TOKEN": secret}})})
+    assert "Restart Cursor" in run_kota("setup", "--yes").stdout
+    assert "Restart Cursor" in run_kota("install", "cursor").stdout
+
+
 @pytest.mark.parametrize(
     ("at_terminal", "answer", "keeps"), [(True, "y", True), (True, "", False), (False, "y", False)]
 )

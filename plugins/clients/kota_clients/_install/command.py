@@ -65,7 +65,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
         "views": offer.costs(client, copies.held),
         "notes": stays + copies.notes + tightened + advice,
     }
-    report = json.loads(gateway.secrets.redact(json.dumps(report)))
+    report = {key: gateway.secrets.redact_json(value) for key, value in report.items()}
     print_json(report) if arguments.json else _print_report(report, client)
     return 0
 

@@ -1,6 +1,5 @@
 """The command itself: its questions and its steps."""
 
-import json
 import os
 import sys
 from argparse import Namespace
@@ -19,6 +18,7 @@ from kota_clients._setup.report import describe, print_bundles, print_report, pr
 from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
 from kota_toolbox import Toolboxes
 
+_FREE_TEXT = {"notes", "errors", "reason"}
 _TO_GET_A_BUNDLE = " `kota plugins add KEY` installs one, and `kota bundles list` says why one is off."
 
 
@@ -82,7 +82,9 @@ def finish(gateway: Gateway, report: JSON, arguments: Namespace) -> int:
     if not arguments.dry_run and (report["changed"] or any(row["outcome"] != LEFT for row in report["servers"])):
         report["notes"] += make_offers(gateway, asks=not arguments.yes)
         report["backups"] = list(filter(os.path.exists, report["backups"]))  # adopting keys may remove one
-    report = json.loads(gateway.secrets.redact(json.dumps(report)))
+    # Only free text: a secret may be any word, also one by which the report is read.
+    for holder in (report, *report["servers"]):
+        holder |= {key: gateway.secrets.redact_json(holder[key]) for key in holder.keys() & _FREE_TEXT}
     print_json(report) if arguments.json else print_report(report)
     for message in report["errors"]:
         print(f"kota: {message}", file=sys.stderr)
