@@ -12,6 +12,12 @@ _ESCAPED = re.compile(r"\[(.)\]")
 # Among shorter words, nearly each is one slip from another.
 _SHORTEST_WORD = 3
 _LONGEST_NAME = 300
+# People forbid these as a precaution, also where no tool has them. `*kill*` is then no slip for `browser_fill`.
+_VERBS = frozenset(
+    """add ban buy call cancel charge clear click close commit create delete deploy destroy drop edit erase eval exec
+    execute force kick kill lock mail merge move patch pay post publish purge push put remove reply reset revoke run
+    save sell send set share shell sign start stop trade transfer update upload wipe write""".split()  # noqa: SIM905
+)
 
 
 def strays(globs: Iterable[str], known: Collection[str]) -> list[str]:
@@ -23,10 +29,38 @@ def is_slip(typed: str, name: str) -> bool:
     """Whether a name or glob would match but for its case, its separators, and one slip of the finger in each word."""
     if max(len(typed), len(name)) > _LONGEST_NAME:
         return False
-    meant, words = _words(_ESCAPED.sub(r"\1", typed).removeprefix("mcp__")), _words(name)
+    if "," in typed:  # a list, written as one name
+        return any(is_slip(each, name) for each in typed.split(","))
+    if not resembles(typed, name):
+        return False
+    meant, words = _meant(typed), _words(name)
     if _is_near("".join(meant), "".join(words)):
         return True
     return bool(meant) and _fits("_".join(meant), words)
+
+
+def resembles(typed: str, names: str) -> bool:
+    """A quick test, which each slip passes: one slip leaves the first or the second half of a word whole."""
+    letters = _letters(names)
+    for first, second in _halves(typed):  # noqa: SIM110  this runs for every tool
+        if first not in letters and second not in letters:
+            return False
+    return True
+
+
+@lru_cache(16)
+def _letters(names: str) -> str:
+    return _SEPARATORS.sub("", names.casefold())
+
+
+@lru_cache(1024)
+def _halves(typed: str) -> list[tuple[str, str]]:
+    words = re.findall(r"[^_*?]+", "_".join(_meant(typed)))
+    return [(each, each) if each in _VERBS else (each[: len(each) // 2], each[len(each) // 2 + 1 :]) for each in words]
+
+
+def _meant(typed: str) -> tuple[str, ...]:
+    return _words(_ESCAPED.sub(r"\1", typed).removeprefix("mcp__"))
 
 
 @lru_cache(4096)

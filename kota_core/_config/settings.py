@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -101,6 +101,7 @@ class Settings:
             names_bundles = isinstance(scalars[key], list) or "bundle" in key.lower()
             if hint := did_you_mean(key, _PROTECTING if names_bundles else ("locked_bundles", "guards")):
                 raise ConfigError(f"{self._path}: {key}: unknown key.{hint}")
+        self._refuse_misspelled_variables(_PROTECTING)
         return self._structure(GatewaySettings, scalars, "")
 
     def tables(self) -> set[str]:
@@ -122,6 +123,7 @@ class Settings:
             raise ConfigError(f"{self._path}: {table}.{key}: unknown key.{did_you_mean(key, known)}")
         for key in (key for key, each in known.items() if each.metadata.get("forbids") and key not in values):
             self._refuse_misplaced(key, table)
+        self._refuse_misspelled_variables(f"{table}_{key}" for key in known if strict)
         return self._structure(cls, values, f"{table}.")
 
     def _refuse_misplaced(self, key: str, table: str) -> None:
@@ -130,12 +132,11 @@ class Settings:
                 if isinstance(value, list) and is_slip(typed, key):
                     place = f"{name}.{typed}".lstrip(".")
                     raise ConfigError(f"{self._path}: {place}: has no effect there. Write {key} under [{table}].")
-        for variable in self._environ:
-            if (
-                variable != (meant := f"KOTA_{table}_{key}".upper())
-                and variable[:5] == "KOTA_"
-                and is_slip(variable, meant)
-            ):
+
+    def _refuse_misspelled_variables(self, keys: Iterable[str]) -> None:
+        known = [f"KOTA_{key}".upper() for key in keys]
+        for variable in (each for each in self._environ if each[:5] == "KOTA_" and each not in known) if known else ():
+            for meant in (each for each in known if is_slip(variable, each)):
                 raise ConfigError(f"{variable}: unknown variable. Did you mean {meant}?")
 
     def _structure(self, cls: type[T], table: JSON, prefix: str) -> T:

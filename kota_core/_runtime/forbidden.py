@@ -5,7 +5,7 @@ from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from kota_core._base.patterns import NamePatterns
-from kota_core._base.slips import is_slip, strays
+from kota_core._base.slips import is_slip, resembles, strays
 from kota_core._model.entries import Entry
 from kota_core._runtime.catalog import Catalog
 from kota_core._runtime.registry import Registry
@@ -44,8 +44,8 @@ class Forbidden:
         if not (unmatched := self._unmatched()):
             return None
         if (known := self._slips.get(entry)) is None or known[0] != unmatched:
-            is_excepted = self._globs.excepts(entry.names)
-            found = next((glob for glob, prefix in unmatched if not is_excepted and _means(glob, prefix, entry)), None)
+            found = _meaning(unmatched, entry)
+            found = None if found and self._globs.excepts(entry.names) else found
             self._slips[entry] = known = unmatched, found
             if found and entry.kind != "resource" and not entry.private:  # such a name may be a user's own text
                 self._warn(taken_to_mean(self._place, found, entry.name))
@@ -63,16 +63,24 @@ class Forbidden:
             prefixes = [prefix for own in self._registry.servers.values() for prefix in own]
             self._strays[catalog] = found = tuple(
                 (glob, max(filter(glob.startswith, prefixes), key=len, default=""))
-                for glob in strays(self._globs.named, known)
+                for typed in strays(self._globs.named, known)
+                for glob in map(str.strip, typed.split(","))
             )
+            for glob, prefix in (each for each in found if each[1] and "*" not in each[0]):
+                own = [each for named in catalog.entries.values() for each in named.values() if prefix in each.prefixes]
+                if own and not any(_meaning([(glob, prefix)], entry) for entry in own):
+                    self._warn(f"{self._place}: {own[0].source} offers nothing named {glob}. Correct or remove it.")
         return found
 
 
-def _means(glob: str, prefix: str, entry: Entry) -> bool:
-    if prefix and prefix not in entry.prefixes:
-        return False
-    sources = () if prefix or "*" in glob else _spellings(entry.source)
-    return any(is_slip(glob, name) for name in (*entry.names, *sources))
+def _meaning(unmatched: Iterable[tuple[str, str]], entry: Entry) -> str | None:
+    all_names = "".join((*entry.names, entry.source))
+    for glob, prefix in unmatched:
+        if (not prefix or prefix in entry.prefixes) and resembles(glob, all_names):
+            sources = () if prefix or "*" in glob else _spellings(entry.source)
+            if any(is_slip(glob, name) for name in (*entry.names, *sources)):
+                return glob
+    return None
 
 
 def _spellings(server: str) -> tuple[str, ...]:

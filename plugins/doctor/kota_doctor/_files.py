@@ -32,18 +32,18 @@ def check_files(gateway: Gateway) -> Iterator[Finding]:
 
 
 def check_blocklist(gateway: Gateway) -> Iterator[Finding]:
-    """A misspelled name blocks nothing. Only a catalog in which every server is known can show that."""
+    """Names that match no tool. Only a catalog in which every server is known can show them."""
     if any(server["tools"] is None for server in gateway.service(Toolboxes).status()):
         return
     names = {name for tool in gateway.catalog.values() for name in tool.names}
     for glob in JsonFile(gateway.home / "filter-config.json").read().get("blocklist", ()):
-        if not NamePatterns([glob.strip()]).matches(names):
+        if not NamePatterns([glob.strip().removeprefix("!")]).matches(names):
             fix = did_you_mean(glob, names).strip() or "Check its spelling against `kota tools --all`."
             yield Finding("warning", "filter-config.json", f"blocklist: {glob} matches no tool.", fix)
 
 
 async def check_switches(gateway: Gateway) -> list[Finding]:
-    """A misspelled name switches nothing off."""
+    """Names that are no server's."""
     servers = gateway.service(Toolboxes).read_config()
     known = {name for server in servers for name in (server.name, server.toolbox)}
     findings = []
@@ -68,7 +68,7 @@ def _check_json(path: Path) -> Iterator[Finding]:
     if path.name == "context.json":
         for key in document.keys() - CONTEXT["properties"].keys():
             for meant in difflib.get_close_matches(key, CONTEXT["properties"], 1):
-                yield Finding("warning", path.name, f"{key}: unknown key, ignored.", f"Did you mean {meant}?")
+                yield Finding("warning", path.name, f"{key}: unknown key.", f"Did you mean {meant}?")
 
 
 def _check_modes(gateway: Gateway, config: Path) -> Iterator[Finding]:

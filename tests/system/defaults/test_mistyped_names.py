@@ -67,6 +67,9 @@ def test_what_counts_as_a_slip(typed):
         ("*drop*", "get_properties"),
         ("rm", "ls"),
         ("lock_issue", "unlock_issue"),
+        ("*remove*", "git_remote"),
+        ("*drop*", "crop_image"),
+        ("browser__kill", "browser__fill"),
     ],
 )
 def test_names_that_differ_on_purpose_are_no_slips(typed, name):
@@ -78,6 +81,32 @@ def test_names_that_differ_on_purpose_are_no_slips(typed, name):
 def test_a_mistyped_tool_stays_forbidden(runs, where, typed):
     assert runs(**LISTS[where]([typed])) == ALL_BUT_WIPE
     assert f"{typed} matches nothing, so it holds for notes__wipe_notes" in runs.warnings
+
+
+@pytest.mark.parametrize("where", LISTS)
+def test_a_list_in_one_name_holds_for_each(runs, where):
+    assert runs(**LISTS[where](["notes__wipe_notes, notes2__read_note"])) == {"notes__read_note", "notes2__wipe_notes"}
+
+
+@pytest.mark.parametrize("where", LISTS)
+def test_a_name_that_is_near_nothing_of_its_server_is_warned_of(runs, where):
+    assert len(runs(**LISTS[where](["notes__obliterate", "*obliterate*"]))) == 4
+    assert "notes offers nothing named notes__obliterate" in runs.warnings
+    assert "*obliterate*" not in runs.warnings
+
+
+def test_a_precaution_blocks_no_tool_of_another_word(kota_home):
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("fill", "remote_list")]
+    write_config(kota_home, {"web": scripted({"toolFilters": ["!remove_*"]}, tools=tools)})
+    (kota_home / "filter-config.json").write_text('{"blocklist": ["*kill*", "web__remove_*", "!web__fill_*"]}')
+    with StdioClient() as client:
+        assert {"web__fill", "web__remote_list"} <= client.tools().keys()
+    run_kota("token", "create", "ci", "--owner", "--allow", "!*kill*")
+
+
+def test_the_doctor_takes_an_exception_for_one(kota_home):
+    (kota_home / "filter-config.json").write_text('{"blocklist": ["memory_*", "!memory_get"]}')
+    assert "matches no tool" not in run_kota("doctor", check=False).stdout
 
 
 @pytest.mark.parametrize("where", LISTS)
@@ -112,6 +141,8 @@ def test_a_slip_in_a_servers_entry_holds_the_tool_back(runs, entry):
         {"filters": {"blocklist": ["notes"]}},
         {"entry": {"disable": True}},
         {"entry": {"enable": False}},
+        {"entry": {"enabled": "false"}},
+        {"entry": {"toloFilters": ["!wipe_notes"]}},
         {"entry": {"folder": ["/nowhere"]}},
     ],
 )
@@ -129,6 +160,22 @@ def test_a_mistyped_server_or_key_keeps_it_off(runs, files):
 def test_a_mistyped_table_or_key_stops_the_start(kota, settings, fix):
     with pytest.raises(ConfigError, match=fix):
         kota("policy", settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("LOCKED_BUNDLE", "LOCKED_BUNDLES"), ("SECRETS_GAURD", "SECRETS_GUARD"), ("POLICY_CONFRIM", "POLICY_CONFIRM")],
+)
+def test_a_mistyped_variable_stops_the_start(typed, meant):
+    done = run_kota("call", "memory_list", env={f"KOTA_{typed}": "true"}, check=False)
+    assert done.returncode
+    assert f"Did you mean KOTA_{meant}?" in done.stderr
+
+
+@pytest.mark.parametrize("limit", [{"disabled": True}, {"enabled": False}, {"toolFilters": ["!echo"]}])
+def test_a_servers_limit_on_a_toolbox_stops_the_start(kota_home, limit):
+    write_config(kota_home, toolboxes={"home": {**limit, "mcpServers": {"notes": scripted()}}})
+    assert "has no effect on a toolbox" in run_kota("call", "home__notes__echo", check=False).stderr
 
 
 @pytest.mark.parametrize("settings", ['confirm = ["*"]', '[toolbox]\nconfirm = ["*"]'])

@@ -33,7 +33,7 @@ def in_own_terms(entry: JSON, environ: Mapping[str, str], path: str) -> JSON:
         entry["type"] = _TYPES.get(kind.lower(), kind.lower())
     elif kind is not None:
         entry["type"] = kind
-    if entry.pop("enabled", True) is False:
+    if str(entry.pop("enabled", True)).lower() in ("false", "0", "no", "off"):
         entry["disabled"] = True
     if isinstance(env := entry.get("env"), dict):  # Gemini CLI's $NAME
         bare = {key for key, value in env.items() if str(value).startswith("$") and str(value)[1:] in environ}

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean
+from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean, is_slip
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.credentials import has_owners_keys
 from kota_toolbox._config.dialects import in_own_terms, names_kota
@@ -33,6 +33,7 @@ from kota_toolbox._config.worktrees import with_worktrees
 _CLIENT_SECTIONS = ("mcpServers", "servers", "context_servers")
 # Of the toolbox's own keys, these go to the server. KOTA acts on the others before any start.
 _FOR_THE_SERVER = ("command", "args", "env", "url", "headers", "oauth", "toolOverrides")
+_LIMITS = ("toolFilters", "includeTools", "excludeTools", "disabledTools", "toolOverrides")
 
 
 class ConfigReader:
@@ -60,6 +61,9 @@ class ConfigReader:
             if not isinstance(entry, dict):
                 raise ConfigError(f'toolboxes.{name}: expected an object, like {{"mcpServers": {{}}}}.')
             self._check(entry, TOOLBOX_KEYS, f"toolboxes.{name}.")
+            for key, value in entry.items():
+                if (key == "enabled" and not value) or (value and key in ("disabled", "sandbox", "folders", *_LIMITS)):
+                    raise ConfigError(f"toolboxes.{name}.{key}: has no effect on a toolbox. Write it for each server.")
             section = "servers" if isinstance(entry.get("servers"), dict) else "mcpServers"
             servers = [
                 self._server(f"{name}/{server}", name, server, options, ("toolboxes", name, section, server))
@@ -149,11 +153,7 @@ class ConfigReader:
                 options[key] = float(text)  # as a variable gives it
         self._check(options, SERVER_KEYS, f"{path}.")
         for key in options.keys() - SERVER_KEYS.keys():
-            limits = (
-                ["toolFilters", "includeTools", "excludeTools", "disabledTools", "toolOverrides"]
-                if "tool" in key.lower()
-                else []
-            )
+            limits = [each for each in _LIMITS if "tool" in key.lower() or is_slip(key, each)]
             if hint := did_you_mean(key, limits):  # ignoring it would admit every tool
                 raise ConfigError(f"{path}.{key}: unknown key.{hint}")
         if "type" not in options and ("command" in options) == ("url" in options):
