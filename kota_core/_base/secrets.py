@@ -32,7 +32,13 @@ def _forms_of(value: str) -> set[str]:
     lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_SECRET]
     in_json = [json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)]
     in_json += [json.dumps(each, ensure_ascii=False)[1:-1] for each in in_json]  # a result may quote an API's answer
-    return {value, *in_json, quote(data), quote(data, ""), quote_plus(data), base64.b64encode(data).decode(), *lines}
+    return {value, *in_json, quote(data), quote(data, ""), quote_plus(data), *_in_base64(data), *lines}
+
+
+def _in_base64(data: bytes) -> list[str]:
+    """Alone, and amid other bytes, as in HTTP's `Basic`. There its whole groups of three bytes stay the same."""
+    groups = (data[start : len(data) - (len(data) - start) % 3] for start in range(3))
+    return [base64.b64encode(each).decode() for each in (data, *groups) if each is data or len(each) >= 9]
 
 
 class Secrets:

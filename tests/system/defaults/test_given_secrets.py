@@ -64,6 +64,8 @@ def test_all_that_a_server_sends_is_masked(kota_home, version):
         {"inheritEnv": ["BARN_*"]},
         {"more": ["--token", "key-9f8e7d6c"]},
         {"toolOverrides": {"echo": {"arguments": {"api_key": "key-9f8e7d6c"}}}},
+        {"env": {"GH": "${BARN_TOKEN}"}},
+        {"more": ["${BARN_TOKEN}"]},
     ],
 )
 def test_a_key_is_masked_however_the_server_got_it(kota_home, given):
@@ -73,6 +75,55 @@ def test_a_key_is_masked_however_the_server_got_it(kota_home, given):
     with StdioClient(env={"BARN_TOKEN": "key-9f8e7d6c"}) as client:
         assert mirrored(client, "It is key-9f8e7d6c.") == "It is ***."
         assert mirrored(client, "It is key-9f8e7d6c.", "other__") == "It is key-9f8e7d6c."
+
+
+KEY_OF_API = "9f8e7d6c5b4a39281706f5e4"
+TOKEN = "ghp_" + "made0up" * 5
+
+
+@pytest.mark.parametrize(
+    ("given", "key"),
+    [
+        ({"env": {"MYSQL_PASS": "key-9f8e"}}, "key-9f8e"),
+        ({"env": {"API_KEY_2": "key-9f8e"}}, "key-9f8e"),
+        ({"env": {"HEADERS": '{"Authorization": "Bearer key-9f8e", "Version": "2022-06-28"}'}}, "key-9f8e"),
+        ({"env": {"API_URL": "https://example.com/v1?region=eu&key=key%2F9f8e"}}, "key/9f8e"),
+        ({"env": {"SHOP": "Server=db;User Id=app;Pwd={key;9f8e};"}}, "key;9f8e"),
+        ({"env": {"SHOP": "host=db password=key-9f8e dbname=shop"}}, "key-9f8e"),
+        ({"env": {"SHOP": "jdbc:sqlserver://db;password=key-9f8e;encrypt=true"}}, "key-9f8e"),
+        ({"env": {"COOKIE": f"theme=dark; sid={KEY_OF_API}"}}, KEY_OF_API),
+        ({"env": {"COSMOS_PRIMARY_KEY": KEY_OF_API}}, KEY_OF_API),
+        ({"env": {"WEBHOOK_URL": f"https://example.com/services/T01/{KEY_OF_API}"}}, KEY_OF_API),
+        ({"env": {"GITHUB": TOKEN}}, TOKEN),
+        ({"more": ["--header", "Authorization: Token key-9f8e"]}, "key-9f8e"),
+        ({"more": ['--config={"api": {"apiKey": "key-9f8e"}}']}, "key-9f8e"),
+    ],
+)
+def test_a_key_is_found_in_a_longer_value(kota_home, given, key):
+    entry = scripted(given)
+    entry["args"] += entry.pop("more", [])
+    write_config(kota_home, {"up": entry})
+    with StdioClient() as client:
+        assert mirrored(client, f"{key} 2022-06-28 theme=dark") == "*** 2022-06-28 theme=dark"
+
+
+def test_a_key_is_masked_in_the_login_that_a_server_makes_of_it(kota_home):
+    write_config(kota_home, {"up": scripted({"env": {"API_KEY": KEY_OF_API}})})
+    with StdioClient() as client:
+        for user in ("a", "ab", "abc"):
+            login = base64.b64encode(f"{user}:{KEY_OF_API}".encode()).decode()
+            assert len(mirrored(client, login).replace("***", "", 1)) <= 12
+
+
+def test_settings_that_are_named_like_secrets_pass_as_they_are(kota_home):
+    env = {"JIRA_PROJECT_KEY": "SHOP2024", "TOKENIZER": "cl100k_base", "CREDENTIAL_TYPE": "service_account"}
+    env |= {"TOKEN_ENDPOINT": "https://example.com/oauth2/token", "AUTH": "oauth2", "SECRET_NAME": "prod/db"}
+    entry = scripted({"env": env})
+    entry["args"] += ["--primary-key", "user_id"]
+    write_config(kota_home, {"up": entry})
+    text = " ".join([*env.values(), "user_id"])
+    with StdioClient() as client:
+        assert mirrored(client, text) == text
 
 
 def test_a_clients_own_variable_is_masked_where_the_server_inherits_it(kota_home):
