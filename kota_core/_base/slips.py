@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from unicodedata import normalize
 
 from kota_core._base.patterns import NamePatterns
 
@@ -60,7 +61,8 @@ def _halves(typed: str) -> list[tuple[str, str]]:
 
 
 def _meant(typed: str) -> tuple[str, ...]:
-    return _words(_ESCAPED.sub(r"\1", typed).removeprefix("mcp__"))
+    plain = normalize("NFKC", typed)  # East Asian keyboards type letters in full width
+    return _words(_ESCAPED.sub(r"\1", plain).removeprefix("mcp__"))
 
 
 @lru_cache(4096)

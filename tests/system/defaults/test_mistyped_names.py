@@ -84,6 +84,11 @@ def test_a_mistyped_tool_stays_forbidden(runs, where, typed):
 
 
 @pytest.mark.parametrize("where", LISTS)
+def test_a_name_in_full_width_letters_holds(runs, where):
+    assert runs(**LISTS[where](["notes__" + "".join(chr(ord(each) + 0xFEE0) for each in "wipe_notes")])) == ALL_BUT_WIPE
+
+
+@pytest.mark.parametrize("where", LISTS)
 def test_a_list_in_one_name_holds_for_each(runs, where):
     assert runs(**LISTS[where](["notes__wipe_notes, notes2__read_note"])) == {"notes__read_note", "notes2__wipe_notes"}
 
