@@ -17,6 +17,11 @@ from kota_core._config.files import TextFile
 from kota_core._schema.annotations import UNIONS, schema_of
 
 T = TypeVar("T")
+_IN_OTHER_FILES = {
+    "blocklist": "filter-config.json",
+    "disabled_servers": "context.json",
+    "disabled_tools": "context.json",
+}
 _PROTECTING = ("locked_bundles", "shared_bundles", "owner_bundles", "guards")
 """The keys that say who gets what. One that is misplaced or misspelled is an error."""
 
@@ -97,6 +102,8 @@ class Settings:
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
         scalars = {key: value for key, value in self._document.items() if key in known or not isinstance(value, dict)}
         for key in scalars.keys() - known.keys():
+            for file in (file for meant, file in _IN_OTHER_FILES.items() if scalars[key] and is_slip(key, meant)):
+                raise ConfigError(f"{self._path}: {key}: has no effect here. Write it in {file}.")
             # A key such as `owner_name` is near one of them only by its first word, and the first release ignored it.
             names_bundles = isinstance(scalars[key], list) or "bundle" in key.lower()
             if hint := did_you_mean(key, _PROTECTING if names_bundles else ("locked_bundles", "guards")):

@@ -95,6 +95,8 @@ TOKEN = "ghp_" + "made0up" * 5
         ({"env": {"COSMOS_PRIMARY_KEY": KEY_OF_API}}, KEY_OF_API),
         ({"env": {"WEBHOOK_URL": f"https://example.com/services/T01/{KEY_OF_API}"}}, KEY_OF_API),
         ({"env": {"GITHUB": TOKEN}}, TOKEN),
+        ({"env": {"SHOP": "app:key-9f8e@tcp(db:3306)/shop"}}, "key-9f8e"),
+        ({"env": {"HEADERS": '{"X-Auth": "key-9f8e"}'}}, "key-9f8e"),
         ({"more": ["--header", "Authorization: Token key-9f8e"]}, "key-9f8e"),
         ({"more": ['--config={"api": {"apiKey": "key-9f8e"}}']}, "key-9f8e"),
     ],

@@ -147,6 +147,8 @@ def test_a_slip_in_a_servers_entry_holds_the_tool_back(runs, entry):
         {"entry": {"disable": True}},
         {"entry": {"enable": False}},
         {"entry": {"enabled": "false"}},
+        {"entry": {"exclude": ["wipe_notes"]}},
+        {"entry": {"blockList": ["wipe_notes"]}},
         {"entry": {"toloFilters": ["!wipe_notes"]}},
         {"entry": {"folder": ["/nowhere"]}},
     ],
@@ -175,6 +177,12 @@ def test_a_mistyped_variable_stops_the_start(typed, meant):
     done = run_kota("call", "memory_list", env={f"KOTA_{typed}": "true"}, check=False)
     assert done.returncode
     assert f"Did you mean KOTA_{meant}?" in done.stderr
+
+
+@pytest.mark.parametrize(("key", "file"), [("blocklist", "filter-config.json"), ("disabled_tools", "context.json")])
+def test_a_list_of_another_file_stops_the_start(kota, key, file):
+    with pytest.raises(ConfigError, match=f"Write it in {file}"):
+        kota("policy", settings=f'{key} = ["notes__wipe_notes"]')
 
 
 @pytest.mark.parametrize("limit", [{"disabled": True}, {"enabled": False}, {"toolFilters": ["!echo"]}])

@@ -12,15 +12,15 @@ from urllib.parse import unquote
 from kota_core import NamePatterns, Secrets
 from kota_toolbox._config.variables import LATE_REFERENCE, texts_in
 
-_URL_LOGIN = re.compile(r"://([^/\s:@]{0,256}:([^/\s]{1,256}))@")
+_URL_LOGIN = re.compile(r"(?:://|^(?=\S{1,512}@(?:tcp|unix)\())([^/\s:@]{0,256}:([^/\s]{1,256}))@")  # or Go's DSN
 # Such as the password `postgres`, or `TOKEN_LIMIT=100000`. Masking it would garble a server's results and its tools.
 _ORDINARY = re.compile(r"[A-Z]?[a-z]{1,11}|[A-Z]{1,11}|\d{1,11}")
 _NAMES_AN_ID = re.compile(r"--?([\w-]*[-_])?id", re.I)
-_ALSO_SECRET = re.compile(r"(^|[_-])(PASS|PWD?|PAT)$|(^|[_-])(API|ACCESS|SECRET|PRIVATE)_?KEY(S|_\w+)$", re.I)
+_ALSO_SECRET = re.compile(r"(^|[_-])(PASS|PWD?|PAT)$|-AUTH$|(^|[_-])(API|ACCESS|SECRET|PRIVATE)_?KEY(S|_\w+)$", re.I)
 # These name a setting as often as a secret: `PRIMARY_KEY=user_id`, `AUTH=oauth2`. So the value decides.
 _MAYBE_SECRET = re.compile(
     r"(PROJECT|SPACE|ISSUE|TEAM|PARTITION|SORT|PRIMARY|CACHE)[_-]?KEY$|TOKENIZER"
-    r"|(^|[_-])(AUTH|BEARER|JWT|SIG|SIGNATURE|SESSION)$"
+    r"|(^|_)AUTH$|(^|[_-])(BEARER|JWT|SIG|SIGNATURE|SESSION)$"
     r"|(TOKEN|SECRET|CREDENTIAL|AUTHORIZATION|COOKIE|KEY).*[_-](NAME|TYPE|MODE|METHOD|PREFIX|ENDPOINT|URI|ENV|VAR)$",
     re.I,
 )
@@ -29,7 +29,8 @@ _ISSUED = re.compile(
     r"\b(?:gh[opsur]_|github_pat_|glpat-|[sr]k[-_]|xox[a-z]-|hf_|ntn_|AIza|eyJ)(?=[\w.-]*[A-Za-z\d]{16})[\w.-]{20,}"
 )
 # As in a connection string, a query or a cookie.
-_PAIR = re.compile(r"""(?<![\w-])([\w-]{1,64}) ?= ?(?=('[^']*'|"[^"]*"|\{[^}]*\}|[^;&\s]+))""")
+_PAIR = re.compile(r"""(?<![\w-])([\w-]{1,64}) ?= ?(?=('[^']*'|"[^"]*"|\{[^}]*\}|[^;&\s]{1,2048}))""")
+_LONGEST_LIST = 16_384
 _AFTER_A_SCHEME = re.compile(r"^[A-Za-z-]+ (\S+)$")
 
 
@@ -42,7 +43,8 @@ class _Finder(Secrets):
 
     def add(self, value: str, *, user: str | None = None) -> None:
         is_path = os.path.isabs(path := os.path.expanduser(value)) and os.path.exists(path)
-        if len(value) >= 6 and not (is_path or _ORDINARY.fullmatch(value) or LATE_REFERENCE.search(value)):
+        # A pair in braces may have lost the end of its reference.
+        if len(value) >= 6 and not (is_path or _ORDINARY.fullmatch(value) or LATE_REFERENCE.search(value + "}")):
             self.values.append(value)
 
     def add_named(self, values: Mapping[str, str], *, user: str | None = None) -> None:
@@ -67,7 +69,7 @@ class _Finder(Secrets):
         for login in _URL_LOGIN.finditer(text):
             for value in (login[1], login[2], unquote(login[2])):
                 self.add(value)
-        for name, value in _PAIR.findall(text):
+        for name, value in _PAIR.findall(text[:_LONGEST_LIST]):
             for form in (value, unquote(value)):
                 self.add_named({name: form[1:-1] if form[0] + form[-1] in ("''", '""', "{}") else form})
         if "{" in text:

@@ -34,6 +34,7 @@ _CLIENT_SECTIONS = ("mcpServers", "servers", "context_servers")
 # Of the toolbox's own keys, these go to the server. KOTA acts on the others before any start.
 _FOR_THE_SERVER = ("command", "args", "env", "url", "headers", "oauth", "toolOverrides")
 _LIMITS = ("toolFilters", "includeTools", "excludeTools", "disabledTools", "toolOverrides")
+_WORDS_FOR_LIMITS = ("exclude", "deny", "denylist", "blocklist", "blacklist", "blocked")
 
 
 class ConfigReader:
@@ -156,6 +157,9 @@ class ConfigReader:
             limits = [each for each in _LIMITS if "tool" in key.lower() or is_slip(key, each)]
             if hint := did_you_mean(key, limits):  # ignoring it would admit every tool
                 raise ConfigError(f"{path}.{key}: unknown key.{hint}")
+            is_plain = not self._kind_of(options) and key not in self._plugins_keys
+            if is_plain and options[key] and any(is_slip(key, each) for each in _WORDS_FOR_LIMITS):
+                raise ConfigError(f'{path}.{key}: unknown key. To leave a tool out, write "toolFilters": ["!NAME"].')
         if "type" not in options and ("command" in options) == ("url" in options):
             problem = 'give either "command", for a program to run, or "url", for a remote server'
             raise ConfigError(f"{path}: {problem}. Another kind of entry needs its connector's plugin.")
