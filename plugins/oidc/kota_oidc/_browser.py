@@ -1,10 +1,7 @@
 """Getting a browser a JWT, by the code flow with PKCE. The page keeps the state, so any replica can serve."""
 
 import asyncio
-import base64
-import hashlib
 from collections.abc import Mapping
-from urllib.parse import urlencode
 
 import httpx2
 
@@ -29,12 +26,13 @@ class BrowserSignIn:
         self._turns = asyncio.Semaphore(_AT_A_TIME)
 
     async def begin(self, request: HttpRequest) -> HttpResponse:
-        given = _fields(request, "redirect_uri", "state", "verifier")
-        challenge = base64.urlsafe_b64encode(hashlib.sha256(given.pop("verifier").encode()).digest()).rstrip(b"=")
-        query = {"response_type": "code", "client_id": self._app["client_id"], **given, **self._asked}
-        query |= {"code_challenge": challenge.decode(), "code_challenge_method": "S256"}
+        from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
+        from authlib.oauth2.rfc7636 import create_s256_code_challenge
+
+        query = _fields(request, "redirect_uri", "state", "verifier") | dict(self._asked)
+        query |= {"code_challenge": create_s256_code_challenge(query.pop("verifier")), "code_challenge_method": "S256"}
         page = await self._endpoint("authorization_endpoint")
-        return HttpResponse.json({"url": f"{page}{'&' if '?' in page else '?'}{urlencode(query)}"})
+        return HttpResponse.json({"url": prepare_grant_uri(page, self._app["client_id"], "code", **query)})
 
     async def finish(self, request: HttpRequest) -> HttpResponse:
         given = _fields(request, "redirect_uri", "code", "verifier")

@@ -18,10 +18,6 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EARLY_SECONDS = 30
 
 
-def _basic(username: str, password: str) -> str:
-    return base64.b64encode(f"{username}:{password}".encode()).decode()
-
-
 class Credentials:
     def __init__(self, options: Mapping[str, Any], known: Secrets) -> None:
         self._known, self._user = known, current_user()
@@ -34,7 +30,8 @@ class Credentials:
                 raise ConfigError(f"headers.{name}: expected one line of ASCII, under a name with no space or colon.")
         if basic := options.get("basicAuth"):
             known.add(basic["password"] or "", user=self._user)
-            self.headers["authorization"] = f"Basic {_basic(basic['username'] or '', basic['password'] or '')}"
+            pair = f"{basic['username'] or ''}:{basic['password'] or ''}"
+            self.headers["authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         known.add_named(given := self.headers | self.query, user=self._user)
         for value in given.values():
             for secret in known.found_in(value):
@@ -80,16 +77,10 @@ class Tokens:
             return self._token
 
     async def _renew(self, client: httpx2.AsyncClient) -> None:
-        oauth = self._oauth
-        form = {"grant_type": "client_credentials", "scope": " ".join(oauth.get("scopes", ()))}
-        form = {key: value for key, value in form.items() if value}
-        form |= {key: oauth[key] for key in ("audience", "resource") if oauth.get(key)}
-        self._credentials.hide(basic := _basic(quote_plus(oauth["clientId"]), quote_plus(oauth["clientSecret"])))
         try:
-            response = await client.post(self._url, data=form, headers={"authorization": f"Basic {basic}"})
+            response = await self._ask(client, "client_secret_basic")
             if response.status_code in (400, 401):  # some issuers take the secret only in the form
-                form |= {"client_id": oauth["clientId"], "client_secret": oauth["clientSecret"]}
-                response = await client.post(self._url, data=form)
+                response = await self._ask(client, "client_secret_post")
         except httpx2.HTTPError as error:
             raise ToolError(f"Signing in failed: {error or type(error).__name__}. Check oauth.tokenUrl.") from None
         try:
@@ -100,3 +91,15 @@ class Tokens:
             raise ToolError(f"Signing in failed with HTTP {response.status_code}: {said}. Check oauth.") from None
         self._credentials.hide(token)
         self._token, self._good_until = token, time.monotonic() + max(lifetime - _EARLY_SECONDS, lifetime / 2)
+
+    async def _ask(self, client: httpx2.AsyncClient, auth_method: str) -> httpx2.Response:
+        from authlib.oauth2 import ClientAuth
+        from authlib.oauth2.rfc6749.parameters import prepare_token_request
+
+        oauth, headers = self._oauth, {"content-type": "application/x-www-form-urlencoded"}
+        wanted = {key: oauth[key] for key in ("audience", "resource") if key in oauth}
+        form = prepare_token_request("client_credentials", scope=oauth.get("scopes"), **wanted)
+        app = ClientAuth(oauth["clientId"], oauth["clientSecret"], auth_method)
+        url, signed, form = app.prepare("POST", self._url, headers, form)
+        self._credentials.hide(signed.get("Authorization", "").removeprefix("Basic "))
+        return await client.post(url, content=form, headers=signed)
