@@ -1,7 +1,6 @@
 """One service's API, as a bundle calls it."""
 
 import functools
-import os
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
@@ -22,7 +21,7 @@ class Outbound:
     """The service that makes `Api`s. They share one pool, which opens at the first request."""
 
     def __init__(
-        self, timeout: float, retries: int, backoff: float, longest_wait: float, environ: Mapping[str, str] = os.environ
+        self, timeout: float, retries: int, backoff: float, longest_wait: float, environ: Mapping[str, str]
     ) -> None:
         self.pool = Pool(timeout, retries, backoff, longest_wait, environ)
         """For this package's own parts. What it holds may change in any release."""
@@ -60,7 +59,7 @@ class Api:
         auth: Auth | None,
         headers: Mapping[str, str],
         judge: Callable[[Reply], None] | None,
-        only_objects: bool = False,
+        only_objects: bool,
     ) -> None:
         self._attempts = Attempts(outbound.pool, title, auth, judge)
         self._title = title

@@ -4,21 +4,15 @@ from argparse import ArgumentParser, Namespace
 
 from kota_core import Command, Gateway, hookimpl
 
-__all__ = ["pinned_requirement", "pinned_requirements"]
+__all__ = ["pinned_requirements"]
 
 
-def pinned_requirement(package: str, source: str | None = None) -> str:
-    """`name @ URL` for one of KOTA's own packages, which no installer may look up by name.
+def pinned_requirements(packages: list[str], source: str | None) -> dict[str, str]:
+    """The pins of those packages that are KOTA's own, and of the others of its own that they depend on, by name.
 
-    `source` is a clone, a folder of wheels or a git URL; by default, wherever the core came from. Raises `KotaError`.
+    A pin is `name @ URL`, since no installer may look ours up by name. `source` is a clone, a folder of wheels or a git
+    URL; None stands for wherever the core came from. Raises `KotaError`.
     """
-    from kota_packages._origin import Origin
-
-    return Origin(source).pin(package)
-
-
-def pinned_requirements(packages: list[str], source: str | None = None) -> dict[str, str]:
-    """The pins of those packages that are KOTA's own, and of the others of its own that they depend on, by name."""
     from kota_packages._origin import Origin
 
     origin = Origin(source)

@@ -3,7 +3,6 @@
 import json
 import re
 import tomllib
-import zipfile
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -100,9 +99,7 @@ class Origin:
         if path and path.is_dir():
             lines = tomllib.loads((path / "pyproject.toml").read_text("utf-8"))["project"].get("dependencies", [])
         elif path and path.suffix == ".whl" and path.is_file():
-            with zipfile.ZipFile(path) as wheel:
-                (name,) = (name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
-                lines = re.findall(r"(?m)^Requires-Dist: (.*)", wheel.read(name).decode())
+            lines = [line for each in metadata.distributions(path=[str(path)]) for line in each.requires or ()]
         elif location_of(package):
             lines = metadata.requires(package) or []
         names = {canonicalize_name(each.name) for each in map(Requirement, lines) if not each.marker}

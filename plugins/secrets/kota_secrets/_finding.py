@@ -47,7 +47,7 @@ def variables_in(path: Path) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
-def keys_in(text: str, name: str = "", before: str = "") -> list[str]:
+def keys_in(text: str, name: str, before: str = "") -> list[str]:
     """`name` is that of its variable or header, and `before` the word before it on a command line."""
     known = Secrets()
     known.add_named({name.replace("-", "_"): text})

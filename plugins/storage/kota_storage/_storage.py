@@ -50,7 +50,7 @@ class Storage:
 class Database:
     """One owner's tables. Its methods block, so call them from a plain function, not on the event loop."""
 
-    def __init__(self, storage: Storage, owner: str, migrations: Sequence[Migration], *, shared: bool = False) -> None:
+    def __init__(self, storage: Storage, owner: str, migrations: Sequence[Migration], *, shared: bool) -> None:
         self._storage = storage
         self._backend = storage.backend
         self._owner = owner

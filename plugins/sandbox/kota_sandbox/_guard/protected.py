@@ -60,7 +60,7 @@ class Protected:
             yield from self._named_in[folder]
 
 
-def named_in(folder: str, hooks: Iterable[str] = ()) -> Iterator[str]:
+def named_in(folder: str, hooks: Iterable[str]) -> Iterator[str]:
     """What a folder's hooks and configs lead to under other names: through links, and through git's settings."""
     paths = [f"{folder}/{name}" for name in _NAMES]
     if os.path.lexists(git := f"{folder}/.git"):
