@@ -1,11 +1,12 @@
 import asyncio
 import json
 import random
+import time
 
 import pytest
 from mcp import Client
 from plugins.search.catalogs import Catalog, tool, write_filters
-from support.processes import HttpClient, eventually
+from support.processes import HttpClient
 
 import kota_core
 from kota_core import estimate_tokens
@@ -191,10 +192,19 @@ def test_blocking_a_tool_closes_its_stored_results(start, kota_home):
     assert "no stored result" in client.error(READ, id=key)
 
 
-def test_results_expire(start):
-    _, client = start(settings="max_tokens = 500\nkeep_seconds = 0.05")
-    key = stored_id(client.call("log"))
-    eventually(lambda: client.call(READ, id=key).get("isError"))
+def test_each_result_is_read_until_its_own_time_is_up(start, monkeypatch):
+    monotonic, skipped = time.monotonic, 0
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
+    _, client = start(settings="max_tokens = 500\nkeep_seconds = 1000")
+    first = stored_id(client.call("log"))
+    skipped = 500
+    second = stored_id(client.call("log"))
+    assert client.value(READ, id=first)["total_characters"] == len(LOG)
+    skipped = 1001
+    assert f"no stored result {first}; it may have expired" in client.error(READ, id=first)
+    assert client.value(READ, id=second)["total_characters"] == len(LOG)
+    skipped = 2002
+    assert f"no stored result {second}; it may have expired" in client.error(READ, id=second)
 
 
 def test_old_results_make_room_and_one_that_cannot_fit_passes_whole(start):

@@ -1,5 +1,6 @@
 """Seeded fuzzing of the parsers that are KOTA's own. Each agrees with a plain reading, or refuses in its own words."""
 
+import collections
 import contextlib
 import json
 import random
@@ -136,22 +137,36 @@ def test_event_streams_are_read_as_the_standard_says(chance):
         assert (got, parser.last_id) == by_the_standard(stream)
 
 
+def as_plain_json(text):
+    """JSONC read another way: take out comments and trailing commas, and leave the rest to the standard parser."""
+
+    def members(pairs):
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a key appears twice")
+        return {key: value for key, value in pairs if key != "//"}
+
+    string = r'("(?:[^"\\]|\\.)*")'
+    text = re.sub(rf"{string}|//[^\n]*|/\*.*?\*/", lambda found: found[1] or " ", text, flags=re.S)
+    text = re.sub(rf"{string}|([\[{{,]\s*,)|,(?=\s*[\]}}])", lambda found: found[1] or found[2] or "", text, flags=re.S)
+    return json.loads(text.strip() or "{}", object_pairs_hook=members)
+
+
 def test_damaged_jsonc_is_read_like_json_or_refused_with_its_place(chance, tmp_path):
-    file, refused = JsonFile(tmp_path / "a.json"), 0
+    file, outcomes = JsonFile(tmp_path / "a.json"), collections.Counter()
     for _ in range(1500):
         text = json.dumps({"a": any_json(chance)}, indent=chance.choice([None, 1]))
-        file.path.write_text(
-            text := damaged(chance, text, [",", "/*", "*/", "// x\n", '"', "\\", "}", "-", "9" * 5000])
-        )
+        text = damaged(chance, text, [",", "/*", "*/", "/* x */", "// x\n", '"', "\\", "}", "-", "9" * 5000])
+        file.path.write_text(text)
         try:
-            read = file.read()
-        except ConfigError as error:
-            refused += 1
-            assert re.search(r"line \d+, column \d+", str(error))
+            expected = as_plain_json(text)
+        except ValueError:
+            outcomes["refused"] += 1
+            with pytest.raises(ConfigError, match=r"line \d+, column \d+"):
+                file.read()
         else:
-            with contextlib.suppress(ValueError):
-                assert read == json.loads(text) or '"//' in text
-    assert 100 < refused < 1400
+            outcomes["commented" if "/* x */" in text or "// x" in text else "read"] += 1
+            assert file.read() == expected, text
+    assert min(outcomes[each] for each in ("refused", "commented", "read")) > 20, outcomes
 
 
 def test_any_text_is_a_date_or_gets_advice(chance):
