@@ -9,7 +9,7 @@ from pathlib import Path
 import nox
 
 nox.options.default_venv_backend = "none"
-nox.options.sessions = ["lint", "types", "tests"]
+nox.options.sessions = ["lint", "types", "tests", "slow"]
 
 PLUGINS = sorted(path.parent for path in Path("plugins").glob("*/pyproject.toml"))
 SOURCES = ["kota_core", *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
@@ -38,8 +38,14 @@ def types(session):
 
 @nox.session
 def tests(session):
-    """Run the tests."""
+    """Run the quick tests."""
     run(session, "pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def slow(session):
+    """Run the tests that need an environment, a browser, a database server or a download, and the long stress tests."""
+    run(session, "pytest", "-m", "slow", "-n", "auto", *session.posargs)
 
 
 @nox.session

@@ -9,6 +9,8 @@ from support.servers import scripted, write_config
 
 from kota_core._cli.assignments import WrongWords, arguments_of
 
+pytestmark = pytest.mark.plugins()
+
 FIELDS = {
     "text": {"type": "string", "description": "What to say."},
     "count": {"type": ["integer", "null"], "default": 3},

@@ -15,6 +15,8 @@ from kota_core import ConfigError, Secrets
 from kota_core._base.distributions import entry_points
 from kota_core._config.settings import Settings
 
+pytestmark = pytest.mark.fresh
+
 SKIPS = "kota:skips:stdio:--server"
 STAMP = """
 async def stamp(call, proceed):

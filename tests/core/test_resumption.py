@@ -8,6 +8,8 @@ import pytest
 from support.processes import Serving, fetch
 from support.servers import scripted, write_config
 
+pytestmark = pytest.mark.plugins()
+
 
 @pytest.fixture
 def gateway(kota_home):

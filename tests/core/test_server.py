@@ -96,6 +96,7 @@ def test_progress_questions_cancellation_and_list_changes_work_everywhere(client
     eventually(lambda: client.notifications("notifications/tools/list_changed"))
 
 
+@pytest.mark.fresh
 def test_stray_output_does_not_corrupt_stdio():
     with StdioClient() as client:
         client.value("busy_shout")
@@ -103,6 +104,7 @@ def test_stray_output_does_not_corrupt_stdio():
         assert all(text in client.stderr for text in ("at import", "from print", "the descriptor", "from a child"))
 
 
+@pytest.mark.fresh
 def test_a_hundred_blocked_calls_stall_neither_other_bundles_nor_the_exit():
     with StdioClient() as client:
         blocked = [client.begin("tools/call", name="busy_block") for _ in range(100)]
@@ -222,6 +224,7 @@ def test_stateless_headers_must_agree_with_the_body():
             assert fetch(f"{server.url}/mcp", "POST", json.dumps(body), good | change)[0] == status
 
 
+@pytest.mark.fresh
 def test_sigterm_lets_calls_drain(kota_home):
     (kota_home / "kota.toml").write_text("drain_timeout = 30")
     with Serving() as server:

@@ -20,6 +20,7 @@ from pathlib import Path
 import pytest
 
 import kota_core
+from support.lanes import refuse_in_quick_lane
 
 NOON = dt.datetime(2031, 3, 12, 12, tzinfo=dt.UTC)  # A Wednesday.
 
@@ -78,9 +79,14 @@ class PostgreSQL:
         return f"postgresql://kota@/{name}?host={self.folder}"
 
 
-@functools.cache
 def postgresql():
     """The test process's one server. Without PostgreSQL the test is skipped, or under CI it fails."""
+    refuse_in_quick_lane("PostgreSQL")
+    return _start_postgresql()
+
+
+@functools.cache
+def _start_postgresql():
     if (programs := postgresql_programs()) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
     server = PostgreSQL(programs)
@@ -88,7 +94,7 @@ def postgresql():
     return server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def engine(request, kota_home, monkeypatch):
     """Runs the test once on each engine, with an empty database, in UTC."""
     monkeypatch.setenv("KOTA_TIMEZONE", "UTC")

@@ -16,26 +16,42 @@ import weakref
 from concurrent.futures import Future
 from pathlib import Path
 
+from support import forks
+
 KOTA = str(Path(sys.executable).with_name("kota"))
+_FORKED = (KOTA, str(Path(__file__).with_name("sdk_server.py")))
 HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
 META = "io.modelcontextprotocol/"
 
 
+def _start(command, env, **options):
+    command = list(map(str, command))
+    env = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    script = command[1:] if command[0] == sys.executable else command
+    if script[0] in _FORKED and forks.server and forks.server.suits(env):
+        return forks.Forked(script, env=env, **options)
+    return subprocess.Popen(command, env=env, **options)
+
+
 def run_kota(*arguments, env=None, stdin="", check=True):
     """Run one command to its end. `KOTA_HOME` comes from the `kota_home` fixture."""
-    done = subprocess.run(
-        [KOTA, *map(str, arguments)], input=stdin, capture_output=True, text=True, env={**os.environ, **(env or {})}
-    )
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with _start([KOTA, *arguments], env, text=True, **pipes) as process:
+        try:
+            output = process.communicate(stdin)
+        finally:
+            process.kill()
+    done = subprocess.CompletedProcess(process.args, process.returncode, *output)
     assert not check or done.returncode == 0, done.stderr
     return done
 
 
 def eventually(condition, seconds=20):
     """Wait until `condition()` is true, and return it."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.002
     while not (outcome := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.5, 0.02))
     return outcome
 
 
@@ -50,9 +66,7 @@ class Process:
     def __init__(self, command, env=None, **streams):
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         weakref.finalize(self, self._stderr.close)
-        self.process = subprocess.Popen(
-            list(map(str, command)), env={**os.environ, **(env or {})}, stderr=self._stderr, **streams
-        )
+        self.process = _start(command, env, stderr=self._stderr, **streams)
 
     @property
     def stderr(self):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from support.lanes import refuse_in_quick_lane
 from support.processes import Process, eventually
 
 HERE = Path(__file__).parent
@@ -69,12 +70,15 @@ def sdk_server(transport, port=None, *flags):
 
 def need(program):
     """The program's path. Without it a test is skipped, except in CI."""
+    if program not in ("bash", "git"):
+        refuse_in_quick_lane(program)
     if (found := shutil.which(program)) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     return found
 
 
 def download_once(name, *commands):
+    refuse_in_quick_lane("a download")
     DOWNLOADS.mkdir(exist_ok=True)
     done = DOWNLOADS / f"{name}.done"
     with FileLock(DOWNLOADS / f"{name}.lock"):

@@ -20,6 +20,8 @@ from support.users import user_token
 
 from kota_audit import History
 
+pytestmark = pytest.mark.plugins("memory", "policy", "tokens")
+
 
 def audit(*words):
     return json.loads(run_kota("audit", "--json", *words).stdout)

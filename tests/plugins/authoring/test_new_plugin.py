@@ -28,6 +28,7 @@ def venv(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SHOWN)
 def test_scaffold_install_and_call_take_three_commands(kind, venv, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -69,6 +70,7 @@ def test_a_bad_name_writes_nothing(name, tmp_path, monkeypatch):
     assert set(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["clone", "wheels"])
 def test_needs_become_keywords_and_pins_that_leave_nothing_to_an_index(source, tmp_path):
     for name in ("core", "storage", "outbound", "dates") if source == "wheels" else ():

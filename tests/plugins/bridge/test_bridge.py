@@ -13,6 +13,8 @@ from support.packages import PING, install_plugin
 from support.processes import KOTA, META, STATELESS, Serving, StdioClient, eventually, fetch, is_running, run_kota
 from support.servers import free_port, scripted, write_config
 
+pytestmark = pytest.mark.plugins("memory", "policy", "tokens")
+
 
 @pytest.fixture(autouse=True)
 def _one_server(kota_home, monkeypatch):

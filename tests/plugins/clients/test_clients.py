@@ -8,6 +8,8 @@ from support.client_files import CLIENTS, give, imported, in_terms_of, kota, lau
 from support.processes import KOTA, StdioClient, run_kota
 from support.servers import scripted, write_config
 
+pytestmark = pytest.mark.plugins()
+
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_import_install_call_and_undo(user, client):

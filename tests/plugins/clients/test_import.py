@@ -3,6 +3,8 @@ from support.client_files import give, imported, kota, load, save
 from support.processes import run_kota
 from support.servers import scripted
 
+pytestmark = pytest.mark.plugins()
+
 URL = "https://mail.test/mcp"
 
 

@@ -9,6 +9,8 @@ from support.client_files import give, kota, launch, load, save
 from support.processes import KOTA, Process, eventually, run_kota
 from support.servers import scripted
 
+pytestmark = pytest.mark.plugins()
+
 
 def keyed(key):
     return scripted({"env": {"KEY": key}})

@@ -5,6 +5,8 @@ from support.client_files import kota, load
 from support.processes import StdioClient, run_kota
 from support.servers import scripted, write_config
 
+pytestmark = pytest.mark.plugins()
+
 LIMITS = {"toolFilters": ["echo", "facts"], "toolOverrides": {"echo": {"name": "say"}}, "prefix": "d", "timeout": 9}
 KEYED = {
     "url": "https://a.test/mcp",

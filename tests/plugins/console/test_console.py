@@ -61,6 +61,7 @@ def post(url, body=b"{}", **headers):
     return status, json.loads(answer)
 
 
+@pytest.mark.slow
 def test_switches_presets_and_logs_work_by_keyboard_and_reach_a_stdio_gateway(link):
     with StdioClient() as client, browsing(link) as page:
         client.call("up__tell", level="error", text=MARKUP)
@@ -91,6 +92,7 @@ def test_switches_presets_and_logs_work_by_keyboard_and_reach_a_stdio_gateway(li
     assert records[0]["arguments"] == {"name": "tool:up__die", "on": False}
 
 
+@pytest.mark.slow
 def test_a_tool_is_found_tried_and_seen_in_the_history_on_a_phone_in_the_dark(link):
     with browsing(link, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
         go(page, "Tools")
@@ -116,6 +118,7 @@ def test_a_tool_is_found_tried_and_seen_in_the_history_on_a_phone_in_the_dark(li
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 27)"
 
 
+@pytest.mark.slow
 def test_an_admin_signs_in_with_a_token_and_approves_the_difference_that_was_shown(kota_home):
     def change_to(words):
         write_config(kota_home, {"up": scripted(more_tools=[{**FORECAST, "description": words}])})

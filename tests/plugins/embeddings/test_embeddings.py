@@ -35,6 +35,7 @@ def ready(gateway):
     return gateway
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("from_folder", [False, True])
 def test_a_paraphrase_finds_what_words_alone_do_not(kota, model_folder, from_folder):
     assert found(kota("search", plugins={"test": Catalog(*TOOLS)}), PARAPHRASE) == []
@@ -44,6 +45,7 @@ def test_a_paraphrase_finds_what_words_alone_do_not(kota, model_folder, from_fol
     assert found(gateway, "container logs \ud83d " + "and more " * 500)[0] == "get-logs"
 
 
+@pytest.mark.slow
 def test_parameters_count_toward_a_tools_meaning(kota, model_folder):
     pets = tool("lookup_b", "Look one up.", properties={"breed": {"description": "Such as poodle or terrier."}})
     cars = tool("lookup_a", "Look one up.", properties={"make": {"description": "Such as Ford or Toyota."}})
@@ -51,6 +53,7 @@ def test_parameters_count_toward_a_tools_meaning(kota, model_folder):
     assert (found(gateway, "dogs")[0], found(gateway, "automobiles")[0]) == ("lookup_b", "lookup_a")
 
 
+@pytest.mark.slow
 def test_only_new_text_is_embedded_after_a_restart(kota, model_folder, embedded):
     ready(kota("embeddings", plugins={"test": Catalog(*TOOLS)})).close()
     embedded.clear()
@@ -58,6 +61,7 @@ def test_only_new_text_is_embedded_after_a_restart(kota, model_folder, embedded)
     assert {"Bake bread" in text for text in set(embedded) - {"", "logs"}} == {True}
 
 
+@pytest.mark.slow
 def test_searches_are_answered_while_the_index_is_built(kota, model_folder, monkeypatch):
     release, embed = threading.Event(), Model.embed
     monkeypatch.setattr(Model, "embed", lambda model, text: release.wait(60) and embed(model, text))
@@ -83,6 +87,7 @@ def test_without_its_model_it_says_so_and_falls_back(kota, tmp_path, kind):
     assert found(gateway, "logs") == ["get-logs"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["file", "rows"])
 def test_a_damaged_cache_only_costs_time(kota, kota_home, model_folder, damage):
     ready(kota("embeddings", plugins={"test": Catalog(*TOOLS)})).close()

@@ -9,6 +9,8 @@ from support.fake_services.node import node_package
 from support.fake_services.server import KeyedService, page, route
 from support.fake_services.troubles import KeyTroubles
 
+pytestmark = pytest.mark.slow
+
 TOOL = "github_activity_summary"
 SAML = "Resource protected by organization SAML enforcement."
 

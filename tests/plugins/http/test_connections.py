@@ -19,6 +19,8 @@ from support.servers import free_port, write_config
 
 from kota_http._proxies import proxy_for
 
+pytestmark = pytest.mark.plugins()
+
 
 @pytest.fixture(autouse=True)
 def _no_proxies(monkeypatch):

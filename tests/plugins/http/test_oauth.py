@@ -7,6 +7,8 @@ import pytest
 from support.processes import KOTA, Process, StdioClient, eventually, fetch, run_kota
 from support.servers import sdk_server, write_config
 
+pytestmark = pytest.mark.plugins()
+
 BROWSER = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
 
 

@@ -7,6 +7,8 @@ import pytest
 from support.processes import HANDSHAKE, STATELESS, Serving, StdioClient, eventually, run_kota
 from support.servers import HERE, Listening, free_port, node_server, sdk_server, write_config
 
+pytestmark = pytest.mark.plugins()
+
 PATHS = {"streamable-http": "/mcp", "sse": "/sse"}
 
 
@@ -63,7 +65,7 @@ def test_a_local_server_of_both_eras_stays_one_process(kota_home):
     assert first == second and first["version"] == STATELESS
 
 
-@pytest.mark.parametrize("transport", [*PATHS, "typescript"])
+@pytest.mark.parametrize("transport", [*PATHS, pytest.param("typescript", marks=pytest.mark.slow)])
 def test_a_restarted_server_gets_a_new_session_unnoticed(kota_home, transport):
     port = free_port()
 

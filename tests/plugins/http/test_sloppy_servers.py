@@ -5,6 +5,8 @@ from support.fake_services.remote_server import RemoteServer, answer
 from support.processes import STATELESS, StdioClient, run_kota
 from support.servers import write_config
 
+pytestmark = pytest.mark.plugins()
+
 
 @pytest.fixture
 def server(kota_home):

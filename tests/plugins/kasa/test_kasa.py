@@ -61,6 +61,7 @@ def test_without_hosts_it_lists_no_tools_and_says_why(kota):
     assert gateway.tools() == {} and "hosts" in gateway.gateway.bundles.describe()["bundles"][0]["unavailable"]
 
 
+@pytest.mark.slow
 def test_a_plug_switches_by_name_or_id(client):
     plug = client.value("kasa_control_device", device_id="kettle", action="on")
     assert plug["on"] and by_name(client)["Kettle"] == plug
@@ -68,6 +69,7 @@ def test_a_plug_switches_by_name_or_id(client):
     assert "Did you mean Kettle" in client.error("kasa_control_device", device_id="Ketle", action="on")
 
 
+@pytest.mark.slow
 def test_one_socket_of_a_strip_switches_alone(client, hosts):
     def sockets():
         return [each for each in client.value("kasa_list_devices")["devices"] if each["host"] == hosts[3]][1:]
@@ -77,6 +79,7 @@ def test_one_socket_of_a_strip_switches_alone(client, hosts):
     assert [each["on"] for each in sockets()] == [False, True, False, False, False, False]
 
 
+@pytest.mark.slow
 def test_lights(client):
     assert client.value("kasa_set_brightness", device_id="Hall", brightness=35)["brightness"] == 35
     client.value("kasa_set_color", device_id="Desk lamp", hue=240, saturation=80, brightness=20)
@@ -88,6 +91,7 @@ def test_lights(client):
     assert "has no brightness" in client.error("kasa_set_brightness", device_id="Kettle", brightness=5)
 
 
+@pytest.mark.slow
 def test_a_name_that_two_devices_have_switches_neither(kota):
     with simulated(device("hs100", "Fan", 1), device("hs100", "Fan", 2)) as hosts:
         client = client_of(kota, hosts=hosts)
@@ -95,6 +99,7 @@ def test_a_name_that_two_devices_have_switches_neither(kota):
         assert [each["on"] for each in client.value("kasa_list_devices")["devices"]] == [False, False]
 
 
+@pytest.mark.slow
 def test_a_silent_a_garbled_and_an_unplugged_device_are_named_beside_the_rest(kota, hosts):
     odd = [device("hs100", "Slow", 5, responseDelay=9000), device("hs100", "Garbled", 6, unreliablePercent=1)]
     with simulated(*odd) as faulty:
@@ -106,6 +111,7 @@ def test_a_silent_a_garbled_and_an_unplugged_device_are_named_beside_the_rest(ko
     assert list(listing["unreachable"]) == faulty + gone and "No answer in 2 s" in listing["unreachable"][faulty[0]]
 
 
+@pytest.mark.slow
 def test_a_host_without_a_port_is_asked_which_protocol_it_speaks(kota):
     with contextlib.ExitStack() as stack:
         for port in (20002, 20004):  # where newer devices would be asked

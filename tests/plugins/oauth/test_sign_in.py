@@ -12,6 +12,8 @@ from support.packages import install_plugin
 from support.processes import KOTA, Process, StdioClient, eventually, fetch, run_kota
 from support.servers import ROOT
 
+pytestmark = pytest.mark.plugins("oauth", "outbound")
+
 EXAMPLE = re.search(r"```python\n(import .*?)```", (ROOT / "docs/services.md").read_text(), re.S)[1]
 KEYED = """
 from kota_oauth import KeyAccount, connect, connection

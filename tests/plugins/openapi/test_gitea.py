@@ -7,6 +7,8 @@ import pytest
 from support.processes import StdioClient, fetch, run_kota
 from support.servers import DOWNLOADS, Listening, download_once, free_port
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = """\
 RUN_USER = {user}
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true

@@ -7,6 +7,8 @@ from support.fake_services.raw_replies import RawReplies, reply
 from support.processes import StdioClient
 from support.servers import write_config
 
+pytestmark = pytest.mark.plugins()
+
 JSON = "application/json"
 
 

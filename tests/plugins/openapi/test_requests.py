@@ -1,8 +1,11 @@
 import json
 
+import pytest
 from jsonschema import Draft202012Validator
 from support.processes import StdioClient, run_kota
 from support.servers import write_config
+
+pytestmark = pytest.mark.plugins()
 
 DESCRIPTION = """\
 openapi: 3.0.3

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
 from support.processes import StdioClient
 from support.servers import write_config
+
+pytestmark = pytest.mark.plugins()
 
 VALUES = {"string": "a b", "array": ["x", "y"], "object": {"k": 1, "m": 2}}
 WRITTEN = {

@@ -7,6 +7,8 @@ import pytest
 from support.processes import run_kota
 from support.servers import write_config
 
+pytestmark = pytest.mark.plugins()
+
 KEY = {"name": "API_KEY", "isRequired": True, "isSecret": True}
 BEARER = {"name": "Authorization", "value": "Bearer {key}", "isRequired": True, "variables": {"key": KEY}}
 

@@ -18,6 +18,8 @@ from kota_core import ConfigError, Gateway
 from kota_sandbox._engine import find_engine
 from kota_toolbox import Toolboxes
 
+pytestmark = [pytest.mark.slow, pytest.mark.plugins()]
+
 PROBE = {"command": sys.executable, "args": [str(Path(__file__).with_name("probe_server.py"))]}
 
 

@@ -7,10 +7,12 @@ from functools import partial
 
 import pytest
 from support.processes import Serving, StdioClient, eventually, is_running, run_kota
-from support.servers import ROOT, node_server, scripted, write_config
+from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
 from kota_core import ToolError
+
+pytestmark = pytest.mark.plugins("policy", "scripts", "tokens")
 
 PEEK = {"name": "peek", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
 YES = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": "Ada"}}}
@@ -21,11 +23,14 @@ def _servers(kota_home):
     write_config(kota_home, {"up": scripted(more_tools=[PEEK]), "new": scripted(era="stateless")})
 
 
+def start(kota, seconds=30):
+    settings = f"[scripts]\nseconds = {seconds}\nmegabytes = 20\ncalls = 50"
+    return kota("scripts", "stdio", "toolbox", "security", settings=settings)
+
+
 @pytest.fixture
 def gateway(kota):
-    return kota(
-        "scripts", "stdio", "toolbox", "security", settings="[scripts]\nseconds = 1\nmegabytes = 20\ncalls = 50"
-    )
+    return start(kota)
 
 
 def seen(client):
@@ -85,7 +90,9 @@ def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
         ("await call('kota_call', name='kota_run', arguments={'code': '1'})", "cannot run another"),
     ],
 )
-def test_a_script_is_confined_and_the_next_one_runs(gateway, code, said):
+def test_a_script_is_confined_and_the_next_one_runs(kota, code, said):
+    # On a busy machine, a short time would run out before the limit that the case is about.
+    gateway = start(kota, seconds=1 if said in ("seconds under", "TimeoutError", "Print less") else 30)
     with pytest.raises(ToolError, match=said):
         gateway.call("kota_run", code=code)
     assert gateway.call("kota_run", code="{1: {2}}") == {"result": {"1": [2]}}
@@ -219,13 +226,6 @@ def test_a_text_of_very_many_values_is_still_parsed(kota):
     code = "await call('up__mirror', result={'content': [{'type': 'text', 'text': '[' + '1,' * 150_000 + END}]})"
     code = f"[len({code.replace('END', repr('1]'))}), len({code.replace('END', repr(''))})]"
     assert kota("scripts", "stdio", "toolbox").call("kota_run", code=code) == {"result": [150_001, 300_001]}
-
-
-def test_the_manuals_script_works_on_the_real_filesystem_server(kota_home, tmp_path):
-    write_config(kota_home, {"files": node_server("filesystem", ROOT)})
-    code = (ROOT / "docs/scripts.md").read_text("utf-8").partition("```python\n")[2].partition("```")[0]
-    longest = max((ROOT / "docs").glob("*.md"), key=lambda page: len(page.read_text("utf-8")))
-    assert run_kota("run", "--read-only", "-", stdin=code).stdout == f"{longest.name}\n"
 
 
 def test_kota_run_runs_a_file(tmp_path):

@@ -55,6 +55,7 @@ def test_more_names_the_next_tools_and_each_takes_one_search(kota, kota_home):
     assert (whole["description"], whole["arguments"]) == (long["description"], {"page": "From 1."})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["read file", "read_file", "read the complete contents of a file"])
 def test_a_deprecated_tool_of_the_real_filesystem_server_ranks_below_its_successor(kota, kota_home, tmp_path, query):
     write_config(kota_home, {"files": node_server("filesystem", tmp_path)})

@@ -8,6 +8,8 @@ from support.processes import StdioClient, run_kota
 from support.servers import scripted, write_config
 from support.stored_secrets import VALUE, failure, holders, listed, store
 
+pytestmark = pytest.mark.plugins("memory", "stripe")
+
 KEYS = ["from-env-file-1", "in-env-2", "in-arguments-3", "db-password-4", "in-header-5", "in-query-6", "off-but-7"]
 
 
@@ -65,6 +67,7 @@ def test_with_nowhere_to_put_them_nothing_changes(kota_home):
     assert "KOTA_SECRET_KEY" in failure("secret", "adopt") and VALUE in config.read_text()
 
 
+@pytest.mark.slow
 def test_setup_offers_it_and_can_still_be_undone(kota_home, user, lock_keyring):
     write_config(kota_home, {"old": scripted({"env": {"OLD_TOKEN": "there-before-8"}})})
     original = scripted({"env": {"API_KEY": VALUE}})

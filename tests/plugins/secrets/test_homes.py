@@ -31,6 +31,7 @@ def word_in(home):
         return client.value("facts")["env"]["WORD"]
 
 
+@pytest.mark.slow
 def test_homes_keep_apart_what_they_store_in_the_keyring_also_when_moved_or_copied(tmp_path, lock_keyring):
     first, second = new_home(tmp_path / "first"), new_home(tmp_path / "second")
     store("WORD", env=at(first))
@@ -49,6 +50,7 @@ def test_homes_keep_apart_what_they_store_in_the_keyring_also_when_moved_or_copi
     assert word_in(kept) == VALUE
 
 
+@pytest.mark.slow
 def test_homes_that_shared_an_entry_each_get_their_own(tmp_path, lock_keyring):
     subprocess.run(
         [sys.executable, "-c", f"import keyring; keyring.set_password('kota', 'WORD', {VALUE!r})"], check=True
@@ -63,6 +65,7 @@ def test_homes_that_shared_an_entry_each_get_their_own(tmp_path, lock_keyring):
         assert "WORD is not set" in failure("call", "up__facts", env=at(home))
 
 
+@pytest.mark.slow
 def test_the_history_masks_what_is_in_the_keyring(kota_home, lock_keyring):
     write_config(kota_home, {"up": scripted()})
     store("WORD")

@@ -10,6 +10,8 @@ from support.processes import StdioClient, run_kota
 from support.servers import scripted, write_config
 from support.stored_secrets import VALUE, failure, holders, listed, store
 
+pytestmark = pytest.mark.plugins()
+
 NEEDS_IT = scripted({"env": {"WORD": "is ${secret:WORD}"}})
 
 
@@ -18,6 +20,7 @@ def commands(home, **scripts):
     (home / "kota.toml").write_text("\n".join(["[secrets.commands]", *lines]))
 
 
+@pytest.mark.slow
 def test_the_keyring_keeps_a_secret_and_a_locked_one_fails_only_its_server(kota_home, user, lock_keyring):
     write_config(kota_home, {"needs": NEEDS_IT, "other": scripted()})
     store("WORD"), store("SPARE", "another value"), run_kota("secret", "remove", "SPARE")

@@ -9,6 +9,8 @@ from support.processes import run_kota
 from support.servers import Listening, free_port, need, write_config
 from support.stored_secrets import failure, holders
 
+pytestmark = pytest.mark.plugins()
+
 FIRST, SECOND = {"KOTA_SECRET_KEY": "the first long passphrase"}, {"KOTA_SECRET_KEY": "the second long passphrase"}
 
 
@@ -45,6 +47,7 @@ def test_files_are_encrypted_at_the_first_start_with_a_key(kota_home, remote):
     assert all(path.read_text()[:15] in ("", "kota-encrypted:") for path in kota_home.glob("credentials/*.secret"))
 
 
+@pytest.mark.slow
 def test_postgresql_and_its_export_hold_no_token(kota_home, tmp_path, remote, monkeypatch):
     port = free_port()
     with Listening([need("redis-server"), "--port", port, "--bind", "127.0.0.1", "--dir", tmp_path], port):

@@ -12,6 +12,8 @@ from support.fake_services.node import node_package
 from support.fake_services.server import FakeService, page, route
 from support.fake_services.troubles import OAuthTroubles
 
+pytestmark = pytest.mark.slow
+
 
 @functools.cache
 def reply_types(method):

@@ -74,6 +74,7 @@ def test_an_erased_users_calls_leave_the_page(kota):
     assert "bob-" in page and "ann-" not in page
 
 
+@pytest.mark.slow
 def test_in_a_browser_it_shows_and_searches_and_upstream_text_stays_text(url):
     with (
         sync_playwright() as playwright,

@@ -20,6 +20,7 @@ def assert_carries_on(gateway):
     assert gateway.call("delegations_create", task="Next", delegated_to="Sales")["id"] == 4
 
 
+@pytest.mark.slow
 def test_everything_travels_to_postgresql_and_back(kota, kota_home, tmp_path):
     on_postgresql = {"KOTA_DATABASE_URL": postgresql().new_database()}
     elsewhere = {"KOTA_HOME": str(tmp_path / "elsewhere")}

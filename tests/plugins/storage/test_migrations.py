@@ -118,6 +118,7 @@ def test_an_at_sign_in_the_password_is_refused_and_shows_none_of_it(kota, monkey
     assert "hunter22" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_service_returns_unaided_after_postgresql_was_down(kota, monkeypatch):
     server = postgresql()
     monkeypatch.setenv("KOTA_DATABASE_URL", server.new_database())

@@ -8,6 +8,8 @@ import pytest
 from support.processes import HANDSHAKE, STATELESS, Serving, StdioClient, eventually, is_running, run_kota
 from support.servers import node_server, scripted, write_config
 
+pytestmark = pytest.mark.plugins("memory", "tasks")
+
 LISTS = {"tools": "tools", "prompts": "prompts", "resources": "resources", "resources/templates": "resourceTemplates"}
 
 
@@ -79,6 +81,7 @@ def test_an_unknown_server_is_refused_with_the_nearest_name(kota_home):
     assert done.returncode and "Did you mean notes?" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--server", "files"], []], ids=["alone", "gateway"])
 def test_the_real_filesystem_server_has_its_clients_roots_at_the_first_call(kota_home, tmp_path, version, flags):
     write_config(kota_home, {"files": node_server("filesystem", **({} if flags else {"roots": "auto"}))})
@@ -89,6 +92,7 @@ def test_the_real_filesystem_server_has_its_clients_roots_at_the_first_call(kota
             assert answer.splitlines()[1:] == [str(project)]
 
 
+@pytest.mark.slow
 def test_clients_of_a_shared_gateway_keep_their_own_folders_and_roots(kota_home, tmp_path, shared, version):
     write_config(kota_home, {"files": node_server("filesystem"), "notes": scripted()})
     first, second = tmp_path / "first", tmp_path / "second"

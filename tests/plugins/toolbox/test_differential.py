@@ -6,6 +6,8 @@ import pytest
 from support.processes import HANDSHAKE, META, STATELESS, StdioClient
 from support.servers import node_server, python_server, write_config
 
+pytestmark = pytest.mark.slow
+
 ANSWERS = {
     "elicitation/create": lambda params: {"action": "decline"},
     "sampling/createMessage": lambda params: {

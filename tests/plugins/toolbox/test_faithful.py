@@ -6,6 +6,8 @@ import pytest
 from support.processes import HANDSHAKE, META, STATELESS, Serving, StdioClient, eventually
 from support.servers import scripted, write_config
 
+pytestmark = pytest.mark.plugins()
+
 ANSWERS = {
     "elicitation/create": lambda params: {"action": "accept", "content": {"name": params["message"]}},
     "sampling/createMessage": lambda params: {

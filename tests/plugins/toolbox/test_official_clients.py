@@ -12,6 +12,8 @@ from mcp import Client, StdioServerParameters
 from support.processes import KOTA, STATELESS, Serving
 from support.servers import need, node_folder, node_server, write_config
 
+pytestmark = pytest.mark.slow
+
 
 async def with_python(mode, url, calls):
     target = url or StdioServerParameters(command=KOTA, args=["stdio"], env=dict(os.environ))

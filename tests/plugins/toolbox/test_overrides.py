@@ -5,6 +5,8 @@ from support.processes import Serving, StdioClient, run_kota
 from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
+pytestmark = pytest.mark.plugins("policy", "tokens")
+
 TEXT = {"type": "string"}
 FIND = {
     "name": "find",

@@ -10,6 +10,8 @@ import pytest
 from support.processes import KOTA, STATELESS, Process, Serving, StdioClient, eventually, is_running, run_kota
 from support.servers import scripted, write_config
 
+pytestmark = pytest.mark.plugins()
+
 
 def lines(path):
     return path.read_text().split() if path.exists() else []
@@ -114,6 +116,7 @@ def test_a_child_gets_a_minimal_environment(kota_home):
     assert {**kept, "OWN": "1"}.items() <= env.items() and "secret-" not in json.dumps(env)
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL", "end of stdin", "serve"])
 def test_no_child_or_grandchild_outlives_the_gateway(kota_home, ending):
     write_config(kota_home, {name: scripted(clingy=True) for name in "abc"})
@@ -204,6 +207,7 @@ def test_status_shows_each_live_gateway(kota_home):
     assert status() == []
 
 
+@pytest.mark.fresh
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_client_that_stops_reading_holds_its_server_back_and_loses_nothing(kota_home):
     write_config(kota_home, {"up": scripted(forgetful=True)})

@@ -9,6 +9,8 @@ import pytest
 from support.processes import HANDSHAKE, STATELESS, StdioClient, eventually, run_kota
 from support.servers import scripted, write_config
 
+pytestmark = pytest.mark.plugins()
+
 VISIT = {"mode": "url", "url": "https://pay.example/7", "message": "Pay first."}
 
 

@@ -7,6 +7,8 @@ from support.processes import Serving, StdioClient, eventually, is_running, run_
 from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
+pytestmark = pytest.mark.plugins("kwc", "memory", "policy", "tokens")
+
 
 @pytest.fixture(autouse=True)
 def _servers(kota_home):

@@ -91,6 +91,7 @@ def test_a_read_only_file_gives_a_clear_error_and_changes_nothing(context):
         assert pings(client) == ["alpha_ping", "beta_ping"] and context.read_text() == "{}"
 
 
+@pytest.mark.slow
 def test_twenty_processes_at_once_lose_no_update(context, site):
     keys = [f"many{n}" for n in range(20)]
     for key in keys:

@@ -169,6 +169,7 @@ def test_an_install_is_undone_to_the_byte(kept, home, expected, tmp_path):
     assert (tmp_path / "user/.cursor/mcp.json").read_text() == expected["client_file"]
 
 
+@pytest.mark.slow
 def test_replicas_find_their_context_and_credentials(kept):
     with replica_variables() as variables:
         run_kota("restore", kept / "export.jsonl", env={"KOTA_DATABASE_URL": variables["KOTA_DATABASE_URL"]})

@@ -45,6 +45,7 @@ def odd(schema):
         yield from ({**plain("", schema), key: each} for key, inner in fields.items() for each in odd(inner))
 
 
+@pytest.mark.slow
 def test_no_tool_answers_odd_text_or_numbers_with_a_raw_error(kota, kota_home, engine):
     (kota_home / "workspace").mkdir()
     gateway, raw = kota(*BUNDLES), {}

@@ -9,6 +9,8 @@ from support.processes import STATELESS, Serving, StdioClient, eventually
 from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
+pytestmark = pytest.mark.plugins("policy", "tokens")
+
 YES = {"action": "accept", "content": {}}
 
 

@@ -71,6 +71,7 @@ def admits(allow, uri):
     return caller_with("c", [Grant(allow=tuple(allow))], user=None).permits(entry)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("uris", "allowed", "excluded"), CASES.values(), ids=CASES)
 def test_no_spelling_reads_what_the_scope_forbids(uris, allowed, excluded):
     chance, (public, secret) = random.Random(uris[0]), uris
