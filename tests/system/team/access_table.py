@@ -108,7 +108,8 @@ def check_that_nothing_gets_through(url, issuer):
     owner = HttpClient(url, STATELESS, token=admin)
     owner.call("reminders_create", title=SECRET)
     for token in (narrow, issuer.token(), issuer.token(scope="kota:nothing")):
-        assert statuses(f"Bearer {token}", routes) == {403}
+        own = () if token == narrow else for_users  # a JWT is a user, who has a page for their own accounts
+        assert statuses(f"Bearer {token}", set(routes).difference(own)) == {403}
         for version in (HANDSHAKE, STATELESS):
             client = HttpClient(url, version, token=token).greet()
             assert [each for each in FORBIDDEN if succeeded(client.request(each[0], **each[1]))] == []

@@ -191,6 +191,7 @@ def test_sharing_the_calendar_does_not_share_the_mail_of_the_same_sign_in(kota_h
         assert [each.headers["Authorization"] == "Bearer the-owners" for each in google.requests] == [False, True]
 
 
+@pytest.mark.slow
 def test_users_follow_their_links_in_chromium(kota_home):
     token = user_token("ann")
     with Issuer().running() as issuer, sdk_server("streamable-http", None, "oauth", "people") as remote:
@@ -242,7 +243,7 @@ def test_a_server_and_a_service_of_one_name_are_connected_apart(kota_home):
         with Serving() as server:
             ann, page = server.client(token=token), AccountsPage(server.url, token)
             stripe.access_tokens.add("key-of-ann")
-            page.save("stripe", plant="azalea")
+            page.save("stripe", plant="azalea-key")
             page.save("stripe-service", api_key="key-of-ann")
             page.sign_in("spotify", remote.consent_of("ann"))
             page.sign_in("spotify-service", spotify.consent)

@@ -1,6 +1,8 @@
 """A program with a `${user_secret:…}`: each user has their own, and reaches nothing of another's by any route."""
 
+import contextlib
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -8,6 +10,7 @@ import pytest
 from support.fake_services.remote_server import RemoteServer
 from support.processes import HANDSHAKE, STATELESS, HttpClient, Serving, eventually, fetch, is_running, run_kota
 from support.servers import free_port, scripted, write_config
+from support.stored_secrets import holders
 from support.users import KEY, AccountsPage, link_in, user_token
 from system.team.access_table import new_token
 
@@ -97,8 +100,13 @@ def test_no_route_leads_to_the_program_of_another_user_or_of_the_owner(kota_home
             assert bob.result("resources/read", uri=uri)["contents"][0]["text"].startswith("bamboo has")
             assert "error" in eve.request("resources/read", uri=uri)
         assert len({each.value("common__facts")["pids"][0] for each in (ann, bob, eve)}) == 1
-    for path in (*kota_home.glob("cache/catalog/*.json"), *kota_home.glob("logs/servers/*"), kota_home / "kota.db"):
+    for path in (*kota_home.glob("cache/catalog/*.json"), *kota_home.glob("logs/servers/*")):
         assert not any(plant in path.read_bytes() for plant in (b"azalea", b"bamboo")), path
+    assert holders(kota_home, "azalea-key", "bamboo-key") == []
+    # The history has the names that were asked for, and the refusals.
+    with contextlib.closing(sqlite3.connect(kota_home / "kota.db")) as database:
+        rest = "".join(line for line in database.iterdump() if not line.startswith('INSERT INTO "audit_calls"'))
+    assert "azalea" not in rest and "bamboo" not in rest
 
 
 @pytest.mark.parametrize("version", [HANDSHAKE, STATELESS])
@@ -143,7 +151,7 @@ def test_a_user_is_led_to_connect_and_the_call_goes_on(version):
 
         def visit(question):
             links.append(question["url"])
-            page.save("up", plant="azalea")
+            page.save("up", plant="azalea-key")
             return {"action": "accept"}
 
         for path, tool in (("/mcp", "up__facts"), ("/mcp?server=up", "facts")):
