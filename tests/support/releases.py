@@ -10,14 +10,14 @@ from support.servers import ROOT, need
 COMMITS = {"0.1.0": "bdc4bf70429cff8aaa7701404f515a8e25c94728", "0.2.0": "4850259dd1b19bc94c51745ab844ce3f209fdc50"}
 
 
-def install_release(version, folder, *, core=None):
-    """A virtual environment with a release's plugins, and its core unless `core` is another. Returns its bin folder."""
+def install_release(version, folder):
+    """A virtual environment with a release's core and plugins. Returns its bin folder."""
     archive = subprocess.run(["git", "-C", ROOT, "archive", COMMITS[version]], stdout=subprocess.PIPE)
     assert archive.returncode == 0, f"Release {version} is not in this clone. Run `git fetch --unshallow`."
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(source := folder / "source")
     uv, venv = need("uv"), folder / "venv"
-    packages = [core or source, *sorted(source.glob("plugins/*")), "psycopg[binary]", "pytest"]
+    packages = [source, *sorted(source.glob("plugins/*")), "psycopg[binary]", "pytest"]
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True, cwd=folder)
     install = [uv, "pip", "install", "--quiet", "--no-sources", "--reinstall-package=kota-core", "--python", venv]
     subprocess.run([*install, *packages], check=True, cwd=folder)

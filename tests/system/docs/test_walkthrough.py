@@ -1,4 +1,4 @@
-"""docs/plugin-walkthrough.md, followed as a reader would, from an installation that lacks what the plugin needs."""
+"""docs/plugin-walkthrough.md, followed as a reader would, in today's manual and in each release's."""
 
 import contextlib
 import os
@@ -6,8 +6,13 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from support.manuals import RELEASES, Manual
+from support.manuals import manual as manual
+from support.packages import install_plugin
+from support.processes import KOTA
 from support.servers import ROOT, Listening, free_port, need
 
 
@@ -21,21 +26,14 @@ def edit(path, instruction, code):
     path.write_text(code)
 
 
-@pytest.mark.install
-@pytest.mark.timeout(900)
-def test_the_walkthrough_works_from_top_to_bottom(tmp_path, monkeypatch):
-    uv, venv, port = need("uv"), tmp_path / "venv", free_port()
-    packages = [ROOT, *(ROOT / "plugins" / key for key in ("authoring", "briefing"))]
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *packages], check=True, cwd=tmp_path)
-    monkeypatch.setenv("PATH", str(venv / "bin"), prepend=os.pathsep)
-    monkeypatch.chdir(tmp_path)
-    page, output = (ROOT / "docs/plugin-walkthrough.md").read_text("utf-8").replace("8099", str(port)), ""
-    with contextlib.ExitStack() as running:
+def follow(manual, folder, adapt=str):
+    port = free_port()
+    page, output = adapt(manual.page("plugin-walkthrough.md")).replace("8099", str(port)), ""
+    with contextlib.chdir(folder), contextlib.ExitStack() as running:
         for before, language, text in re.findall(r"(.*?)^```(\w+)\n(.*?)^```", page, re.M | re.S):
             if language == "python":
                 instruction = " ".join(before.strip().rpartition("\n\n")[2].split())
-                edit(tmp_path / re.search(r"`(\S+)`:$", instruction)[1], instruction, text)
+                edit(folder / re.search(r"`(\S+)`:$", instruction)[1], instruction, text)
             elif language == "console":
                 running.enter_context(Listening(shlex.split(text.removeprefix("$ ")), port))
             elif language == "sh":
@@ -44,4 +42,29 @@ def test_the_walkthrough_works_from_top_to_bottom(tmp_path, monkeypatch):
                 output = done.stdout
             elif language == "text":
                 assert "".join(text.split()) in "".join(output.split())
-    assert "2 passed" in output
+    return output
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_releases_plugin_works_in_this_environment(release, site, tmp_path, monkeypatch):
+    def without_installing(page):
+        page = re.sub(r"(?m)^kota plugins add .*", f"mv staged {shlex.quote(str(site))}", page)
+        return page.replace("uv run pytest", "pytest")
+
+    staged = tmp_path / "staged"
+    install_plugin(staged, "rates", "", package="kota-rates", keywords="kota:needs:storage,kota:needs:outbound")
+    (staged / "kota_rates.py").unlink()
+    (staged / "kota_rates").symlink_to(tmp_path / "rates/kota_rates")
+    monkeypatch.setenv("PATH", str(Path(KOTA).parent), prepend=os.pathsep)
+    assert "2 passed" in follow(Manual(release), tmp_path, without_installing)
+
+
+@pytest.mark.install
+@pytest.mark.timeout(900)
+def test_it_works_from_an_installation_that_lacks_what_the_plugin_needs(manual, tmp_path, monkeypatch):
+    uv, venv = need("uv"), tmp_path / "venv"
+    packages = [ROOT, *(ROOT / "plugins" / key for key in ("authoring", "briefing"))]
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *packages], check=True, cwd=tmp_path)
+    monkeypatch.setenv("PATH", str(venv / "bin"), prepend=os.pathsep)
+    assert "2 passed" in follow(manual, tmp_path)
