@@ -239,7 +239,7 @@ def test_a_link_that_it_could_have_planted_does_not_widen_its_next_start(kota_ho
 
 
 def test_alone_it_gets_its_own_variables_and_not_the_clients(kota_home):
-    env = {"API_KEY": "it's $mine\n", "NODE_OPTIONS": "--no-such-flag"}
+    env = {"MOTTO": "it's $mine\n", "NODE_OPTIONS": "--no-such-flag"}
     write_config(kota_home, {"held": PROBE | {"sandbox": True, "env": env, "inheritEnv": ["ASKED"]}})
     with StdioClient("--server", "held", env={"ASKED": "yes", "OTHER_TOKEN": "not-for-it"}) as client:
         seen = client.value("try", action=["environment"])["done"]
