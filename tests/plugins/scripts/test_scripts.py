@@ -84,7 +84,7 @@ def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
         ("import time\nwhile True: time.sleep(5)", "TimeoutError"),
         ("x = []\nwhile True: x.append(str(len(x)) * 999)", "megabytes under"),
         ("while True: await call('up__peek')", "may make 50 calls"),
-        ("while True: print('x' * 1000)", "Print less"),
+        ("while True: print('x' * 1_000_000)", "Print less"),
         ("x = [1]\nfor _ in range(60): x = [x, x]\nx", "Return less"),
         ("await call('up__echo', text=['y' * 10**6] * 10**4)", "was not run"),
         ("await call('kota_call', name='kota_run', arguments={'code': '1'})", "cannot run another"),

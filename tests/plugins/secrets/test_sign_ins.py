@@ -9,7 +9,7 @@ from support.processes import run_kota
 from support.servers import Listening, free_port, need, write_config
 from support.stored_secrets import failure, holders
 
-pytestmark = pytest.mark.plugins()
+pytestmark = pytest.mark.plugins("replicas")
 
 FIRST, SECOND = {"KOTA_SECRET_KEY": "the first long passphrase"}, {"KOTA_SECRET_KEY": "the second long passphrase"}
 

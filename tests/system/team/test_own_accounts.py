@@ -212,7 +212,7 @@ def test_users_follow_their_links_in_chromium(kota_home):
                 timeout=20_000
             )
             page.goto(link_in(bob.error("up__facts")))
-            page.get_by_label("plant for up").fill("bamboo")
+            page.get_by_label("plant for up").fill("bamboo-key")
             page.get_by_label("Save up").click()
             page.get_by_label("Disconnect up").wait_for()
             assert bob.value("up__facts")["label"] == "bamboo"
