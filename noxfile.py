@@ -12,7 +12,8 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "tests", "slow"]
 
 PLUGINS = sorted(path.parent for path in Path("plugins").glob("*/pyproject.toml"))
-SOURCES = ["kota_core", *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
+BUILT_IN = [Path("plugins/sdk/kota_sdk"), Path("plugins/serve/kota_serve")]
+SOURCES = ["kota_core", *map(str, BUILT_IN), *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
 # The suite needs a newer Node than Debian has.
 CONFORMANCE = ["@modelcontextprotocol/conformance@0.2.0-alpha.12", "node@22"]
 
@@ -60,10 +61,11 @@ def build(session):
         (wheel,) = Path("dist").glob(f"{module}-{project['version']}-*.whl")
         with zipfile.ZipFile(wheel) as archive:
             packed = {name for name in archive.namelist() if ".dist-info/" not in name}
-        sources = (path for path in (folder / module).rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-        if difference := packed ^ {path.relative_to(folder).as_posix() for path in sources}:
+        packages = [folder / module, *(BUILT_IN if folder == Path() else ())]
+        files = ((each, path) for each in packages for path in each.rglob("*") if "__pycache__" not in path.parts)
+        if difference := packed ^ {path.relative_to(each.parent).as_posix() for each, path in files if path.is_file()}:
             session.error(f"{wheel} differs from its source in {sorted(difference)}")
-        if f"{module}/py.typed" not in packed:
+        if any(f"{each.name}/py.typed" not in packed for each in packages):
             session.error(f"{wheel} has no py.typed")
     session.log(f"{len(PLUGINS) + 1} packages are in dist/")
 

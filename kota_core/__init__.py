@@ -1,7 +1,34 @@
-"""The public API of KOTA. Every other module of this package, except `wire` and `testing`, is private."""
+"""The public API of KOTA. Every other module of this package, except `wire`, `transport` and `testing`, is private."""
 
 from kota_core import wire
-from kota_core._base.errors import ConfigError, KotaError, ProtocolError, Refusal, StartupError, ToolError, did_you_mean
+from kota_core._api.access import Decision, Rule
+from kota_core._api.call import Call, Handler
+from kota_core._api.callers import Caller, Endpoint
+from kota_core._api.commands import Command, print_json, print_table
+from kota_core._api.connectors import Connector, Link, LinkError, LinkEvents, ServerSpec
+from kota_core._api.entries import Entry, Tool
+from kota_core._api.environment import Environment, SecretStore
+from kota_core._api.filters import FilterContext, Selection, ToolFilter, Tools, View
+from kota_core._api.gate import Forbidden, ToolGateController
+from kota_core._api.gateway import Gateway
+from kota_core._api.hooks import Hook, hookimpl
+from kota_core._api.plugins import API_VERSION, PluginInfo
+from kota_core._api.routes import Authenticator, HttpRequest, HttpResponse
+from kota_core._api.sections import Section
+from kota_core._api.sessions import Connection, Origin, Session, current_connection
+from kota_core._api.sources import Front, Source
+from kota_core._api.users import acting_as, check_user_name, current_user, user_digest, user_folder
+from kota_core._app import new_gateway
+from kota_core._base.errors import (
+    ConfigError,
+    KotaError,
+    NotConnected,
+    ProtocolError,
+    Refusal,
+    StartupError,
+    ToolError,
+    did_you_mean,
+)
 from kota_core._base.invisible import invisible_in
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens, has_more_values
 from kota_core._base.lines import LineReader
@@ -11,49 +38,33 @@ from kota_core._base.slips import is_slip, strays
 from kota_core._base.terminal import printable
 from kota_core._base.trust import http_client_options
 from kota_core._base.version import VERSION
-from kota_core._cli.call import call_from_shell
-from kota_core._cli.serve import serving_privately
 from kota_core._config.context import ContextStore
-from kota_core._config.environment import SecretStore
 from kota_core._config.files import JsonFile, TextFile
-from kota_core._gateway import Gateway
-from kota_core._model.accounts import AccountLinks, NotConnected, user_digest, user_folder
-from kota_core._model.call import Call, Handler, ReplicaRelay
-from kota_core._model.callers import Caller, Endpoint
-from kota_core._model.commands import Command, print_json, print_table
-from kota_core._model.connectors import Connector, Link, LinkError, LinkEvents, ServerSpec
-from kota_core._model.entries import Entry, Tool
-from kota_core._model.filters import FilterContext, Selection, ToolFilter, Tools, View
-from kota_core._model.hooks import Hook, hookimpl
-from kota_core._model.plugins import API_VERSION, PluginInfo
-from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse
-from kota_core._model.sections import Section
-from kota_core._model.sources import SingleServers, Source
-from kota_core._model.users import acting_as, check_user_name, current_user
 from kota_core._plugins.bundle import Bundle
-from kota_core._runtime.forbidden import Forbidden
-from kota_core._runtime.functions import RawResult
-from kota_core._runtime.gate import ToolGateController
-from kota_core._schema.annotations import json_schema
+from kota_core._typed.annotations import json_schema
+from kota_core._typed.functions import RawResult
 
 __version__ = VERSION
 
 __all__ = [
     "API_VERSION",
     "JSON",
-    "AccountLinks",
     "Authenticator",
     "Bundle",
     "Call",
     "Caller",
     "Command",
     "ConfigError",
+    "Connection",
     "Connector",
     "ContextStore",
+    "Decision",
     "Endpoint",
     "Entry",
+    "Environment",
     "FilterContext",
     "Forbidden",
+    "Front",
     "Gateway",
     "Handler",
     "Hook",
@@ -67,17 +78,18 @@ __all__ = [
     "LinkEvents",
     "NamePatterns",
     "NotConnected",
+    "Origin",
     "PluginInfo",
     "ProtocolError",
     "RawResult",
     "Refusal",
-    "ReplicaRelay",
+    "Rule",
     "SecretStore",
     "Secrets",
     "Section",
     "Selection",
     "ServerSpec",
-    "SingleServers",
+    "Session",
     "Source",
     "StartupError",
     "TextFile",
@@ -88,8 +100,8 @@ __all__ = [
     "Tools",
     "View",
     "acting_as",
-    "call_from_shell",
     "check_user_name",
+    "current_connection",
     "current_user",
     "decode_json",
     "did_you_mean",
@@ -101,10 +113,10 @@ __all__ = [
     "invisible_in",
     "is_slip",
     "json_schema",
+    "new_gateway",
     "print_json",
     "print_table",
     "printable",
-    "serving_privately",
     "strays",
     "user_digest",
     "user_folder",

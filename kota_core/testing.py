@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 
 import pytest
 
+from kota_core._api.callers import OWNER, Caller
+from kota_core._api.filters import FilterContext
+from kota_core._api.gateway import Gateway
+from kota_core._app import new_gateway
 from kota_core._base.errors import ToolError
 from kota_core._base.json import JSON, decode_json, encode_json
-from kota_core._gateway import Gateway
-from kota_core._model.call import Call, Channel
-from kota_core._model.callers import OWNER, Caller
-from kota_core._model.filters import FilterContext
-from kota_core._runtime.path import CallPath
 
 __all__ = ["RunningGateway", "kota", "kota_home"]
 
@@ -70,19 +69,16 @@ class RunningGateway:
     def tools(self, **request: Any) -> dict[str, JSON]:
         """The listed definitions by name, after any edit of the home's files. Takes the fields of `FilterContext`."""
         context = FilterContext(**request)
-        path = self.gateway.service(CallPath)
-        self.run(path.prepare(Call(self.gateway, "tools/list", {}, context.caller, Channel(path))))
+        self.run(self.gateway.request("tools/list", {}, caller=context.caller))
         selection = self.run(self.gateway.gate.get_available_tools(context))
         return {name: tool.definition for name, tool in selection.tools.items()}
 
     def serve(self) -> str:
         """Serve HTTP on a free loopback port, for routes and real clients. Returns the URL, without a path."""
-        from kota_core._server.http_server import HttpServer
-
-        server = HttpServer(self.gateway, "127.0.0.1", 0)
-        self.run(server.start(is_owner=lambda *_: True))  # on any system, since a test's home holds nothing of value
-        self._closers.append(server.stop)
-        return server.url
+        (serve,) = self.gateway.collect("kota_test_servers")
+        url, stop = self.run(serve())
+        self._closers.append(stop)
+        return str(url)
 
     def close(self) -> None:
         """Stop the gateway. The fixture does this after the test."""
@@ -133,7 +129,7 @@ def kota(kota_home: Path) -> Iterator[Callable[..., RunningGateway]]:
     ) -> RunningGateway:
         if settings is not None:
             (kota_home / "kota.toml").write_text(settings, encoding="utf-8")
-        started.append(RunningGateway(Gateway(environ={**os.environ, **(env or {})}, only=keys, plugins=plugins)))
+        started.append(RunningGateway(new_gateway(environ={**os.environ, **(env or {})}, only=keys, plugins=plugins)))
         return started[-1]
 
     yield start

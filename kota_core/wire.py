@@ -24,6 +24,7 @@ __all__ = [
     "MISSING_CAPABILITY",
     "NAME_FIELDS",
     "OVERLOADED",
+    "PARKED_PREFIX",
     "PARSE_ERROR",
     "RELATED_TASK_KEY",
     "RESOURCE_NOT_FOUND",
@@ -34,7 +35,9 @@ __all__ = [
     "UNSUPPORTED_VERSION",
     "VERSION_KEY",
     "Outcome",
+    "error_result",
     "outcome_of",
+    "parked_on",
 ]
 
 PARSE_ERROR = -32700
@@ -70,6 +73,9 @@ DESCRIBE_METHOD = "kota/tool"
 ROUTE_METHOD = "kota/route"
 """The `method` of a call that stands for a request to an HTTP route that is bound to a tool."""
 
+PARKED_PREFIX = "kota-parked:"
+"""Begins the `requestState` of a call that waits in a gateway for its stateless client's answer."""
+
 Outcome: TypeAlias = Literal["ok", "error", "cancelled"]
 
 
@@ -78,3 +84,14 @@ def outcome_of(ending: Mapping[str, Any] | BaseException) -> Outcome:
     if isinstance(ending, BaseException):
         return "cancelled" if isinstance(ending, asyncio.CancelledError) else "error"
     return "error" if ending.get("isError") else "ok"
+
+
+def error_result(message: str) -> dict[str, Any]:
+    """A tool's result that tells the model of a failure."""
+    return {"content": [{"type": "text", "text": message}], "isError": True}
+
+
+def parked_on(params: Mapping[str, Any]) -> str | None:
+    """For the retry of a parked call, the `process.id` of the gateway in which it waits."""
+    state = params.get("requestState")
+    return state.split(":")[1] if type(state) is str and state.startswith(PARKED_PREFIX) else None

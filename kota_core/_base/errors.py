@@ -1,5 +1,6 @@
 """Errors whose text is written for the person, or the model, that must act on them."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,6 +30,13 @@ class Refusal(ToolError):
     """A tool has done nothing, because a rule or a limit forbids it. The history has the call as `denied`."""
 
 
+class NotConnected(ToolError):
+    """The call needs credentials of its user's own. The console adds the link at which they give them."""
+
+    may_repeat = True
+    """Whether the call has done nothing yet, so that it can run again once the user has connected."""
+
+
 class ProtocolError(KotaError):
     """A JSON-RPC error, passed on as it is."""
 
@@ -49,6 +57,14 @@ class ProtocolError(KotaError):
         """The `error` member of a response."""
         error = {"code": self.code, "message": self.message}
         return error if self.data is None else {**error, "data": self.data}
+
+
+def explain(error: BaseException, subject: str) -> str:
+    """What a caller is told of an error, before it is masked. One that nobody foresaw is logged too."""
+    if isinstance(error, KotaError):
+        return str(error)
+    logging.getLogger("kota").error("%s failed", subject, exc_info=error)
+    return f"{subject} failed: {type(error).__name__}: {error}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import msgspec.json
 
 JSON: TypeAlias = dict[str, Any]
+"""A JSON object."""
 
 MAX_DEPTH = 128
 MOST_VALUES = 500_000

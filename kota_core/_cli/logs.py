@@ -4,8 +4,8 @@ import logging
 import traceback
 from typing import Any
 
+from kota_core._api.gateway import Gateway
 from kota_core._base.terminal import printable
-from kota_core._gateway import Gateway
 
 LEVELS = ("debug", "info", "warning", "error")
 _OTHER_NAMES = {"trace": "debug", "warn": "warning", "fatal": "error", "critical": "error", "silent": "error"}
@@ -16,13 +16,16 @@ def configure_logging(level: str) -> None:
     logging.getLogger("kota").setLevel(level.upper())
 
 
-def protect_logs(gateway: Gateway, level: str) -> None:
-    """Set the level, and mask secrets in each record as it is made, whichever handler formats it."""
+def set_level(gateway: Gateway, level: str) -> None:
     level = _OTHER_NAMES.get(level.lower(), level.lower())
     if level not in LEVELS:
         gateway.warn(f"LOG_LEVEL: expected one of {', '.join(LEVELS)}.")
         level = "info"
     logging.getLogger("kota").setLevel(level.upper())
+
+
+def protect_logs(gateway: Gateway) -> None:
+    """Mask secrets in each record as it is made, whichever handler formats it."""
     make_record = logging.getLogRecordFactory()
 
     def make_masked_record(*arguments: Any, **keywords: Any) -> logging.LogRecord:

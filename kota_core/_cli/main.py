@@ -1,7 +1,6 @@
 # PYTHON_ARGCOMPLETE_OK
 """The console script: parses the command line, loads the plugins if it must, and runs one command."""
 
-import argparse
 import asyncio
 import gc
 import inspect
@@ -12,23 +11,18 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
+from kota_core._api.commands import Command
+from kota_core._api.hookspecs import COMMANDS
+from kota_core._app import App
 from kota_core._base.errors import ConfigError, KotaError
 from kota_core._base.terminal import printable
-from kota_core._cli import bundles, call, serve, tools
-from kota_core._cli.logs import configure_logging, protect_logs
+from kota_core._cli import bundles, stdio
+from kota_core._cli.logs import configure_logging, protect_logs, set_level
 from kota_core._cli.parser import build_parser, chosen_command, common_flags, parse
-from kota_core._gateway import Gateway
-from kota_core._model.commands import Command
-from kota_core._model.hookspecs import COMMANDS
-from kota_core._plugins.switchboard import Switchboard
-from kota_core._runtime.registry import Registry
-from kota_core._server.streams import ClaimedStreams
+from kota_core._mcp.streams import ClaimedStreams
+from kota_core._plugins.discovery import discover
 
-CORE_COMMANDS = [*serve.COMMANDS, *tools.COMMANDS, call.CALL, *bundles.COMMANDS]
-# These work on the context alone, so they can switch off a plugin whose import hangs.
-_WITHOUT_PLUGINS = (["bundles", "disable"], ["context"])
-# A call's own failure is in its result, and what is wrong elsewhere is no concern of it.
-_LEVELS = {"serve": "info", "stdio": "info", "call": "error"}
+CORE_COMMANDS = [stdio.STDIO, bundles.BUNDLES]
 
 
 def main() -> NoReturn:
@@ -62,10 +56,10 @@ def _run(argv: list[str]) -> int:
     gateway = None
     gc.disable()  # what is made while plugins load lives as long as the process, so collecting would only cost time
     try:
-        gateway = _open_gateway(common, words)
+        gateway = App(common.config, os.environ, discover(), tolerant=True)
         streams = ClaimedStreams()  # a plugin may print as it is imported
         try:
-            commands = _load_commands(gateway, words)
+            commands = _load_commands(gateway, words, common.log_level)
             named = [each for each in commands if words[:1] == [each.name] and "_ARGCOMPLETE" not in os.environ]
             parser = build_parser(named or commands, gateway.warn)
             with streams.original_stdout():
@@ -76,7 +70,7 @@ def _run(argv: list[str]) -> int:
             raise
         gc.freeze()
         gc.enable()
-        if command is serve.STDIO:
+        if command is stdio.STDIO:
             arguments.streams = streams
         else:
             streams.release()
@@ -88,27 +82,31 @@ def _run(argv: list[str]) -> int:
         return 1
 
 
-def _open_gateway(common: argparse.Namespace, words: list[str]) -> Gateway:
-    # Which command diagnoses is known only once the plugins are loaded. None of the core's does.
-    may_diagnose = bool(words) and all(command.name != words[0] for command in CORE_COMMANDS)
-    gateway = Gateway(config=common.config, tolerant=may_diagnose)
-    level = common.log_level or gateway.environ.get("LOG_LEVEL")
-    protect_logs(gateway, level or _LEVELS.get("".join(words[:1]), "warning"))
-    return gateway
+def _load_commands(gateway: App, words: list[str], log_level: str | None) -> list[Command]:
+    def known() -> list[Command]:
+        return [*CORE_COMMANDS, *sorted(gateway.collect(COMMANDS), key=lambda command: command.name)]
 
+    def check_config(commands: list[Command]) -> None:
+        if (errors := gateway.process.config_errors) and not any(each.diagnoses for each in commands):
+            raise ConfigError(errors[0])
 
-def _load_commands(gateway: Gateway, words: list[str]) -> list[Command]:
-    if relay := gateway.service(Switchboard).load_relay(words):
-        return [*CORE_COMMANDS, *gateway.service(Registry).items_of(relay, COMMANDS)]
-    gateway.service(Switchboard).skip_for(words)
-    if any(words[: len(start)] == start for start in _WITHOUT_PLUGINS):
-        gateway.service(Switchboard).load_protected()
+    board = gateway.board
+    protect_logs(gateway)
+    board.load_required()
+    early = [each for each in known() if words[:1] == [each.name]]
+    set_level(gateway, log_level or gateway.environ.get("LOG_LEVEL") or (early[0].log_level if early else "warning"))
+    if early or not words:
+        check_config(early)
+    if board.load_relay(words):
+        return known()
+    board.skip_for(words)
+    # These work on the context alone, so they can switch off a plugin whose import hangs.
+    if words[:2] == ["bundles", "disable"] or (early and not early[0].loads_plugins):
+        board.load_protected()
     else:
-        gateway.service(Switchboard).load()
-    commands = [*CORE_COMMANDS, *sorted(gateway.collect(COMMANDS), key=lambda command: command.name)]
-    if gateway.config_errors and not any(command.diagnoses and command.name == words[0] for command in commands):
-        raise ConfigError(gateway.config_errors[0])
-    return commands
+        board.load()
+    check_config([each for each in known() if words[:1] == [each.name]])
+    return known()
 
 
 def _run_async(work: Awaitable[int | None]) -> int | None:

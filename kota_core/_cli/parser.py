@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from kota_core._api.commands import Command
 from kota_core._base.version import VERSION
 from kota_core._cli.logs import LEVELS
-from kota_core._model.commands import Command
 
 # The order in which a newcomer needs them. A plugin's own heading follows these.
 _GROUPS = ("Set up", "Run", "Use", "Inspect", "Plugins", "Team and data")
@@ -48,7 +48,7 @@ def build_parser(commands: Sequence[Command], warn: Callable[[str], None]) -> ar
             description=command.help,
             parents=[shown_only],
             allow_abbrev=False,
-            add_help=command.name != "call",  # its own can describe a tool
+            conflict_handler="resolve",  # so that a command can have a --help of its own
         )
         try:
             if command.configure:

@@ -1,68 +1,13 @@
-"""The gateway's variables: those of the process, over `.env`, where a value may be `${secret:NAME}`."""
+"""Reading `.env`."""
 
 import io
-import re
-import time
-from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
 
-from kota_core._base.errors import ConfigError, KotaError
+from kota_core._base.errors import ConfigError
 from kota_core._config.settings import Refuse, text_of
 
-_SECRET = re.compile(r"\$\{secret:([^{}]+)\}")
-# Bundles poll their variables, and each try at a locked keyring may open a dialog.
-_RETRY_SECONDS = 60
 
-
-class SecretStore(Protocol):
-    """A service that keeps the user's secrets."""
-
-    def get(self, name: str) -> str:
-        """The value, which is masked from then on. It blocks, and raises a `KotaError` with the fix."""
-
-
-class Environment(Mapping[str, str]):
-    """A variable that names a secret is read when it is first asked for. Iterating leaves those out."""
-
-    def __init__(
-        self, home: Path, environ: Mapping[str, str], refuse: Refuse, store: Callable[[], SecretStore | None]
-    ) -> None:
-        self._path, self._store = home / ".env", store
-        own = {name: value for name, value in _read(self._path, refuse).items() if name not in environ}
-        self.secret_names = {name: found[1] for name, value in own.items() if (found := _SECRET.fullmatch(value))}
-        self._plain = {**{name: value for name, value in own.items() if name not in self.secret_names}, **environ}
-        self._read: dict[str, str] = {}
-        self._failures: dict[str, tuple[float, str]] = {}
-
-    def __getitem__(self, name: str) -> str:
-        if name not in self.secret_names:
-            return self._plain[name]
-        if name not in self._read:
-            until, problem = self._failures.get(name, (0, ""))
-            if time.monotonic() < until:
-                raise ConfigError(problem)
-            if (store := self._store()) is None:
-                problem = "is a secret, and is needed while no plugin keeps secrets. Install one, or export the value."
-                raise ConfigError(f"{self._path}: {name}: {problem}")
-            try:
-                self._read[name] = store.get(self.secret_names[name])
-            except KotaError as error:
-                self._failures[name] = time.monotonic() + _RETRY_SECONDS, f"{self._path}: {name}: {error}"
-                raise ConfigError(self._failures[name][1]) from None
-        return self._read[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._plain or name in self.secret_names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._plain)
-
-    def __len__(self) -> int:
-        return len(self._plain)
-
-
-def _read(path: Path, refuse: Refuse) -> dict[str, str]:
+def read_dotenv(path: Path, refuse: Refuse) -> dict[str, str]:
     if (text := text_of(path, refuse)) is None:
         return {}
     from dotenv.parser import parse_stream

@@ -1,7 +1,7 @@
 """Text and JSON files as people save them, and writes that cannot lose one."""
 
-import codecs
 import contextlib
+import json
 import marshal
 import os
 import stat
@@ -16,25 +16,8 @@ from kota_core._config import jsonc
 MAX_FILE_BYTES = 16 << 20
 _LOCK_SECONDS = 30
 _ATTEMPTS = 50
-# The UTF-32 marks come first, because the little-endian one begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 _Replace = Callable[[bytes, Callable[[], bool]], bool]
 """Takes the new bytes, and a last check before they take the file's place. Returns whether they did."""
-
-
-def _encoding_of(data: bytes) -> tuple[bytes, str]:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return mark, encoding
-    if 0 in data[:2] and data[:2] != b"\0\0":
-        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return b"", "utf-8"
 
 
 class TextFile:
@@ -68,8 +51,7 @@ class TextFile:
         text = self._decode(data or b"")
         if (changed := change(text)) == text:
             return True
-        mark, encoding = _encoding_of(data or b"")
-        encoded = mark + changed.encode(encoding, "backslashreplace")
+        encoded = changed.encode(json.detect_encoding(data or b""), "backslashreplace")
         return replace(encoded, lambda: is_last_word or self._read_bytes() == data)
 
     def _read_bytes(self) -> bytes | None:
@@ -84,12 +66,13 @@ class TextFile:
             raise ConfigError(f"{self.path}: cannot be read ({error.strerror}). Check its path and mode.") from None
 
     def _decode(self, data: bytes) -> str:
-        mark, encoding = _encoding_of(data)
         try:
-            return data[len(mark) :].decode(encoding, self._errors)
+            return data.decode(json.detect_encoding(data), self._errors)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
-            raise ConfigError(f"{self.path}: line {line}: not valid {encoding.upper()}. Save it as UTF-8.") from None
+            raise ConfigError(
+                f"{self.path}: line {line}: not valid {error.encoding.upper()}. Save it as UTF-8."
+            ) from None
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[Path]:

@@ -9,12 +9,13 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import attrs
 
+from kota_core._api.process import GatewaySettings
 from kota_core._base.errors import ConfigError, did_you_mean
-from kota_core._base.json import JSON, MOST_VALUES
+from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
 from kota_core._base.slips import is_slip
 from kota_core._config.files import TextFile
-from kota_core._schema.annotations import UNIONS, schema_of
+from kota_core._typed.annotations import UNIONS, schema_of
 
 T = TypeVar("T")
 _IN_OTHER_FILES = {
@@ -24,26 +25,6 @@ _IN_OTHER_FILES = {
 }
 _PROTECTING = ("locked_bundles", "shared_bundles", "owner_bundles", "guards")
 """The keys that say who gets what. One that is misplaced or misspelled is an error."""
-
-
-@attrs.frozen
-class GatewaySettings:
-    """The top-level keys of `kota.toml`."""
-
-    locked_bundles: Annotated[tuple[str, ...], "Bundles that are off, and that no tool can enable."] = ()
-    shared_bundles: Annotated[tuple[str, ...], "Bundles whose data and sign-ins the owner shares with every user."] = ()
-    owner_bundles: Annotated[tuple[str, ...], "Bundles that no user gets, since they cannot keep users apart."] = ()
-    guards: Annotated[tuple[str, ...], "Plugins without which the gateway refuses to start."] = ()
-    allowed_hosts: Annotated[tuple[str, ...], "Host names that a proxy or tunnel sends."] = ()
-    allowed_origins: Annotated[tuple[str, ...], "Other origins whose requests are admitted."] = ()
-    timezone: Annotated[str | None, "The user's time zone, such as Europe/Lisbon."] = None
-    drain_timeout: Annotated[float, "Seconds for calls in flight to finish at shutdown.", {"minimum": 0}] = 0
-    max_request_bytes: Annotated[int, "The largest HTTP request body.", {"minimum": 1024}] = 16 << 20
-    max_request_values: Annotated[int, "The most JSON values in an HTTP request.", {"minimum": 20_000}] = MOST_VALUES
-    max_argument_characters: Annotated[int, "The most text in an argument of a bundle's tool.", {"minimum": 10_000}] = (
-        4_000_000
-    )
-    max_requests_per_caller: Annotated[int, "Calls, and streams, that one token may have.", {"minimum": 1}] = 256
 
 
 Refuse = Callable[[ConfigError], None]
@@ -104,7 +85,7 @@ class Settings:
         for key in scalars.keys() - known.keys():
             for file in (file for meant, file in _IN_OTHER_FILES.items() if scalars[key] and is_slip(key, meant)):
                 raise ConfigError(f"{self._path}: {key}: has no effect here. Write it in {file}.")
-            # A key such as `owner_name` is near one of them only by its first word, and the first release ignored it.
+            # A key such as `owner_name` is near one of them only by its first word, and lists no bundles.
             names_bundles = isinstance(scalars[key], list) or "bundle" in key.lower()
             if hint := did_you_mean(key, _PROTECTING if names_bundles else ("locked_bundles", "guards")):
                 raise ConfigError(f"{self._path}: {key}: unknown key.{hint}")
@@ -161,7 +142,7 @@ class Settings:
                 )
                 self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
                 return plain
-        from kota_core._schema.arguments import Mismatch, Reader
+        from kota_core._typed.arguments import Mismatch, Reader
 
         schema = schema_of(cls)
         values |= {key: self._environ[variables[key]] for key in overridden}

@@ -6,32 +6,31 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, get_args, overload
 
-from pluggy import HookRelay
-
+from kota_core._api.call import Handler, Interceptor, Phase, Stand
+from kota_core._api.entries import Entry, Tool
+from kota_core._api.filters import View
+from kota_core._api.gateway import Audience, Gateway
+from kota_core._api.hooks import Hook
+from kota_core._api.hookspecs import AUTHENTICATORS, INTERCEPTORS, ROUTES, SERVER_HOSTS, SOURCES, VIEWS
+from kota_core._api.routes import Authenticator, HttpRequest, HttpResponse, Route
+from kota_core._api.sessions import Connection
+from kota_core._api.sources import Source
 from kota_core._base.json import JSON
 from kota_core._config.settings import Settings
 from kota_core._config.watch import Watch
-from kota_core._model.call import Handler, Interceptor
-from kota_core._model.contributions import Contributions
-from kota_core._model.entries import Entry, Tool
-from kota_core._model.filters import View
-from kota_core._model.plugins import PluginInfo
-from kota_core._model.routes import Authenticator, HttpRequest, HttpResponse, Route, path_pattern
-from kota_core._model.shapes import check_arguments, check_shape
-from kota_core._model.sources import Source
-from kota_core._plugins.rules import Rules
-from kota_core._runtime.catalog import LIST_CHANGED
-from kota_core._runtime.filter_set import FilterSet
-from kota_core._runtime.functions import TypedFunction
-from kota_core._runtime.handlers import prompt_handler, resource_handler, route_only, tool_handler
-from kota_core._runtime.registry import Registry
+from kota_core._dispatch.catalog import LIST_CHANGED
+from kota_core._dispatch.contributions import Contributions
+from kota_core._dispatch.registry import Registry
+from kota_core._plugins.locks import Locks
+from kota_core._typed.functions import TypedFunction
+from kota_core._typed.handlers import prompt_handler, resource_handler, route_only, tool_handler
+from kota_core._typed.shapes import check_arguments, check_shape
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
 
-    from kota_core._gateway import Gateway
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,17 +38,26 @@ T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
+class Host(NamedTuple):
+    """The parts of the core that a bundle works with."""
+
+    registry: Registry
+    settings: Settings
+    locks: Locks
+    reserved: set[str]
+
+
 class Bundle:
     """Given to each hook. What a hook adds counts only if the whole plugin loads; what is added later, at once."""
 
-    def __init__(
-        self, gateway: "Gateway", info: PluginInfo, hooks: HookRelay, *, into: Contributions | None = None
-    ) -> None:
-        del hooks  # a part of the released signature
+    def __init__(self, gateway: Gateway, own: Contributions, host: Host) -> None:
         self.gateway = gateway
-        self.key = info.key
-        self._own = into or Contributions(info)
-        self._registry = gateway.service(Registry)
+        """The one that it is loaded in."""
+        self.key = own.info.key
+        """Its plugin's."""
+        self._own = own
+        self._host = host
+        self._registry = host.registry
 
     def add_tool(
         self,
@@ -118,13 +126,7 @@ class Bundle:
 
     def add_server(self, server: "MCPServer[Any]") -> None:
         """Serve an `MCPServer` of the official SDK in this process. Its tools and prompts are named `<key>_<name>`."""
-        from kota_core._plugins.sdk_server import SdkServer
-
-        hosted = SdkServer(server, self._own, self.publish, self.gateway.notify)
-        self.add_source(hosted)
-        self.add_lifespan(hosted.running)
-        if server.instructions:
-            self.add_instructions(server.instructions)
+        self.gateway.collect(SERVER_HOSTS)[0](self, server)
 
     def add_route(
         self,
@@ -153,42 +155,47 @@ class Bundle:
             return response
 
         check_shape(handler, Callable, "add_route")
-        self._add(self._own.routes, Route(entry, verbs, public, tool, path_pattern(path), respond, for_users))
+        self._add(ROUTES, Route(entry, verbs, public, tool, for_users, respond))
 
     def add_instructions(self, text: str) -> None:
         """Add a paragraph to the server instructions. It is left out where a tool that it names is not listed."""
         check_shape(text, str, "add_instructions")
-        self._add(self._own.instructions, text)
+        self._own.instructions.append(text)
 
     def add_lifespan(self, open_context: Callable[[], AbstractAsyncContextManager[object]]) -> None:
         """Have a context entered when the bundle starts, and left when it is disabled or the gateway stops."""
         check_shape(open_context, Callable, "add_lifespan")
         self._own.lifespans.append(open_context)
 
-    def add_interceptor(self, interceptor: Interceptor, *, order: int = 50) -> None:
-        """Wrap the call path in `async def interceptor(call, proceed)`.
+    def add_interceptor(
+        self, interceptor: Interceptor, *, phase: Phase | None = None, order: float = 50, for_owner: bool = True
+    ) -> None:
+        """Have `async def interceptor(call, proceed)` run around the later phases of every call.
 
-        A lower order is further out. A negative one is outside the access check, and sees denied calls too.
+        The default `phase` is `decide` in a guard, and `prepare` in any other plugin. Within one phase, a lower `order`
+        is further out. Without `for_owner` it is only for tokens and users, and costs the owner's calls nothing.
         """
         check_shape((interceptor, order), tuple[Callable[..., Any], int | float], "add_interceptor")
         check_arguments(interceptor, ("call", "proceed"), "add_interceptor")
-        self._add(self._own.interceptors, (order, interceptor))
+        if phase not in (None, *get_args(Phase)):
+            raise ValueError(f"add_interceptor: phase is one of {', '.join(get_args(Phase))}.")
+        phase = phase or ("decide" if self._own.info.guard else "prepare")
+        self._add(INTERCEPTORS, Stand(interceptor, phase, order, for_owner))
 
     def add_view(self, name: str, select: View) -> None:
         """Offer `--view NAME`. `select` picks what it lists from all the tools that the caller may use."""
         check_shape((name, select), tuple[str, Callable[..., Any]], "add_view")
-        self._own.views[name] = select
-        self._registry.changed(self._own)
+        self._add(VIEWS, (name, select))
 
     def add_source(self, source: Source) -> None:
         """Add a supply of entries that change while the gateway runs; it shows them with `publish`."""
         check_shape(source, Source, "add_source")
-        self._add(self._own.sources, source)
+        self._add(SOURCES, source)
 
     def add_authenticator(self, authenticator: Authenticator) -> None:
         """Accept more kinds of bearer token on HTTP."""
         check_shape(authenticator, Authenticator, "add_authenticator")
-        self._add(self._own.authenticators, authenticator)
+        self._add(AUTHENTICATORS, authenticator)
 
     def publish(self, group: str, entries: Iterable[Entry]) -> None:
         """Replace a group of entries in the catalog, at any time. Clients are told if a list changes."""
@@ -198,13 +205,15 @@ class Bundle:
         before, self._own.published[group] = self._own.published.get(group, []), after
         self._registry.changed(self._own, before, after)
 
-    def publish_for(self, user: str | None, group: str, entries: Iterable[Entry]) -> None:
-        """The same for entries that only this user has. None is the owner, with the tokens that have no user."""
+    def publish_for(self, user: Audience, group: str, entries: Iterable[Entry]) -> None:
+        """The same for entries that only this user or connection has. None is the owner, with tokens of no user."""
+        if isinstance(user, Connection) and user.is_closed:
+            return
         after, groups = list(entries), self._own.private.setdefault(user, {})
         for entry in after:
             _check_entry(entry, "publish_for")
         before, groups[group] = groups.get(group, []), after
-        if not any(groups.values()):
+        if not any(groups.values()) and not isinstance(user, Connection):  # whose empty groups keep their places
             del self._own.private[user]
         if before or after:
             self._registry.changed_for(user, before, after)
@@ -219,7 +228,7 @@ class Bundle:
 
         The file counts as it was at the start, unless `fresh`: that is for a plugin that watches it.
         """
-        settings = self.gateway.service(Settings)
+        settings = self._host.settings
         if not fresh:
             self._own.settings_classes.append(cls)
         return (settings.as_now() if fresh else settings).read(cls, self.key, strict=self._own.info.guard)
@@ -236,12 +245,12 @@ class Bundle:
     def reserve_for_owner(self) -> None:
         """Keep the bundle from users, unless it is shared. For one that works with the owner's files or devices."""
         if self.key not in self.gateway.shared_bundles:
-            self.gateway.service(FilterSet).reserved.add(self.key)
+            self._host.reserved.add(self.key)
 
     @property
     def is_marked(self) -> bool:
         """Whether the home says that this guard is in use: by `mark_configured`, or under `guards`."""
-        is_named = self.key in self.gateway.service(Rules).named_guards
+        is_named = self.key in self._host.locks.named_guards
         return is_named or (self.gateway.home / "guards" / self.key).exists()
 
     def mark_configured(self) -> None:
@@ -272,8 +281,8 @@ class Bundle:
         """Await an async function, or run a blocking one on this bundle's own threads."""
         return await self._own.workers.run(partial(function, *args, **kwargs))
 
-    def _add(self, collection: list[T], item: T) -> None:
-        collection.append(item)
+    def _add(self, hook: Hook[T], item: T) -> None:
+        self._own.items[hook.name].append(item)
         self._registry.changed(self._own)
 
     def _define(

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from kota_core._base.distributions import EntryPoint, entry_points
-from kota_core._model.plugins import API_VERSION, KINDS, PluginInfo
+from attrs import evolve
 
+from kota_core._api.plugins import API_VERSION, KINDS, PluginInfo
+from kota_core._base.distributions import EntryPoint, entry_points
+
+_CORE = "kota-core"
 _KEY = re.compile(r"[a-z][a-z0-9_]*")
 _RESERVED = ("kota", "workbench", "core", "database", "redis")
 
@@ -17,7 +20,8 @@ def discover() -> dict[str, PluginInfo]:
     keys_of_package: dict[str, list[str]] = {}
     packages_of_key: dict[str, list[str]] = {}
     for point, headers in described:
-        keys_of_package.setdefault(_normal(_first(headers, "name")), []).append(point.name)
+        if (package := _normal(_first(headers, "name"))) != _CORE:  # which every plugin depends on
+            keys_of_package.setdefault(package, []).append(point.name)
         packages_of_key.setdefault(point.name, []).append(_first(headers, "name"))
     plugins: dict[str, PluginInfo] = {}
     for point, headers in described:
@@ -25,7 +29,19 @@ def discover() -> dict[str, PluginInfo]:
         # Of two packages with one key the guard counts, so that a clash cannot switch it off.
         if plugin.guard or point.name not in plugins:
             plugins[point.name] = plugin
-    return plugins
+    successors = {old: key for key, plugin in plugins.items() for old in plugin.replaces}
+    for key, plugin in plugins.items() if successors else ():
+        if not successors.keys().isdisjoint(plugin.needs):
+            needs = dict.fromkeys(successors.get(need, need) for need in plugin.needs)
+            plugins[key] = evolve(plugin, needs=tuple(need for need in needs if need != key))
+    # The built-in ones first, so that any other can use them as it registers.
+    kept = sorted((each for each in plugins.values() if each.key not in successors), key=lambda each: not each.built_in)
+    return {each.key: each for each in kept}
+
+
+def successor_of(key: str, plugins: Mapping[str, PluginInfo]) -> str:
+    """The key itself, unless another plugin has taken its place."""
+    return key if key in plugins else next((new for new, each in plugins.items() if key in each.replaces), key)
 
 
 def with_needs(keys: Iterable[str], plugins: Mapping[str, PluginInfo]) -> list[str]:
@@ -49,11 +65,15 @@ def _describe(
     point: EntryPoint, headers: dict[str, list[str]], keys_of_package: dict[str, list[str]], packages: list[str]
 ) -> PluginInfo:
     keywords = [word for word in re.split(r"\s*,\s*", _first(headers, "keywords")) if word]
-    needs = [word.removeprefix("kota:needs:") for word in keywords if word.startswith("kota:needs:")]
+
+    def said(topic: str) -> tuple[str, ...]:
+        return tuple(word[len(topic) + 6 :] for word in keywords if word.startswith(f"kota:{topic}:"))
+
+    needs = list(said("needs"))
     for requirement in headers.get("requires-dist", ()):
         if ";" not in requirement:
             needs += keys_of_package.get(_normal(re.split(r"[^\w.-]", requirement)[0]), ())
-    api = next((word.removeprefix("kota:api:") for word in keywords if word.startswith("kota:api:")), "1")
+    api = next(iter(said("api")), "1")
     package, problem, is_guard = _first(headers, "name"), None, "kota:guard" in keywords
     if len(packages) > 1:
         problem = f"the packages {' and '.join(packages)} both have this key. Uninstall one of them."
@@ -64,6 +84,7 @@ def _describe(
             f"{package} needs version {api} of the plugin API, and this KOTA has version {API_VERSION}. "
             f"Upgrade kota-core, or install a release of {package} made for this one."
         )
+    is_built_in = _normal(package) == _CORE
     return PluginInfo(
         key=point.name,
         package=package,
@@ -72,10 +93,12 @@ def _describe(
         tags=tuple(word for word in keywords if not word.startswith("kota:")),
         kind=next((kind for kind in KINDS if f"kota:kind:{kind}" in keywords), "guard" if is_guard else "bundle"),
         needs=tuple(dict.fromkeys(need for need in needs if need != point.name)),
-        relays=tuple(word.removeprefix("kota:relays:") for word in keywords if word.startswith("kota:relays:")),
-        skips=tuple(word.removeprefix("kota:skips:") for word in keywords if word.startswith("kota:skips:")),
+        relays=said("relays"),
+        skips=said("skips"),
+        replaces=said("replaces"),
         guard=is_guard,
-        required="kota:required" in keywords,
+        required=is_built_in or "kota:required" in keywords,
+        built_in=is_built_in,
         problem=problem,
         load=point.load,
         read_record=lambda: point.dist.read_text("RECORD"),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pluggy
 
-from kota_core._model.hookspecs import REGISTER
+from kota_core._api.hookspecs import REGISTER
 
 _PREFIX = "kota_"
 _ALIKE = 0.8

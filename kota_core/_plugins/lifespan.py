@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Sequence
+from contextvars import Context
 
 from kota_core._base.errors import KotaError
-from kota_core._model.contributions import OpenContext
-from kota_core._model.users import acting_as
+from kota_core._dispatch.contributions import OpenContext
 
 log = logging.getLogger("kota")
 
@@ -15,14 +15,14 @@ _ENTER_SECONDS = 20
 
 
 class Lifespan:
-    def __init__(self, key: str, contexts: Sequence[OpenContext]):
+    def __init__(self, key: str, contexts: Sequence[OpenContext], context: Context) -> None:
+        """`context` is the gateway's own: a user's call, or one session's, may have enabled the bundle."""
         self._key = key
         self._entered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._leaving = asyncio.Event()
         if not contexts:
             self._leaving.set()
-        with acting_as(None):  # a user's call may have enabled the bundle
-            self.left = asyncio.create_task(self._hold(contexts))
+        self.left = asyncio.create_task(self._hold(contexts), context=context)
 
     async def enter(self) -> None:
         try:

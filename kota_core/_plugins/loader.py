@@ -5,20 +5,17 @@ import contextlib
 import logging
 from collections.abc import Collection
 from functools import partial
-from typing import TYPE_CHECKING
 
+from kota_core._api.gateway import Gateway
+from kota_core._api.hookspecs import CORE_HOOKS
+from kota_core._api.plugins import PluginInfo
 from kota_core._base.errors import KotaError, StartupError
-from kota_core._model.contributions import Contributions
-from kota_core._model.hookspecs import CORE_HOOKS
-from kota_core._model.plugins import PluginInfo
-from kota_core._plugins.bundle import Bundle
+from kota_core._dispatch.background import Background
+from kota_core._dispatch.contributions import Contributions
+from kota_core._dispatch.registry import cause_of, checked_items
+from kota_core._plugins.bundle import Bundle, Host
 from kota_core._plugins.implementations import Implementations, Mistake
 from kota_core._plugins.lifespan import Lifespan
-from kota_core._runtime.background import Background
-from kota_core._runtime.registry import Registry, cause_of, checked_items
-
-if TYPE_CHECKING:
-    from kota_core._gateway import Gateway
 
 log = logging.getLogger("kota")
 
@@ -29,12 +26,11 @@ _STOP_SECONDS = 3
 class Loader:
     """`gateway` is what each plugin gets as `bundle.gateway`."""
 
-    def __init__(
-        self, gateway: "Gateway", registry: Registry, background: Background, installed: Collection[str]
-    ) -> None:
+    def __init__(self, gateway: Gateway, host: Host, background: Background, installed: Collection[str]) -> None:
         self.errors: dict[str, str] = {}
         self._gateway = gateway
-        self._registry = registry
+        self._host = host
+        self._registry = host.registry
         self._background = background
         self._installed = installed
         self._implementations: dict[str, Implementations] = {}
@@ -110,7 +106,7 @@ class Loader:
         plugin = Contributions(info)
         try:
             self._implementations[info.key] = hooks = Implementations(module, info.key)
-            plugin.call_hook = partial(hooks.call, Bundle(self._gateway, info, hooks.hook, into=plugin))
+            plugin.call_hook = partial(hooks.call, Bundle(self._gateway, plugin, self._host))
             for name, spec in CORE_HOOKS.items():
                 plugin.items[name] = checked_items(plugin, name, spec)
         except (Exception, SystemExit) as error:
@@ -128,7 +124,7 @@ class Loader:
         log.warning("%s", self.errors[info.key], exc_info=error if log.isEnabledFor(logging.DEBUG) else None)
 
     async def _start(self, plugin: Contributions) -> None:
-        lifespan = Lifespan(plugin.info.key, plugin.lifespans)
+        lifespan = Lifespan(plugin.info.key, plugin.lifespans, self._background.context.copy())
         await lifespan.enter()
         self._lifespans[plugin] = lifespan
 

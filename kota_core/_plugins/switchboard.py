@@ -7,17 +7,18 @@ from pathlib import Path
 
 from attrs import evolve
 
+from kota_core._api.access import Rule
+from kota_core._api.plugins import PluginInfo
 from kota_core._base.errors import ConfigError, StartupError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._config.context import SWITCH_KEYS, ContextFile, ContextStore, stamp
-from kota_core._model.contributions import Contributions
-from kota_core._model.plugins import PluginInfo
-from kota_core._plugins.discovery import with_needs
+from kota_core._dispatch.filter_set import FilterSet
+from kota_core._dispatch.gate import Gate
+from kota_core._dispatch.registry import Registry
+from kota_core._dispatch.switches import Switches
+from kota_core._plugins.discovery import successor_of, with_needs
 from kota_core._plugins.loader import Loader
-from kota_core._plugins.rules import Rules, keys_meant
-from kota_core._runtime.filter_set import FilterSet
-from kota_core._runtime.registry import Registry
-from kota_core._runtime.switches import Switches
+from kota_core._plugins.locks import Locks, keys_meant
 
 
 class Switchboard:
@@ -25,10 +26,11 @@ class Switchboard:
         self,
         home: Path,
         installed: Mapping[str, PluginInfo],
-        rules: Rules,
+        locks: Locks,
         registry: Registry,
         loader: Loader,
         filters: FilterSet,
+        gate: Gate,
         warn: Callable[[str], None],
     ) -> None:
         self.installed = installed
@@ -37,10 +39,11 @@ class Switchboard:
         self.enabled_for_now: set[str] = set()
         self.keys_meant = lru_cache(1024)(partial(keys_meant, plugins=installed))
         self._home = home
-        self._rules = rules
+        self._locks = locks
         self._registry = registry
         self._loader = loader
         self._filters = filters
+        self._gate = gate
         self._warn = warn
         self._file = ContextFile(home / "context.json")
         self._changing = asyncio.Lock()
@@ -52,30 +55,37 @@ class Switchboard:
     def store(self) -> ContextStore:
         return self._registry.services.get(ContextStore) or self._file
 
+    def load_required(self) -> None:
+        """They have the commands that decide what else is loaded."""
+        self._load_once(with_needs([key for key, each in self.installed.items() if each.required], self.installed))
+
     def load_protected(self) -> None:
         """What cannot be disabled loads first, because it may supply the store that the context comes from."""
-        for key in self._wanted():
-            if key in self._rules.protected and key not in self._registry.active:
+        self._load_once(key for key in self._wanted() if key in self._locks.protected)
+
+    def _load_once(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if key not in self._registry.active and key not in self._loader.errors and key not in self._locks.locked:
                 self._loader.load(self.installed[key])
 
-    def load_relay(self, words: list[str]) -> Contributions | None:
-        """The one plugin that takes this command line to another gateway, if it is on."""
+    def load_relay(self, words: list[str]) -> bool:
+        """Load the one plugin that takes this command line to another gateway, if it is on."""
         flags = _flags_in(words)
         if (info := next((each for each in self.installed.values() if flags & set(each.relays)), None)) is None:
-            return None
+            return False
         try:
             self.document = self._file.read()
         except ConfigError:
-            return None
+            return False
         if not self.blockers(info.key):
             self._loader.load(evolve(info, needs=()))
-        return self._registry.active.get(info.key)
+        return info.key in self._registry.active
 
     def skip_for(self, words: list[str]) -> None:
         """Leave out the plugins that say that they have nothing to do on this command line."""
         flags = _flags_in(words)
         self._skipped = {key for key, each in self.installed.items() if flags.intersection(each.skips)}
-        self._skipped -= self._rules.protected.keys()
+        self._skipped -= self._locks.protected.keys()
         self._filters.has_every_plugin = not self._skipped
 
     def load(self) -> None:
@@ -89,7 +99,7 @@ class Switchboard:
             self.document = {**self._file.last_good, "disabled_bundles": []} if self.store is self._file else None
             self._warn(f"{error} Until then, every bundle is enabled, and servers and tools stay as they last were.")
         for key in self._wanted():
-            if key not in self._rules.protected:
+            if key not in self._locks.protected:
                 self._loader.load(self.installed[key])
         self._loaded = True
         self._switch()
@@ -110,7 +120,7 @@ class Switchboard:
         await self._loader.stop_all()
 
     def check_guards(self) -> None:
-        for key in sorted(self._rules.guards - self._registry.active.keys()):
+        for key in sorted(self._locks.guards - self._registry.active.keys()):
             mark, settings = self._home / "guards" / key, self._home / "kota.toml"
             retire = (
                 f"delete {mark}" if mark.exists() else f"take its table, or its name under guards, out of {settings}"
@@ -148,20 +158,32 @@ class Switchboard:
         return [key for typed in lists.get("disabled_bundles") or () for key in self.keys_meant(typed)]
 
     def is_off(self, key: str) -> bool:
-        by_context = key in self._disabled() and key not in self._rules.protected and key not in self.enabled_for_now
-        return by_context or key in self._rules.locked
+        by_context = key in self._disabled() and key not in self._locks.protected and key not in self.enabled_for_now
+        return by_context or key in self._locks.locked
 
     def blockers(self, key: str) -> list[str]:
         return [need for need in with_needs([key], self.installed) if self.is_off(need)]
+
+    def withheld(self, name: str) -> list[Rule]:
+        """Why no tool of this name is in the catalog, if it could be a bundle's. One that is off was never imported."""
+        key = max((key for key in self.installed if name.startswith(f"{key}_")), key=len, default="")
+        if (plugin := self._registry.active.get(key)) is not None:
+            return [Rule("bundle", key, "off", says=f"not set up. {plugin.unavailable}")] if plugin.unavailable else []
+        return [
+            Rule("kota.toml", "locked_bundles", "deny", says=f"locked, with the bundle {each}")
+            if each in self._locks.locked
+            else Rule("context.json", "disabled_bundles", "off", says=f"switched off, with the bundle {each}")
+            for each in self.blockers(key)
+        ]
 
     def warnings(self) -> list[str]:
         """What the context asks for in vain."""
         place, warnings = f"{self.store.location}: disabled_bundles", []
         for key in self._disabled():
-            if key not in self.installed:
+            if successor_of(key, self.installed) not in self.installed:
                 warnings.append(f"{place}: no bundle named {key} is installed; the entry is kept.{self._hint(key)}")
-            elif key in self._rules.protected:
-                warnings.append(f"{place}: {key} stays on, because {self._rules.protected[key]}.")
+            elif key in self._locks.protected:
+                warnings.append(f"{place}: {key} stays on, because {self._locks.protected[key]}.")
         for key in self.installed:
             if not self.is_off(key) and (blockers := " and ".join(self.blockers(key))):
                 warnings.append(f"{key} needs {blockers}, which is disabled, so it is off too. Enable {blockers}.")
@@ -187,7 +209,7 @@ class Switchboard:
 
     def _switch(self) -> None:
         def bundles_off_in(preset: JSON) -> list[str]:
-            named = set(self.disabled_by(preset)) - self._rules.protected.keys()
+            named = set(self.disabled_by(preset)) - self._locks.protected.keys()
             return (
                 [key for key in self.installed if named.intersection(with_needs([key], self.installed))]
                 if named
@@ -197,12 +219,12 @@ class Switchboard:
         document = self.document or {}
         if (state := [document.get(key) for key in (*SWITCH_KEYS, "presets")]) != self._switched:
             self._switched = state
-            self._filters.switch(Switches(self._registry, self._warn, document, bundles_off_in))
+            self._gate.switch(Switches(self._registry, self._warn, document, bundles_off_in))
 
     def _review(self) -> None:
         """Only now are all hooks known, and so which names are near misses."""
         for key in list(self._registry.active):
-            is_guard = key in self._rules.guards
+            is_guard = key in self._locks.guards
             for mistake in self._loader.mistakes(key, is_guard=is_guard):
                 # Unloading a guard from a running gateway would open what it guards.
                 if is_guard and mistake.disarms and not self._started:
@@ -211,7 +233,7 @@ class Switchboard:
                 self._warn(f"The plugin {key} {mistake.text}")
         for warning in self.warnings():
             self._warn(warning)
-        for key in self._rules.locked - self.installed.keys():
+        for key in [key for key in self._locks.locked if successor_of(key, self.installed) not in self.installed]:
             self._warn(f"{self._home / 'kota.toml'}: locked_bundles: {key} is not installed.{self._hint(key)}")
 
     def _hint(self, key: str) -> str:

@@ -50,7 +50,7 @@ def tools_of(servers):
 async def measure(plugin, home, tools, queries, view="search"):
     """The view's list, how long indexing took, and each query's result and time."""
     environ = {**os.environ, "KOTA_HOME": home}
-    async with kota_core.Gateway(
+    async with kota_core.new_gateway(
         environ=environ, only=[plugin, "scripts"], plugins={"catalog": Catalog(tools)}
     ) as gateway:
         listed = await gateway.gate.get_available_tools(kota_core.FilterContext(view=view))

@@ -90,7 +90,7 @@ def open_filled(engine, size, home):
     if engine == "postgresql":
         environ["KOTA_DATABASE_URL"] = postgresql().new_database()
     keys = ["briefing", "decisions", "delegations", "memory", "reminders", "suggestions", "webhooks"]
-    gateway = RunningGateway(kota_core.Gateway(environ=environ, only=keys))
+    gateway = RunningGateway(kota_core.new_gateway(environ=environ, only=keys))
     generator = random.Random(size)
     records = [make_rows(number, generator) for number in range(size)]
     for table in records[0]:

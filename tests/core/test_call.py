@@ -7,7 +7,7 @@ import pytest
 from support.processes import KOTA, Serving, eventually, run_kota
 from support.servers import scripted, write_config
 
-from kota_core._cli.assignments import WrongWords, arguments_of
+from kota_toolkit._assignments import WrongWords, arguments_of
 
 pytestmark = pytest.mark.plugins()
 

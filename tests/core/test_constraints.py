@@ -7,7 +7,7 @@ import annotated_types
 import pytest
 from pydantic import AfterValidator, Field, PositiveInt, StringConstraints
 
-from kota_core import Gateway, hookimpl
+from kota_core import hookimpl, new_gateway
 
 
 def outcomes(function, *values):
@@ -19,7 +19,7 @@ def outcomes(function, *values):
             bundle.add_tool(function, name="tool", description="Take it.")
 
     async def ask():
-        async with Gateway(only=[], plugins={"p": Plugin()}) as gateway:
+        async with new_gateway(only=[], plugins={"p": Plugin()}) as gateway:
             if error := gateway.bundles.describe()["bundles"][0].get("error"):
                 return error
             return [not (await gateway.call("p_tool", {"value": each})).get("isError") for each in values]

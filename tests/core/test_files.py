@@ -4,7 +4,7 @@ import random
 import attrs
 import pytest
 
-from kota_core import ConfigError, Gateway, JsonFile, LineReader, hookimpl
+from kota_core import ConfigError, JsonFile, LineReader, hookimpl, new_gateway
 
 COMMENTED = """\
 // top
@@ -125,7 +125,7 @@ def test_settings_come_from_the_environment_then_dotenv_then_the_table(kota, kot
         plugins={"shop": (shop := Shop())}, settings=table, env={"KOTA_SHOP_SIZE": "4", "KOTA_SHOP_OPEN": "yes"}
     )
     assert shop.settings == ShopSettings(4, "123", ("a", "b"), True)
-    assert "shop.sise: unknown key, ignored. Did you mean size?" in gateway.gateway.warnings[0]
+    assert "shop.sise: unknown key, ignored. Did you mean size?" in gateway.gateway.process.warnings[0]
 
 
 def test_a_wrong_setting_names_its_key_and_not_its_value(kota):
@@ -149,11 +149,11 @@ def test_a_wrong_setting_names_its_key_and_not_its_value(kota):
 def test_a_lock_that_cannot_be_read_stops_the_gateway(kota_home, text, message):
     (kota_home / "kota.toml").write_text(text)
     with pytest.raises(ConfigError, match=message):
-        Gateway()
+        new_gateway()
 
 
 def test_a_key_that_only_begins_like_a_lock_is_ignored(kota):
-    warnings = "".join(kota(settings='owner_name = "Ann"\nshared_dir = "/srv"').gateway.warnings)
+    warnings = "".join(kota(settings='owner_name = "Ann"\nshared_dir = "/srv"').gateway.process.warnings)
     assert "owner_name: unknown key, ignored" in warnings and "shared_dir: unknown key, ignored" in warnings
 
 

@@ -5,15 +5,15 @@ import asyncio
 import json
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 
-from kota_core import Gateway
+from kota_core import new_gateway
+from kota_core._api.hookspecs import CORE_HOOKS
 from kota_core._cli import main as cli
 from kota_core._cli.parser import build_parser
-from kota_core._model.hookspecs import CORE_HOOKS
-from kota_core._model.shapes import type_name
-from kota_core._runtime.registry import Registry
+from kota_core._typed.shapes import type_name
 from kota_doctor._schemas import schemas
 
 ROOT = Path(__file__).parents[2]
@@ -24,12 +24,14 @@ COMMON_FLAGS = ("--help", "--config", "--json", "--log-level")
 
 def generate():
     """The text of each file, by its path under docs/."""
+    from support.api_reference import core_lines, plugin_lines
 
     async def read(home):
         # In this mode the toolbox plugin has all of its tools.
         (home / "workbench-config.json").write_text('{"toolMode": "proxy", "toolboxes": {"any": {}}}')
-        async with Gateway(environ={"KOTA_HOME": str(home), "PATH": os.defpath}, only=own_plugins()) as gateway:
+        async with new_gateway(environ={"KOTA_HOME": str(home), "PATH": os.defpath}, only=own_plugins()) as gateway:
             pages = {"tools": tools(gateway), "commands": commands(gateway), "hooks": hook_lines(gateway)}
+            pages |= {"api": core_lines(), "plugins-api": plugin_lines(sorted(gateway.bundles.installed))}
             files = {f"reference/{name}.md": "\n".join([NOTICE, "", *lines, ""]) for name, lines in pages.items()}
             for name, schema in schemas(gateway).items():
                 files[f"schemas/{name}.schema.json"] = json.dumps(schema, indent=2) + "\n"
@@ -41,6 +43,11 @@ def generate():
 
 def own_plugins():
     return sorted(path.parent.name for path in ROOT.glob("plugins/*/pyproject.toml"))
+
+
+def registry_of(gateway):
+    """Which plugin has added what is no part of the API."""
+    return vars(gateway)["_registry"]
 
 
 def parser_of(gateway):
@@ -58,7 +65,7 @@ def table(headers, rows):
 def tools(gateway):
     yield "# Tools"
     yield "\nThe tools of KOTA's own plugins. Required arguments are bold. `kota tools --json` gives the full schemas."
-    for key, bundle in sorted(gateway.service(Registry).active.items()):
+    for key, bundle in sorted(registry_of(gateway).active.items()):
         # A bundle that lacks credentials has withdrawn its tools from the catalog.
         own = {entry.name: entry for entry in bundle.entries + bundle.published_entries if entry.kind == "tool"}
         if own:
@@ -80,7 +87,7 @@ def commands(gateway):
     yield "\nEvery command takes `--config FILE`, `--json` and `--log-level LEVEL`. The exit code is 0 on success, 1 on"
     yield "failure and 2 on wrong usage."
     plugin_of = {}
-    for key, bundle in gateway.service(Registry).active.items():
+    for key, bundle in registry_of(gateway).active.items():
         plugin_of |= {each.name: key for each in bundle.items["kota_commands"] if not each.when}
     for name, parser in sorted(subcommands(parser_of(gateway)).items()):
         yield f"\n## kota {name}\n\n{parser.description}" + (
@@ -115,11 +122,11 @@ def hook_lines(gateway):
     yield "# Hooks"
     yield "\nMark a function of a hook's name with `@kota_core.hookimpl`. It takes `bundle` or nothing, and is"
     yield "called once. The [plugin API](../plugins.md#hooks) has the rules, and shows how to declare your own hook."
-    registry = gateway.service(Registry)
+    registry = registry_of(gateway)
     owners = {hook.name: key for key, each in registry.active.items() for hook in each.items["kota_hookspecs"]}
     sources = {
         key: "".join(path.read_text("utf-8") for path in ROOT.glob(f"plugins/{key}/kota_{key}/**/*.py"))
-        for key in own_plugins()
+        for key in sorted(gateway.bundles.installed)
     }
     pages = {path: path.read_text("utf-8") for path in sorted([*DOCS.glob("*.md"), *DOCS.glob("handlers/*.md")])}
     for name in [*CORE_HOOKS, *sorted(owners)]:
@@ -134,6 +141,7 @@ def hook_lines(gateway):
 
 
 if __name__ == "__main__":
+    sys.path.append(str(ROOT / "tests"))
     for name, text in generate().items():
         (DOCS / name).parent.mkdir(exist_ok=True)
         (DOCS / name).write_text(text, "utf-8")

@@ -70,7 +70,7 @@ def sdk_server(transport, port=None, *flags):
 
 def need(program):
     """The program's path. Without it a test is skipped, except in CI."""
-    if program not in ("bash", "git"):
+    if program not in ("bash", "git", "python3"):
         refuse_in_quick_lane(program)
     if (found := shutil.which(program)) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")

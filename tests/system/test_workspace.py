@@ -9,6 +9,7 @@ from support import plugin_lists
 from support.servers import ROOT
 
 PLUGINS = sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))
+BUILT_IN = [ROOT / "plugins" / key for key in ("sdk", "serve")]
 
 
 def project(folder):
@@ -47,12 +48,9 @@ def test_the_guards_and_no_others_are_of_that_kind(plugin):
 
 def test_no_module_is_in_a_circle_of_imports():
     config = project(ROOT)["tool"]["importlinter"]
-    annotations = {tuple(each.split(" -> ")) for each in config["contracts"][0]["ignored_imports"]}
+    assert not [contract for contract in config["contracts"] if "ignored_imports" in contract]
     graph = grimp.build_graph(*config["root_packages"], cache_dir=None)
-    needs = {
-        module: {each for each in graph.find_modules_directly_imported_by(module) if (module, each) not in annotations}
-        for module in graph.modules
-    }
+    needs = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert set(graphlib.TopologicalSorter(needs).static_order()) == graph.modules
 
 
@@ -61,8 +59,13 @@ def test_the_core_imports_no_plugin():
 
 
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.name)
-def test_a_plugin_declares_its_sources_and_imports_only_public_names(plugin):
-    own, metadata = f"kota_{plugin.name}", project(plugin)
+def test_a_plugin_declares_its_sources(plugin):
+    metadata = project(plugin)
     assert ours(metadata["project"]["dependencies"]) <= metadata["tool"]["uv"]["sources"].keys()
+
+
+@pytest.mark.parametrize("plugin", PLUGINS + BUILT_IN, ids=lambda plugin: plugin.name)
+def test_a_plugin_imports_only_public_names(plugin):
+    own = f"kota_{plugin.name}"
     others = [name for name in imports(plugin / own) if name.startswith("kota_") and name.partition(".")[0] != own]
     assert others and [name for name in others if re.search(r"\._(?!_)", name)] == []

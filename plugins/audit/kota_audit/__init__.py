@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from attrs import evolve
@@ -44,9 +45,10 @@ def kota_register(bundle: Bundle) -> None:
     journal, masks = Journal(bundle.gateway, store), Masks(bundle.gateway)
     writer = Writer(bundle, store, journal, masks, timedelta(days=settings.retention_days))
     recorder = Recorder(writer, masks, settings)
-    bundle.add_interceptor(recorder.intercept, order=-100)
-    bundle.add_interceptor(recorder.note_running, order=sys.maxsize)
-    bundle.gateway.gate.on_miss(recorder.record_miss)
+    intercept = partial(bundle.add_interceptor, for_owner=settings.record == "all")
+    intercept(recorder.record_miss, phase="resolve", order=100)
+    intercept(recorder.intercept, phase="record", order=20)
+    intercept(recorder.note_running, phase="run", order=sys.maxsize)
     bundle.add_lifespan(writer.running)
     if settings != AuditSettings():
         bundle.mark_configured()

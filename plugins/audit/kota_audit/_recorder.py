@@ -11,7 +11,19 @@ from attrs import define, field
 from kota_audit._masks import Masks, storable
 from kota_audit._settings import AuditSettings
 from kota_audit._writer import Writer
-from kota_core import JSON, Call, Handler, KotaError, NotConnected, ProtocolError, Refusal, acting_as, encode_json, wire
+from kota_core import (
+    JSON,
+    Call,
+    FilterContext,
+    Handler,
+    KotaError,
+    NotConnected,
+    ProtocolError,
+    Refusal,
+    acting_as,
+    encode_json,
+    wire,
+)
 from kota_storage import Row
 
 _LONGEST_CLIENT = 200
@@ -39,9 +51,7 @@ class Recorder:
         self._masks = masks
         self._settings = settings
         self._attempts: dict[Call, _Attempt] = {}
-
-    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        return self._record(call, proceed) if self._is_recorded(call) else proceed(call)
+        self._reached: set[Call] = set()
 
     def note_running(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         """The innermost interceptor."""
@@ -49,18 +59,23 @@ class Recorder:
             attempt.has_run = True
         return proceed(call)
 
-    async def record_miss(self, call: Call, error: Exception) -> None:
-        if call.method in _LOOKED_UP and self._is_recorded(call):
-            self._writer.check_room()
-            arguments = call.arguments if isinstance(call.arguments, dict) else {}
-            # Any other failure is that of the server which was asked for its tools.
-            is_unknown = isinstance(error, ProtocolError) and error.code in _UNKNOWN_CODES
-            await self._finish(_Attempt(call, arguments, has_run=not is_unknown), error)
+    async def record_miss(self, call: Call, proceed: Handler) -> JSON:
+        """For a call that ends at its look-up, and so never reaches the phase `record`."""
+        try:
+            return await proceed(call)
+        except Exception as error:
+            if call.method in _LOOKED_UP and call not in self._reached:
+                self._writer.check_room()
+                arguments = call.arguments if isinstance(call.arguments, dict) else {}
+                # Any other failure is that of the server which was asked for its tools.
+                is_unknown = isinstance(error, ProtocolError) and error.code in _UNKNOWN_CODES
+                await self._finish(_Attempt(call, arguments, has_run=not is_unknown), error)
+            raise
+        finally:
+            self._reached.discard(call)
 
-    def _is_recorded(self, call: Call) -> bool:
-        return self._settings.record == "all" or bool(call.caller.permits) or call.caller.identity != "owner"
-
-    async def _record(self, call: Call, proceed: Handler) -> JSON:
+    async def intercept(self, call: Call, proceed: Handler) -> JSON:
+        self._reached.add(call)
         self._writer.check_room()
         attempt = self._attempts[call] = _Attempt(call, call.arguments)
         if call.parent in self._attempts and _is_called_by_its_route(call):
@@ -86,7 +101,7 @@ class Recorder:
             if call.parent in self._attempts:
                 self._attempts[call.parent].failed_with = {"own": attempt.arguments, "inner": attempt.failed_with}
             # Asked only now, since a server's tools may be found to have changed when it starts.
-            record["error"] = call.gateway.gate.why_not(call.entry, call.caller) if hasattr(call, "entry") else None
+            record["error"] = _why_refused(call) if hasattr(call, "entry") else None
             if record["error"] or isinstance(ending, Refusal) or (not attempt.has_run and _is_a_refusal(ending)):
                 record["outcome"] = "denied"
             error = None if record["error"] else _text_of(ending)
@@ -107,17 +122,20 @@ class Recorder:
     def _values_of(self, attempt: _Attempt, ending: JSON | BaseException) -> Row:
         keeps_result = self._settings.results and not isinstance(ending, BaseException)
         return {
-            "arguments": self._masks.value(attempt.arguments) if self._settings.arguments else None,
+            "arguments": self._masks.value(attempt.call.arguments if attempt.call.decision else attempt.arguments)
+            if self._settings.arguments
+            else None,
             "result": self._masks.value(ending) if keeps_result else None,
         }
 
     async def _error_of(self, attempt: _Attempt, text: str) -> str:
         if attempt.has_run and self._masks.withheld:  # only a server's words could hold a secret that nobody has read
             return self._masks.withheld
-        without = {"own": attempt.arguments, "inner": attempt.failed_with}
+        frozen = attempt.call.arguments if attempt.call.arguments != attempt.arguments else None
+        without = {"own": attempt.arguments, "frozen": frozen, "inner": attempt.failed_with}
         if self._settings.arguments and not self._masks.withheld:
             without = {}
-        elif getattr(getattr(attempt.call, "entry", None), "runs_scripts", False):
+        elif hasattr(attempt.call, "entry") and "script" in attempt.call.entry.tags:
             text = text.partition("\n")[0]  # the rest has its calls' arguments, and what it printed
         return await asyncio.to_thread(self._masks.error, text, without)
 
@@ -149,6 +167,17 @@ def _facts_of(attempt: _Attempt, ending: JSON | BaseException) -> Row:
         "duration_ms": round(seconds * 1000, 3),
         "result_bytes": size,
     }
+
+
+def _why_refused(call: Call) -> str | None:
+    context = FilterContext(
+        caller=call.caller, arguments=call.arguments if call.decision else None, session=call.session
+    )
+    decision = call.gateway.gate.decide(call.entry, context)
+    if decision.verdict not in ("off", "deny"):
+        return None
+    rule = decision.reasons[0]
+    return f"It is {rule.says}." if rule.source in rule.says else f"It is {rule.says} ({rule.source}: {rule.name})."
 
 
 def _is_called_by_its_route(call: Call) -> bool:

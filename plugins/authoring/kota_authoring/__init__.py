@@ -11,7 +11,7 @@ __all__: list[str] = []
 def _configure_new(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="its key, and the name of its folder")
     parser.add_argument(
-        "--kind", choices=("bundle", "connector", "filter", "section"), default="bundle", help="default bundle"
+        "--kind", choices=("bundle", "connector", "filter", "guard", "section"), default="bundle", help="default bundle"
     )
     parser.add_argument(
         "--needs", action="append", default=[], metavar="KEY,…", help="plugins that it builds on, as storage,outbound"

@@ -7,11 +7,11 @@ import time
 from importlib import metadata
 from pathlib import Path
 
-from kota_core import JSON, Gateway, KotaError
+from kota_core import JSON, KotaError, new_gateway
 
 
 async def _facts(key: str) -> JSON:
-    gateway = Gateway(only=[key])
+    gateway = new_gateway(only=[key])
     plugin = gateway.bundles.installed[key]
     if plugin.problem:
         return {"error": plugin.problem}
@@ -33,12 +33,12 @@ async def _facts(key: str) -> JSON:
             "seconds": seconds,
             "modules": sorted(name for name in modules if "." not in name),
             "description": plugin.description,
-            "tools": gateway.bundles.examine(key)["tools"],
+            "tools": gateway.bundles.definitions(key),
             "unavailable": state.get("unavailable"),
         }
     # Only beside all the other plugins are their hooks known, and so the near misses of them.
-    mistakes = Gateway().bundles.examine(key)["mistakes"]
-    others = [each for each in gateway.warnings if not each.startswith((f"The plugin {key} ", "The hook "))]
+    mistakes = new_gateway().bundles.mistakes(key)
+    others = [each for each in gateway.process.warnings if not each.startswith((f"The plugin {key} ", "The hook "))]
     return facts | {"warnings": mistakes + others}
 
 

@@ -18,6 +18,7 @@ _KINDS = {
     "bundle": ("Greet someone", """kota call ${key}_greet '{"name": "Ada"}'"""),
     "connector": ("Reach servers of the type ${key}", """kota call demo__echo '{"text": "hi"}' --config ${example}"""),
     "filter": ("List only read-only tools when a query asks for them", "kota tools --query 'read only'"),
+    "guard": ("Refuse every call that asks for force", """kota why toolkit_list_bundles '{"force": true}'"""),
     "section": ("Tell the model how much disk space is free", "kota briefing"),
 }
 
@@ -73,6 +74,7 @@ def _trial(key: str, kind: str, folder: Path) -> str:
 
 def _files(key: str, kind: str, needs: list[str], pins: list[str]) -> dict[str, str]:
     keywords = [f"kota:api:{API_VERSION}", f"kota:kind:{'bundle' if kind == 'section' else kind}"]
+    keywords += ["kota:guard"] * (kind == "guard")
     values = {
         "key": key,
         "package": _package(key),

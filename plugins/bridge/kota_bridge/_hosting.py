@@ -68,7 +68,7 @@ class Host:
         self._server = await asyncio.start_server(self._hold, "127.0.0.1", 0)
         facts = {
             "pid": os.getpid(),
-            "url": self._gateway.endpoint,
+            "url": self._gateway.process.address,
             "token": token,
             "build": installed_build(self._gateway),
             "takes_messages": True,
@@ -84,13 +84,15 @@ class Host:
             self._withdraw()
             for writer in self._lifelines:
                 writer.close()
-            if not self._gateway.draining:  # this plugin was disabled, and nothing else would ever stop the gateway
+            if (
+                not self._gateway.process.is_stopping
+            ):  # this plugin was disabled, and nothing else would ever stop the gateway
                 asyncio.get_running_loop().call_later(1, signal.raise_signal, signal.SIGTERM)
 
     async def _hold(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.IncompleteReadError):
             knock = await asyncio.wait_for(reader.readexactly(len(self._knock)), _KNOCK_SECONDS)
-            is_open = self._server.is_serving() and not self._gateway.draining
+            is_open = self._server.is_serving() and not self._gateway.process.is_stopping
             if not (is_open and hmac.compare_digest(knock, self._knock.encode())):
                 return
             self._timer.cancel()
@@ -112,8 +114,8 @@ class Host:
 
     async def _is_ready(self) -> bool:
         """Wait until every plugin has started. False if this gateway is on its way out by then."""
-        while self._server.is_serving() and not self._gateway.draining:
-            if self._gateway.is_serving_http:
+        while self._server.is_serving() and not self._gateway.process.is_stopping:
+            if self._gateway.process.is_listening:
                 return True
             await asyncio.sleep(_POLL_SECONDS)
         return False

@@ -1,7 +1,5 @@
 """`--connect URL` and `--shared`, for `kota stdio` and `kota call`."""
 
-import contextlib
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable
 from pathlib import Path
@@ -10,9 +8,8 @@ from typing import Annotated
 from attrs import frozen
 
 from kota_bridge._shared import STATE_VARIABLE
-from kota_core import Bundle, Command, Gateway, SingleServers, hookimpl
-
-_ENDPOINT_FLAGS = ("view", "task_type", "context", "server", "bundles", "without")
+from kota_core import Bundle, Command, Gateway, hookimpl
+from kota_core.transport import endpoint_options
 
 
 @frozen
@@ -22,7 +19,7 @@ class _Settings:
 
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
-    if bundle.gateway.find_service(SingleServers) is None:
+    if not bundle.gateway.collect("kota_toolboxes"):
         return  # loaded alone, as a relay, which has no use for the settings
     settings = bundle.settings(_Settings)
     if state := bundle.gateway.environ.get(STATE_VARIABLE):
@@ -32,7 +29,7 @@ def kota_register(bundle: Bundle) -> None:
         bundle.gateway.service(Toolboxes).follow_clients()
         host = Host(bundle.gateway, state, settings.linger)
         bundle.add_lifespan(host.running)
-        bundle.add_interceptor(host.count, order=-1000)
+        bundle.add_interceptor(host.count, phase="resolve", order=-1000)
         bundle.watch(Path(state), host.retire_if_replaced)
 
 
@@ -47,9 +44,7 @@ def _add_shared(parser: ArgumentParser) -> None:
 def _run(gateway: Gateway, arguments: Namespace) -> Awaitable[int | None]:
     from kota_bridge import _targets
 
-    query = {key: value for key in _ENDPOINT_FLAGS if (value := getattr(arguments, key, None))}
-    with contextlib.suppress(OSError):  # the folder has been deleted
-        query["folder"] = os.getcwd()
+    query = endpoint_options(arguments, here=True)
     if arguments.command == "call":
         from kota_bridge._shell import call
 

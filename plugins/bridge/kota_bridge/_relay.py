@@ -113,7 +113,9 @@ class Relay:
         options["headers"] = {"Authorization": f"Bearer {address.token}"} if address.token else {}
         connectors: list[Connector] = self._gateway.collect("kota_connectors")
         connector = next(each for each in connectors if "http" in each.types)
-        spec = ServerSpec(name="gateway", options=options, max_message_bytes=MAX_MESSAGE_BYTES)
+        spec = ServerSpec(
+            name="gateway", options=options, max_message_bytes=MAX_MESSAGE_BYTES, environ=self._gateway.environ
+        )
         session.link = await connector.connect(spec, session)
         try:
             for message in list(self._lasting.values()):

@@ -13,12 +13,12 @@ from kota_core import (
     KotaError,
     ProtocolError,
     __version__,
-    call_from_shell,
     decode_json,
     encode_json,
     http_client_options,
     wire,
 )
+from kota_toolkit import call_from_shell
 
 _CONNECT_SECONDS = 10
 

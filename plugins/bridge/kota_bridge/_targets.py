@@ -65,7 +65,10 @@ def become_pump(gateway: Gateway, query: dict[str, str]) -> NoReturn:
 
 def _shared(gateway: Gateway) -> Shared:
     # As the toolbox finds it. That plugin is not loaded for a relay, which must be quick.
-    own, named = gateway.home / "workbench-config.json", gateway.config or gateway.environ.get("WORKBENCH_CONFIG")
+    own, named = (
+        gateway.home / "workbench-config.json",
+        gateway.process.config or gateway.environ.get("WORKBENCH_CONFIG"),
+    )
     config = Path(named).expanduser().absolute() if named else own
     name = hashlib.sha256(os.fsencode(config.resolve())).hexdigest()[:12]
     if name in gateway.environ.get("KOTA_ANCESTORS", "").split():

@@ -16,7 +16,7 @@ __all__ = ["EntrySource"]
 def kota_register(bundle: Bundle) -> None:
     watch = Watch(bundle)
     bundle.add_lifespan(watch.noting_names)
-    bundle.add_interceptor(watch.intercept, order=15)
+    bundle.add_interceptor(watch.intercept, phase="decide")
 
 
 @hookimpl

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from kota_console._announcement import announced
 from kota_console._links import Links
-from kota_core import AccountLinks, Bundle, Command, ConfigError, Gateway, Hook, HttpRequest, HttpResponse, hookimpl
+from kota_core import Bundle, Command, ConfigError, Gateway, Hook, HttpRequest, HttpResponse, hookimpl
 
 if TYPE_CHECKING:
     from kota_console._site import Site
@@ -30,7 +30,9 @@ def kota_register(bundle: Bundle) -> None:
         raise ConfigError(
             f"{bundle.gateway.home / 'kota.toml'}: console.url: expected one like https://kota.example.com."
         )
-    bundle.provide(AccountLinks, links := Links(bundle.gateway, url))
+    links = Links(bundle.gateway, url)
+    # Outside every other, so that the wait for a person uses up no limit.
+    bundle.add_interceptor(links.intercept, phase="resolve", order=0, for_owner=False)
 
     @cache
     def site() -> "Site":

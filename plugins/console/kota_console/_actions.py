@@ -7,7 +7,7 @@ from kota_audit import History
 from kota_core import JSON, Bundle, Caller, KotaError, NamePatterns, ProtocolError, Tool, estimate_tokens
 from kota_pinning import Approvals
 from kota_toolbox import Toolboxes
-from kota_toolkit import Switches
+from kota_toolkit import Context, Switches
 
 CHANGES = ("switch", "save_preset", "use_preset", "delete_preset", "approve")
 _LOG_LINES, _RECORDS, _CHART_STEPS = 300, 200, 24
@@ -23,7 +23,7 @@ class Actions:
         self._caller = caller
 
     async def overview(self) -> JSON:
-        gateway, context = self._gateway, await self._gateway.bundles.get_context()
+        gateway, context = self._gateway, await Context(self._gateway).get()
         off = NamePatterns(context.get("disabled_tools", ()))
         bundles = [
             {**each, "kind": gateway.bundles.installed[each["key"]].kind}
@@ -47,13 +47,13 @@ class Actions:
         return await self._gateway.service(Switches).turn([name], on=on, caller=self._caller)
 
     async def save_preset(self, name: str) -> JSON:
-        return await self._gateway.bundles.save_preset(name)
+        return await Context(self._gateway).save_preset(name)
 
     async def use_preset(self, name: str) -> JSON:
-        return await self._gateway.bundles.use_preset(name)
+        return await Context(self._gateway).use_preset(name)
 
     async def delete_preset(self, name: str) -> JSON:
-        return await self._gateway.bundles.delete_preset(name)
+        return await Context(self._gateway).delete_preset(name)
 
     async def tool(self, name: str) -> JSON:
         if (tool := self._gateway.catalog.get(name)) is None:

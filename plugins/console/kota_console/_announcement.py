@@ -17,10 +17,14 @@ def folder_of(gateway: Gateway) -> Path:
 
 @contextlib.asynccontextmanager
 async def announced(gateway: Gateway, secret: str) -> AsyncIterator[None]:
-    path = folder_of(gateway) / f"gateway-{gateway.instance}.json"
+    path = folder_of(gateway) / f"gateway-{gateway.process.id}.json"
     # A shared gateway stops when its clients leave, and would take the console with it.
-    if (gateway.endpoint or "").startswith("http") and "KOTA_SHARED_STATE" not in gateway.environ:
-        facts = {"url": gateway.endpoint, "config": str(gateway.service(Toolboxes).config_path), "secret": secret}
+    if (gateway.process.address or "").startswith("http") and "KOTA_SHARED_STATE" not in gateway.environ:
+        facts = {
+            "url": gateway.process.address,
+            "config": str(gateway.service(Toolboxes).config_path),
+            "secret": secret,
+        }
         # Only this run writes the file, before it listens. `TextFile`'s lock and sync would just delay the launch.
         with contextlib.suppress(OSError):  # on a read-only home, an admin can still sign in with a token
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

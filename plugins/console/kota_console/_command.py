@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 from kota_console._announcement import announcements, console_url, folder_of, forget
 from kota_console._keys import CODE_SECONDS, new_code, opener_path
 from kota_console._site import INSTANCE_HEADER, proof
-from kota_core import Gateway, KotaError, print_json, serving_privately
+from kota_core import Gateway, KotaError, print_json
+from kota_serve import serving_privately
 
 _PROBE_SECONDS = 3
 
@@ -25,7 +26,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
         _sign_in(gateway, url, arguments)
         return
     async with serving_privately(gateway, arguments.port) as stop:
-        await asyncio.to_thread(_sign_in, gateway, console_url(gateway.endpoint or ""), arguments)
+        await asyncio.to_thread(_sign_in, gateway, console_url(gateway.process.address or ""), arguments)
         print("The console runs until you press Ctrl-C.", file=sys.stderr)
         await stop.wait()
 

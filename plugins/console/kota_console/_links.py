@@ -1,13 +1,14 @@
-"""Leading a user from a call to the page of their accounts. Implements `AccountLinks`."""
+"""Leading a user from a call to the page of their accounts."""
 
 import asyncio
 import contextlib
 import secrets
+from collections.abc import Awaitable
 from urllib.parse import quote
 
 from kota_auth import user_credentials
 from kota_console._announcement import console_url
-from kota_core import Call, Gateway, NotConnected, ProtocolError, ToolError, user_digest
+from kota_core import JSON, Call, Gateway, Handler, NotConnected, ProtocolError, ToolError, user_digest, wire
 
 # Below the minute after which clients give up on a call.
 _WAIT_SECONDS = 45
@@ -25,15 +26,35 @@ class Links:
 
     @property
     def console(self) -> str:
-        return f"{self._public_url.rstrip('/')}/ui" if self._public_url else console_url(self._gateway.endpoint or "")
+        return (
+            f"{self._public_url.rstrip('/')}/ui"
+            if self._public_url
+            else console_url(self._gateway.process.address or "")
+        )
 
     def redirect_uri(self, account: str) -> str:
         """Each account has its own, so that one issuer cannot pass another's answer off as its own."""
         return f"{self.console}/back/{quote(account.replace('/', '~'), safe='')}"
 
-    async def lead(self, call: Call, missing: NotConnected, *, may_wait: bool) -> None:
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        is_a_users = call.caller.user is not None and call.method != wire.ROUTE_METHOD
+        return self._once_connected(call, proceed) if is_a_users else proceed(call)
+
+    async def _once_connected(self, call: Call, proceed: Handler) -> JSON:
+        try:
+            return await proceed(call)
+        except NotConnected as missing:
+            await self._lead(call, missing, may_wait=missing.may_repeat)
+        try:
+            return await proceed(again := call.anew())
+        except NotConnected as missing:
+            await self._lead(again, missing, may_wait=False)
+            raise
+
+    async def _lead(self, call: Call, missing: NotConnected, *, may_wait: bool) -> None:
+        """Return once the user has connected, or raise a `ToolError` that holds the link."""
         user, modes = str(call.caller.user), call.capabilities.get("elicitation")
-        if not self.console.startswith("http"):
+        if not (self.console.startswith("http") and hasattr(call, "entry")):
             raise missing
         link = f"{self.console}#accounts/{mark_of(user)}/{quote(call.entry.source, safe='')}"
         if may_wait and isinstance(modes, dict) and "url" in modes:

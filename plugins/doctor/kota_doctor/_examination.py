@@ -17,7 +17,8 @@ async def examine(gateway: Gateway, *, connect: bool) -> list[Finding]:
     if not (logger := logging.getLogger("kota")).isEnabledFor(logging.INFO):
         logger.setLevel(logging.CRITICAL)  # the report says it all
     findings = [
-        from_message("error", _subject(error, gateway), error, "Correct that.") for error in gateway.config_errors
+        from_message("error", _subject(error, gateway), error, "Correct that.")
+        for error in gateway.process.config_errors
     ]
     findings += _files.check_files(gateway)
     async with contextlib.AsyncExitStack() as stack:
@@ -36,7 +37,7 @@ async def examine(gateway: Gateway, *, connect: bool) -> list[Finding]:
                 findings += found
         findings += [*_plugins.check_plugins(gateway), _servers.check_port(gateway)]
     said = [each.message for each in findings]
-    for warning in gateway.warnings:
+    for warning in gateway.process.warnings:
         finding = from_message("warning", _subject(warning, gateway), warning, "Correct or remove what it names.")
         findings += [finding] * (finding.message not in said)
 

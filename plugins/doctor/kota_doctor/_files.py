@@ -47,7 +47,7 @@ async def check_switches(gateway: Gateway) -> list[Finding]:
     servers = gateway.service(Toolboxes).read_config()
     known = {name for server in servers for name in (server.name, server.toolbox)}
     findings = []
-    for name in map(str.strip, (await gateway.bundles.get_context()).get("disabled_servers") or ()):
+    for name in map(str.strip, (gateway.bundles.context or {}).get("disabled_servers") or ()):
         if name not in known:
             fix = did_you_mean(name, known).strip() or f"Remove it with `kota enable {name}`."
             findings += [Finding("warning", "context.json", f"disabled_servers: no server is named {name}.", fix)]

@@ -59,7 +59,7 @@ class Remote:
             parts = urlsplit(self.url)
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ConfigError("url: expected one that begins with http:// or https://.")
-            self._client = Client(self.url, headers, _trust(gateway) if parts.scheme == "https" else None)
+            self._client = Client(self.url, headers, _trust(server.environ) if parts.scheme == "https" else None)
         except ValueError:
             raise ConfigError("url: is not a valid URL. Check its host and port.") from None
         self._account = Account(gateway, server.name, server.options)
@@ -184,7 +184,7 @@ class Remote:
     async def _chunks(self, response: "Response | Answer") -> AsyncIterator[bytes]:
         async for chunk in response.aiter_bytes():
             yield chunk
-            while self._gateway.congested:
+            while self._server.is_congested():
                 await asyncio.sleep(_CONGESTION_SECONDS)
 
     def new_parser(self) -> EventParser:
@@ -244,9 +244,9 @@ def parse_messages(data: bytes) -> list[JSON]:
     return [message for message in messages if isinstance(message, dict) and "jsonrpc" in message]
 
 
-def _trust(gateway: Gateway) -> "SSLContext":
+def _trust(environ: Mapping[str, str]) -> "SSLContext":
     try:
-        context: SSLContext = http_client_options(gateway.environ)["verify"]
+        context: SSLContext = http_client_options(environ)["verify"]
     except ConfigError as error:
         raise LinkError(f"cannot be reached. {error}", delivered=False) from None
     return context

@@ -28,11 +28,11 @@ def kota_filters(bundle: Bundle) -> list[ToolFilter]:
     from kota_large_results._shortening import Shortener
     from kota_large_results._store import ResultStore
 
-    store = ResultStore(bundle.gateway.instance, settings.max_megabytes << 20, settings.keep_seconds)
+    store = ResultStore(bundle.gateway.process.id, settings.max_megabytes << 20, settings.keep_seconds)
     bundle.provide(ResultStore, store)
     bundle.add_tool(Reader(bundle, store, settings.max_tokens).read, read_only=True, open_world=False, essential=True)
-    # Outside other interceptors, so that what they redact or refuse is never stored.
-    bundle.add_interceptor(Shortener(bundle, store, settings.max_tokens).intercept, order=0)
+    # Outside the interceptors that redact or refuse, so that what they keep back is never stored.
+    bundle.add_interceptor(Shortener(bundle, store, settings.max_tokens).intercept, phase="observe")
     return [OutputSchemaFilter()]
 
 

@@ -27,8 +27,9 @@ class Reader:
     ) -> JSON:
         """Read a piece of a tool result that was too large to show: page through it, search it or select from it."""
         stored = self._store.get(id)
-        if stored is None and (elsewhere := await call.on_replica(id.partition(".")[0])):
-            return RawResult(elsewhere)
+        if stored is None and (holder := id.partition(".")[0]) != call.gateway.process.id:
+            for ask in call.gateway.collect("kota_replicas"):
+                return RawResult(await ask(holder, call))
         if stored is None or not _may_read(call, stored):
             raise ToolError(f"There is no stored result {id[:40]}; it may have expired. Call the tool again.")
         text = (structured and stored.parts.get("structured")) or next(iter(stored.parts.values()))

@@ -20,9 +20,8 @@ def kota_register(bundle: kota_core.Bundle) -> None:
     bundle.provide(Connections, connections)
     bundle.add_lifespan(connections.watching)
     bundle.provide(Meeting, meeting := Meeting(bundle, connections))
-    if bundle.gateway.endpoint != "stdio":  # which has no users
-        bundle.add_source(meeting)
-        bundle.add_interceptor(meeting.intercept, order=90)
+    bundle.add_source(meeting)
+    bundle.add_interceptor(meeting.intercept, phase="run", for_owner=False)
 
 
 @kota_core.hookimpl

@@ -52,7 +52,7 @@ class JwtAuthenticator:
             user = check_user_name(str(claims["sub"])) if self._users else None
         except KotaError:
             return None
-        erased_at = self._gateway.erasures.last_of(user) if user else None
+        erased_at = self._gateway.process.erasures.last_of(user) if user else None
         if erased_at and _issued_at(claims) <= erased_at:
             return None
         if not (grants := grants_for(claims, self._grants)):

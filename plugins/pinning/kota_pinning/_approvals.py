@@ -20,11 +20,13 @@ class Approvals:
         Each has its `name`, `kind`, `server`, `diff` and `digest`, whether it is `new`, and what is `invisible` in it.
         """
         pinned = self._store.texts()
-        return changes(self._store, (pin for pin in pins_of(self._bundle.gateway.entries) if pin.server in pinned))
+        return changes(
+            self._store, (pin for pin in pins_of(self._bundle.gateway.gate.entries()) if pin.server in pinned)
+        )
 
     def approve(self, digests: Mapping[str, str]) -> None:
         """Approve changes by name, as they were when they had these digests. Raises `KotaError` if one has changed."""
-        pins = {pin.name: pin for pin in pins_of(self._bundle.gateway.entries)}
+        pins = {pin.name: pin for pin in pins_of(self._bundle.gateway.gate.entries())}
         for name, seen in digests.items():
             if name not in pins or digest(pins[name].text).hex() != seen:
                 raise KotaError(f"{name} has changed again since you looked, so nothing was approved. Look again.")

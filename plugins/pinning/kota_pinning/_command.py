@@ -31,7 +31,7 @@ async def run(store: PinStore, gateway: Gateway, arguments: Namespace) -> int:
             )
             return 0
         await gateway.discover(_DISCOVER_SECONDS)
-        upstream = pins_of(gateway.entries)
+        upstream = pins_of(gateway.gate.entries())
         chosen = [pin for pin in upstream if wanted.matches([*pin.names, pin.server, *pin.server.split("/")])]
         if arguments.names and not chosen:
             hint = did_you_mean(arguments.names[0], {name for pin in upstream for name in (*pin.names[:1], pin.server)})

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable
 
-from kota_core import JSON, Bundle, Call, Handler, hookimpl
+from kota_core import JSON, Bundle, Call, Handler, Rule, hookimpl
 from kota_policy._confirm import Confirmation
 from kota_policy._grants import Access, Grant, caller_with, grants_of
 from kota_policy._limits import Limiter, LocalLimiter, OverLimit, counts, limited
@@ -20,5 +20,9 @@ def kota_register(bundle: Bundle) -> None:
             return limited(bundle.gateway.find_service(Limiter) or local, access, call, proceed)
         return proceed(call)
 
-    bundle.add_interceptor(limit, order=10)
-    Confirmation(bundle)
+    bundle.add_interceptor(limit, phase="limit", for_owner=False)
+
+
+@hookimpl
+def kota_rules(bundle: Bundle) -> list[Rule]:
+    return [Confirmation(bundle).rule]

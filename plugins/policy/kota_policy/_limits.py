@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from kota_core import JSON, Call, Handler, KotaError, ProtocolError, Tool, wire
+from kota_core import JSON, Call, Handler, KotaError, ProtocolError, wire
 from kota_policy._grants import Access
 
 WINDOW_SECONDS = 60
@@ -113,7 +113,7 @@ def counts(call: Call) -> bool:
 
 
 def _is_script(call: Call) -> bool:
-    return isinstance(call.entry, Tool) and call.entry.runs_scripts
+    return "script" in call.entry.tags
 
 
 async def limited(limiter: Limiter, access: Access, call: Call, proceed: Handler) -> JSON:

@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 
-from kota_core import Bundle, ConfigError, hookimpl
+from kota_core import JSON, Bundle, Call, ConfigError, Hook, hookimpl
 from kota_replicas._state import CREDENTIALS, MIGRATIONS, SharedTexts
 from kota_storage import Storage
 
 __all__: list[str] = []
+
+_Ask = Callable[[str, Call], Awaitable[JSON]]
 
 
 @hookimpl
@@ -36,3 +38,19 @@ def kota_readiness(bundle: Bundle) -> list[tuple[str, Callable[[], Awaitable[obj
     from kota_replicas._replica import Replica
 
     return bundle.gateway.service(Replica).checks()
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[_Ask]]:
+    return [
+        Hook("kota_replicas", _Ask, "Gives what has the replica with a `process.id` answer a call, if there are any.")
+    ]
+
+
+@hookimpl
+def kota_replicas(bundle: Bundle) -> list[_Ask]:
+    if not bundle.gateway.environ.get("KOTA_REDIS_URL"):
+        return []
+    from kota_replicas._replica import Replica
+
+    return [bundle.gateway.service(Replica).relay.ask]

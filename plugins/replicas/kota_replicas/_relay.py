@@ -3,12 +3,24 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import attrs
 
-from kota_core import JSON, Caller, Gateway, KotaError, ProtocolError, decode_json, encode_json, wire
+from kota_core import (
+    JSON,
+    Call,
+    Caller,
+    Gateway,
+    Handler,
+    KotaError,
+    Origin,
+    ProtocolError,
+    decode_json,
+    encode_json,
+    wire,
+)
 from kota_policy import Grant, caller_with, grants_of
 from kota_replicas._bus import EVERYONE, Bus, needing_redis
 
@@ -31,6 +43,20 @@ def _unpacked(gateway: Gateway, packed: JSON) -> Caller:
     return caller_with(name, [Grant(**grant) for grant in grants], user=user, gateway=gateway)
 
 
+class _Reply:
+    """Only the response can be carried back."""
+
+    def __init__(self) -> None:
+        self.response: asyncio.Future[JSON] = asyncio.get_running_loop().create_future()
+
+    def send(self, message: JSON) -> bool:
+        return False
+
+    def finish(self, response: JSON | None) -> None:
+        if response is not None and not self.response.done():
+            self.response.set_result(response)
+
+
 class Relay:
     """A response goes through a key, since Redis drops a subscriber that is sent a very large message."""
 
@@ -42,7 +68,19 @@ class Relay:
         self._answering: dict[str, asyncio.Task[None]] = {}
         bus.handlers |= {"request": self._begin, "response": self._wake, "cancel": self._cancel}
 
-    async def forward(self, instance: str, request: JSON, caller: Caller) -> JSON:
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        """The retry of a call that is parked in another replica goes there."""
+        holder = wire.parked_on(call.params) if call.parent is None else None
+        return proceed(call) if holder in (None, self._gateway.process.id) else self.ask(str(holder), call)
+
+    async def ask(self, instance: str, call: Call) -> JSON:
+        """This request's result from the replica with that `process.id`."""
+        request = {"id": 1, "method": call.method, "params": call.params}
+        if "error" in (response := await self._forward(instance, request, call.caller)):
+            raise ProtocolError.from_wire(response["error"])
+        return dict(response["result"])
+
+    async def _forward(self, instance: str, request: JSON, caller: Caller) -> JSON:
         key = f"kota:response:{os.urandom(12).hex()}"
         self._waiting[key] = asyncio.Event()
         try:
@@ -79,7 +117,9 @@ class Relay:
         task.add_done_callback(lambda _: self._answering.pop(event["key"], None))
 
     async def _answer(self, event: JSON) -> None:
-        response = await self._gateway.answer(event["request"], _unpacked(self._gateway, event["caller"]))
+        with contextlib.closing(self._gateway.connect(Origin(), None, lambda _: False)) as connection:
+            connection.start(event["request"], _unpacked(self._gateway, event["caller"]), reply := _Reply())
+            response = await reply.response
         for attempts_left in reversed(range(_KEEP_SECONDS)):  # the other replica waits for as long as this one lives
             try:
                 with needing_redis("a result cannot reach the replica that waits for it"):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 from kota_auth import CredentialStore
-from kota_core import Bundle, ContextStore, KotaError, ReplicaRelay
+from kota_core import Bundle, ContextStore, KotaError
 from kota_policy import Limiter
 from kota_replicas._bus import EVERYONE, Bus, needing_redis
 from kota_replicas._limiter import SharedLimiter
@@ -27,7 +27,7 @@ class Replica:
     def __init__(self, bundle: Bundle, database: Database, redis_url: str) -> None:
         self._bundle = bundle
         self._gateway = gateway = bundle.gateway
-        self._bus = Bus(redis_url, gateway.instance)
+        self._bus = Bus(redis_url, gateway.process.id)
         self._context = SharedContext(database, lambda: self._bus.announce_blocking("context"))
         self._tasks: set[asyncio.Task[None]] = set()
         self._behind = asyncio.Event()
@@ -37,7 +37,8 @@ class Replica:
         bundle.provide(ContextStore, self._context)
         bundle.provide(CredentialStore, SharedTexts(database, CREDENTIALS))
         bundle.provide(Limiter, SharedLimiter(self._bus.redis))
-        bundle.provide(ReplicaRelay, Relay(gateway, self._bus, self._spawn))
+        self.relay = Relay(gateway, self._bus, self._spawn)
+        bundle.add_interceptor(self.relay.intercept, phase="resolve", order=-100)
         bundle.add_lifespan(self._running)
 
     def checks(self) -> list[tuple[str, Callable[[], Awaitable[object]]]]:
@@ -45,7 +46,7 @@ class Replica:
 
     @contextlib.asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
-        if self._gateway.endpoint:  # one command from a shell follows nobody
+        if self._gateway.process.address:  # one command from a shell follows nobody
             self._spawn(self._bus.listen(self._behind.set))
             await self._share_toolboxes()
             self._spawn(self._keep_in_step())

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -29,11 +30,11 @@ class Planner:
         self._config_path = config_path
 
     def plan(self, server: "ServerConfig", policy: Policy, options: JSON, engine: Engine) -> JSON:
-        runs = self._runs(policy, options, engine, self._folder_of(server))
+        runs = self._runs(server.environ, policy, options, engine, self._folder_of(server))
         return {"engine": str(engine.package), "programs": engine.programs, **runs}
 
-    def _runs(self, policy: Policy, options: JSON, engine: Engine, folder: Path) -> JSON:
-        environ, arguments = {**self._gateway.environ, **options.get("env", {})}, list(options.get("args", ()))
+    def _runs(self, clients: Mapping[str, str], policy: Policy, options: JSON, engine: Engine, folder: Path) -> JSON:
+        environ, arguments = {**clients, **options.get("env", {})}, list(options.get("args", ()))
         cwd, search_path = Path(options.get("cwd") or os.getcwd()), environ.get("PATH", os.defpath)
         program, cache = _find(options.get("command", ""), cwd, search_path), folder / "cache"
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,7 +62,7 @@ class Planner:
         ports = sorted({port for host, port in policy.network if port and host in LOOPBACK})
         guard = []
         if policy.write:
-            guard = guard_words(policy.write, cache, [*self._kotas(), engine.package], self._gateway.environ)
+            guard = guard_words(policy.write, cache, [*self._kotas(), engine.package], clients)
             needs = [*needs, *guard_needs()]
         runs["server"] = {
             "guard": guard,
@@ -88,7 +89,7 @@ class Planner:
         """Where this gateway listens, and where `kota serve` would, unless that port is listed for another program."""
         usual = self._gateway.environ.get("PORT", "").strip() or "8084"
         ports = {int(usual)} - {port for _, port in policy.network} if usual.isdecimal() else set()
-        ports |= {urlsplit(self._gateway.endpoint or "").port or 0}
+        ports |= {urlsplit(self._gateway.process.address or "").port or 0}
         hosts = {*LOOPBACK, *(host for host, _ in policy.network if re.fullmatch(r"[\d.]+|\[.*\]|.*\.localhost", host))}
         return [address(host, port) for host in sorted(hosts) for port in ports if 0 < port < 65536]
 

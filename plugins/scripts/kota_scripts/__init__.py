@@ -62,7 +62,7 @@ def kota_register(bundle: Bundle) -> None:
                 listed=False,
                 essential=True,
                 read_only=read_only,
-                runs_scripts=True,
+                tags=("script",),  # each of its calls counts against its caller's limits
             )
         )
     bundle.add_lifespan(closing)

@@ -123,7 +123,9 @@ class Calls:
             raise RuntimeError(f"{tool.name} is not known to be read-only, so it was not run. Use kota_run.")
         self._made.append(made := _Made(tool.name, None if tool.read_only else self._shown(arguments)))
         try:
-            result = await self._call.forward(tool.name, arguments, on_progress=partial(self._progress, tool.name))
+            result = await self._call.forward(
+                tool.name, arguments, as_step=True, on_progress=partial(self._progress, tool.name)
+            )
         except KotaError:
             made.outcome = "failed"
             raise

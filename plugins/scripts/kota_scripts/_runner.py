@@ -85,7 +85,7 @@ class Runner:
     def _admit(self, call: Call) -> str:
         if not isinstance(code := call.arguments.get("code"), str) or len(code) > _LONGEST_SCRIPT:
             raise ToolError(f'{call.entry.name} needs {{"code": "…"}}, of up to {_LONGEST_SCRIPT:,} characters.')
-        if call.from_script:
+        if _is_within_a_script(call.parent):
             raise ToolError("A script cannot run another. Write a function instead.")
         is_owner = call.caller.permits is None
         if self._running.total() >= MOST_SCRIPTS - KEPT_FOR_OWNER * (not is_owner) or (
@@ -148,3 +148,7 @@ class Runner:
 def _notices(unawaited: list[str], report: str | None) -> list[str]:
     never = f"A call of {', '.join(str(name)[:200] for name in unawaited)} was not awaited, so it was not run."
     return [never] * bool(unawaited) + [f"The script ended before all its calls had. {report}"] * bool(report)
+
+
+def _is_within_a_script(call: Call | None) -> bool:
+    return call is not None and ("script" in call.entry.tags or _is_within_a_script(call.parent))

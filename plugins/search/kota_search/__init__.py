@@ -31,7 +31,7 @@ def kota_register(bundle: Bundle) -> None:
     bundle.provide(ToolSearch, search)
     finder, runners = Finder(search, settings.wait), calling_tools(bundle.key)
     bundle.add_lifespan(finder.running)
-    bundle.add_interceptor(search.note_use, order=90)
+    bundle.add_interceptor(search.note_use, phase="run")
     bundle.add_tool(finder.kota_search, read_only=True, prefixed=False, listed=False, essential=True)
     for tool in runners:
         bundle.add_entry(tool)

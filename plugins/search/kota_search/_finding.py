@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
 from kota_core import JSON, Call, Tool, ToolError
 from kota_search._answers import MOST_MORE, Detail, answer
@@ -18,12 +17,15 @@ _REMIND_SECONDS = 600
 _CATCH_UP_STEP_SECONDS = 2
 
 
+class _Instructed(dict[str, float]):
+    """A connection's state: by server, when its instructions are due again."""
+
+
 class Finder:
     def __init__(self, search: ToolSearch, wait: float) -> None:
         self._search = search
         self._wait = wait
         self._has_pending = False
-        self._instructed: WeakKeyDictionary[object, dict[str, float]] = WeakKeyDictionary()
         self._catching_up: asyncio.Task[None] | None = None
 
     async def kota_search(
@@ -39,7 +41,7 @@ class Finder:
             raise ToolError('query is empty. Say what the tool should do, like "create a pull request".')
         gateway = call.gateway
         # A server that was late once does not get to delay every search.
-        pending = await gateway.discover(0 if self._has_pending else self._wait, call)
+        pending = await gateway.discover(0 if self._has_pending else self._wait, call.caller)
         self._has_pending = bool(pending)
         if pending and (self._catching_up is None or self._catching_up.done()):
             self._catching_up = asyncio.create_task(self._catch_up(call, pending))
@@ -60,7 +62,7 @@ class Finder:
 
     def _instructions(self, call: Call, tools: list[Tool]) -> dict[str, str]:
         """Those of the tools' servers that this client has not been given lately."""
-        given, now = self._instructed.setdefault(call.client, {}) if call.from_client else {}, time.monotonic()
+        given, now = call.connection.state(_Instructed) if call.from_client else {}, time.monotonic()
         vetted = {tool.source: call.gateway.gate.vetted(tool.source, tool.source_instructions) for tool in tools}
         due = {source: text for source, text in vetted.items() if text and given.get(source, 0) <= now}
         given.update(dict.fromkeys(due, now + _REMIND_SECONDS))
@@ -75,7 +77,7 @@ class Finder:
     async def _catch_up(self, call: Call, pending: list[str]) -> None:
         """Index late servers as they arrive, so that slow rankers are ready by the next search."""
         for _ in range(_CATCH_UP_SECONDS // _CATCH_UP_STEP_SECONDS):
-            before, pending = pending, await call.gateway.discover(_CATCH_UP_STEP_SECONDS, call)
+            before, pending = pending, await call.gateway.discover(_CATCH_UP_STEP_SECONDS, call.caller)
             if pending != before:
                 await self._search.prepare()
             if not pending:

@@ -3,7 +3,20 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
 
-from kota_core import JSON, Bundle, Call, Caller, Handler, NamePatterns, Tool, View, acting_as, current_user
+from kota_core import (
+    JSON,
+    Bundle,
+    Call,
+    Caller,
+    Connection,
+    Handler,
+    NamePatterns,
+    Tool,
+    View,
+    acting_as,
+    current_connection,
+    current_user,
+)
 from kota_search._answers import Detail
 from kota_search._rankers import RANKERS, Ranker
 from kota_search._ranking import FusedIndex, Ranking
@@ -12,6 +25,10 @@ from kota_search._view import searching_view
 
 _MOST_INDEXES = 16
 _MOST_USES = 100_000
+
+
+class _Uses(set[tuple[str, str]]):
+    """A connection's state: the tools that it has called."""
 
 
 class ToolSearch:
@@ -33,8 +50,10 @@ class ToolSearch:
         Of two that rank alike, one that `caller` has used comes first.
         """
 
+        uses = self._uses_of(current_connection())
+
         def is_familiar(tool: Tool) -> bool:
-            return caller is not None and (caller.identity, tool.name) in self._uses
+            return caller is not None and (caller.identity, tool.name) in uses
 
         return await self._bundle.run(self._index.rank, *self._inputs(), query, allowed, limit, is_familiar)
 
@@ -49,8 +68,8 @@ class ToolSearch:
 
     def note_use(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         """The interceptor through which it learns what each caller uses."""
-        if call.method == "tools/call" and len(self._uses) < _MOST_USES:
-            self._uses.add((call.caller.identity, call.entry.name))
+        if call.method == "tools/call" and len(uses := self._uses_of(call.connection)) < _MOST_USES:
+            uses.add((call.caller.identity, call.entry.name))
         return proceed(call)
 
     def forget(self, user: str) -> None:
@@ -65,11 +84,16 @@ class ToolSearch:
     def _index(self) -> FusedIndex:
         """Users who have the same tools share one, so that it is not built again for each in turn."""
         if current_user() is None:
-            return self._owners_index
+            # A connection with servers of its own has its own tools too.
+            own = current_connection()
+            return own.state(FusedIndex) if own and own.has_own_servers else self._owners_index
         names = self._bundle.gateway.catalog.keys()
         with acting_as(None):
             is_as_owners = names == self._bundle.gateway.catalog.keys()
         return self._owners_index if is_as_owners else self._index_for(frozenset(names))
+
+    def _uses_of(self, connection: Connection | None) -> set[tuple[str, str]]:
+        return connection.state(_Uses) if connection and connection.has_own_servers else self._uses
 
     def _inputs(self) -> tuple[Mapping[str, Tool], list[Ranker]]:
         gateway = self._bundle.gateway

@@ -53,7 +53,7 @@ def kota_register(bundle: Bundle) -> None:
     if settings.guard:
         from kota_secrets._guard import Guard
 
-        bundle.add_interceptor(Guard(bundle, vault).intercept, order=95)
+        bundle.add_interceptor(Guard(bundle, vault).intercept, phase="decide", order=95)
         bundle.mark_configured()
 
 

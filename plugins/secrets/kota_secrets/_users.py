@@ -96,7 +96,7 @@ class Users:
 
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        polling = asyncio.create_task(self._poll()) if self._bundle.gateway.endpoint != "stdio" else None
+        polling = asyncio.create_task(self._poll()) if self._bundle.gateway.process.address != "stdio" else None
         try:
             yield
         finally:
@@ -109,14 +109,16 @@ class Users:
         return self._bundle.gateway.cache_dir / "users-heard"
 
     def _write_bookmark(self) -> None:
-        if self._bundle.gateway.endpoint is None:  # a command acts on no change, and must not skip any for the gateway
+        if (
+            self._bundle.gateway.process.address is None
+        ):  # a command acts on no change, and must not skip any for the gateway
             return
         with contextlib.suppress(OSError):
             self._bookmark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._bookmark.write_text(str(self._heard))
 
     async def _poll(self) -> None:
-        if self._bundle.gateway.endpoint:
+        if self._bundle.gateway.process.address:
             await self._resume()
         await self._keep_polling()
 

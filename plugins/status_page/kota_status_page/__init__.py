@@ -1,6 +1,7 @@
 """The status page, at /status under `kota serve`."""
 
 from collections.abc import Callable
+from functools import partial
 
 from kota_core import Bundle, HttpRequest, HttpResponse, hookimpl
 from kota_status_page._calls import RecentCalls
@@ -18,7 +19,7 @@ def kota_register(bundle: Bundle) -> None:
 
         return respond(await gather(bundle.gateway, calls, request.caller, request.query.get("q", "")))
 
-    bundle.add_interceptor(calls.intercept, order=1)
+    bundle.add_lifespan(partial(calls.recording, bundle))
     bundle.add_route("/status", page)
     bundle.provide(RecentCalls, calls)
 

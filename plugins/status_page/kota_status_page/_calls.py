@@ -1,11 +1,12 @@
 """The last calls, in memory. Neither arguments nor results are kept."""
 
+import contextlib
 import time
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
 from typing import NamedTuple
 
-from kota_core import JSON, Call, Gateway, Handler, wire
+from kota_core import JSON, Bundle, Call, Gateway, Handler, wire
 
 _KEPT = 1000
 
@@ -27,10 +28,14 @@ class RecentCalls:
     def forget(self, user: str) -> None:
         self.records = deque((each for each in list(self.records) if each.user != user), _KEPT)
 
-    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        if self._gateway.endpoint == "stdio" or call.method != "tools/call":  # on stdio nobody can open the page
-            return proceed(call)
-        return self._record(call, proceed)
+    @contextlib.asynccontextmanager
+    async def recording(self, bundle: Bundle) -> AsyncIterator[None]:
+        if self._gateway.process.address != "stdio":  # where nobody can open the page
+            bundle.add_interceptor(self._intercept, phase="record", order=90)
+        yield
+
+    def _intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        return self._record(call, proceed) if call.method == "tools/call" else proceed(call)
 
     async def _record(self, call: Call, proceed: Handler) -> JSON:
         began, outcome = time.perf_counter(), "error"

@@ -36,11 +36,11 @@ class StdioConnector:
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
         mark = f"{self._mark}-{next(self._numbers)}-"
-        environment = {**child_environment(server.options, self._gateway.environ), _tree.MARK: mark}
+        environment = {**child_environment(server.options, server.environ), _tree.MARK: mark}
         command = command_line(server.options, environment)
         if sys.platform == "win32" and command[0].lower().endswith((".cmd", ".bat")):
             command, environment = through_cmd(command, environment)
-        link = ChildLink(self._gateway, events, server.max_message_bytes, lambda: self._end(link, mark))
+        link = ChildLink(server.is_congested, events, server.max_message_bytes, lambda: self._end(link, mark))
         self._links.add(link)
         self._tell_reaper("")
         try:
@@ -66,7 +66,7 @@ class StdioConnector:
             yield
         finally:
             # At shutdown its servers are being stopped anyway, and have not failed.
-            why = None if self._gateway.draining else "was stopped with its connector."
+            why = None if self._gateway.process.is_stopping else "was stopped with its connector."
             await asyncio.gather(*(link.abort(why) if why else link.close() for link in list(self._links)))
 
     async def _end(self, link: ChildLink, mark: str) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, cast
 
-from kota_core import JSON, Gateway, LineReader, LinkError, LinkEvents, decode_json, encode_json
+from kota_core import JSON, LineReader, LinkError, LinkEvents, decode_json, encode_json
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _MOST_QUEUED_BYTES = 64 << 20
@@ -26,12 +26,16 @@ def _rest_after(began: float) -> float:
 
 class ChildLink(asyncio.SubprocessProtocol):
     def __init__(
-        self, gateway: Gateway, events: LinkEvents, limit: int, end_tree: Callable[[], Coroutine[Any, Any, None]]
+        self,
+        is_congested: Callable[[], bool],
+        events: LinkEvents,
+        limit: int,
+        end_tree: Callable[[], Coroutine[Any, Any, None]],
     ) -> None:
         self.pid = 0
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = self._loop.create_future()
-        self._gateway = gateway
+        self._is_congested = is_congested
         self._events = events
         self._limit = limit
         self._end_tree = end_tree
@@ -83,7 +87,7 @@ class ChildLink(asyncio.SubprocessProtocol):
             self._read(data)
 
     def _read(self, data: bytes) -> None:
-        if self._gateway.congested:
+        if self._is_congested():
             self._backlog = data
             self._rest(_STDOUT, _CONGESTION_SECONDS, self._read_backlog)
             return

@@ -57,7 +57,7 @@ class ErasureWatch:
 
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        if self._bundle.gateway.endpoint in (None, "stdio"):  # which have no users
+        if self._bundle.gateway.process.address in (None, "stdio"):  # which have no users
             yield
             return
         await self._catch_up()
@@ -76,7 +76,7 @@ class ErasureWatch:
         gateway, rows = self._bundle.gateway, []
         with contextlib.suppress(KotaError):  # while the database is out of reach, nobody can be erased in it either
             rows = await self._bundle.run(self._new_rows)
-        users = [gateway.erasures.note(row["digest"], row["at"].timestamp()) for row in rows]
+        users = [gateway.process.erasures.note(row["digest"], row["at"].timestamp()) for row in rows]
         self._heard = max((row["id"] for row in rows), default=self._heard)
         if met := list(filter(None, users)):
             await asyncio.sleep(_ENDING_SECONDS)  # their cancelled calls leave their last traces

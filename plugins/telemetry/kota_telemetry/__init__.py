@@ -25,7 +25,7 @@ def kota_register(bundle: Bundle) -> None:
         log_as_json()
     metrics = Metrics(bundle.gateway)
     bundle.provide(Metrics, metrics)
-    bundle.add_interceptor(metrics.intercept, order=-50)
+    bundle.add_lifespan(partial(metrics.counting, bundle))
     bundle.add_route("/metrics", metrics.scrape)
     bundle.add_route("/ready", partial(ready, bundle.gateway), public=True)
 

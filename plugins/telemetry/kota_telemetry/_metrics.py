@@ -1,13 +1,14 @@
 """Counts of calls, kept in plain lists so that a call pays next to nothing, and rendered only when scraped."""
 
+import contextlib
 import itertools
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Awaitable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from kota_core import JSON, Call, Caller, Gateway, Handler, HttpRequest, HttpResponse, wire
+from kota_core import JSON, Bundle, Call, Caller, Gateway, Handler, HttpRequest, HttpResponse, wire
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -26,8 +27,11 @@ class Metrics:
         self._by_user: defaultdict[str, Series] = defaultdict(Series)
         self._in_flight = 0
 
-    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        return proceed(call) if self._gateway.endpoint == "stdio" else self._measure(call, proceed)
+    @contextlib.asynccontextmanager
+    async def counting(self, bundle: Bundle) -> AsyncIterator[None]:
+        if self._gateway.process.address != "stdio":  # where nobody could scrape them
+            bundle.add_interceptor(self._measure, phase="record", order=30)
+        yield
 
     def forget(self, user: str) -> None:
         self._by_user.pop(user, None)

@@ -13,5 +13,5 @@ async def ready(gateway: Gateway, _: HttpRequest) -> HttpResponse:
     outcomes = await asyncio.gather(*waits, return_exceptions=True)
     # Only names, since anyone may ask.
     failing = [name for (name, _), outcome in zip(checks, outcomes, strict=True) if isinstance(outcome, BaseException)]
-    status = "draining" if gateway.draining else "unavailable" if failing else "ready"
+    status = "draining" if gateway.process.is_stopping else "unavailable" if failing else "ready"
     return HttpResponse.json({"status": status, "failing": failing}, 200 if status == "ready" else 503)

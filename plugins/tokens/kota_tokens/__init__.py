@@ -1,12 +1,12 @@
 """Named bearer tokens. Once one has been made, HTTP requires a token for good."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
-from kota_core import Bundle, Command, hookimpl
+from kota_core import Bundle, Caller, Command, hookimpl
 from kota_storage import Storage
-from kota_tokens._authenticator import NOTICE_SECONDS, TokenAuthenticator
+from kota_tokens._authenticator import NOTICE_SECONDS, TokenAuthenticator, holder_of
 from kota_tokens._command import configure, run
 from kota_tokens._store import MIGRATIONS, TokenStore
 
@@ -20,6 +20,11 @@ def _store(bundle: Bundle) -> TokenStore:
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     bundle.add_authenticator(TokenAuthenticator(bundle, _store(bundle)))
+
+
+@hookimpl
+def kota_named_callers(bundle: Bundle) -> list[Callable[[str], Awaitable[Caller | None]]]:
+    return [partial(holder_of, bundle, _store(bundle))]
 
 
 @hookimpl

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kota_core import Bundle, Caller, Gateway, encode_json
 from kota_policy import Grant, caller_with
 from kota_storage import Row, StorageError
-from kota_tokens._store import PREFIX, TokenStore
+from kota_tokens._store import PREFIX, TokenStore, state_of
 
 NOTICE_SECONDS = 0.25
 _MOST_REMEMBERED = 4096
@@ -86,6 +86,12 @@ class TokenAuthenticator:
                 del self._known[next(iter(self._known))]
             self._known[token] = _Known(revision, row)
         return row
+
+
+async def holder_of(bundle: Bundle, store: TokenStore, name: str) -> Caller | None:
+    """The caller that the active token of this name stands for."""
+    rows = (row for row in await bundle.run(store.all) if row["name"] == name and state_of(row) == "active")
+    return next((_caller(bundle.gateway, name, json.dumps(row["scope"]).encode()) for row in rows), None)
 
 
 def _caller(gateway: Gateway, name: str, scope: bytes) -> Caller:

@@ -16,7 +16,7 @@ from kota_toolbox._config.extensions import (
 )
 from kota_toolbox._config.schema import config_schema
 from kota_toolbox._config.servers import ServerConfig
-from kota_toolbox._routing.users import Benches
+from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
 
 __all__ = ["EntryKind", "ReferenceKind", "ServerConfig", "ServerKey", "Toolboxes", "config_schema", "names_kota"]

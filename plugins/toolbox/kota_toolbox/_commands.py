@@ -22,8 +22,9 @@ def _status(gateway: Gateway, arguments: Namespace) -> None:
         print(f"No gateway is running on {gateway.home}.")
     for each in gateways:
         uptime = timedelta(seconds=round(time.time() - each["started"]))
-        version = each.get("version", "0.1.0")  # the first release did not say
-        print(f"Gateway {each['pid']} on {each['endpoint']}, version {version}, up {uptime}, with {each['config']}")
+        print(
+            "Gateway {pid} on {endpoint}, version {version}, up {uptime}, with {config}".format(uptime=uptime, **each)
+        )
         _print_servers(each["servers"])
         print()
 
@@ -39,8 +40,8 @@ def _print_servers(servers: list[JSON]) -> None:
 async def _list(gateway: Gateway, arguments: Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         async with gateway:
-            servers, context = gateway.service(Toolboxes).overview(), await gateway.bundles.get_context()
-    tools_off = context.get("disabled_tools", [])
+            servers, context = gateway.service(Toolboxes).overview(), gateway.bundles.context or {}
+    tools_off = context.get("disabled_tools") or []
     if arguments.json:
         print_json({"servers": servers, "disabled_tools": tools_off})
     elif not servers:

@@ -2,12 +2,9 @@
 
 import asyncio
 import contextlib
-import hashlib
-import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import reduce
 from operator import getitem
-from pathlib import Path
 
 from kota_core import (
     JSON,
@@ -15,19 +12,20 @@ from kota_core import (
     Caller,
     ConfigError,
     JsonFile,
-    SingleServers,
+    KotaError,
     StartupError,
     ToolError,
+    current_connection,
 )
 from kota_toolbox._config.overrides import unused
-from kota_toolbox._config.reader import ConfigReader
-from kota_toolbox._config.servers import Config, ServerConfig, pick
+from kota_toolbox._config.servers import ServerConfig, pick
+from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._config.tool_filters import admitted, held_back
 from kota_toolbox._overview import overview
-from kota_toolbox._routing.alone import Alone
+from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.meta_tools import MetaTools
 from kota_toolbox._routing.source import ToolboxSource
-from kota_toolbox._routing.users import Benches
+from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._status import StatusFile
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import last_lines
@@ -35,8 +33,6 @@ from kota_toolbox._upstream.references import References
 from kota_toolbox._upstream.server import Server
 from kota_toolbox._upstream.unions import has_union
 
-# Names the configs of the gateways above this one. It stops a loop that goes through a wrapper script.
-_ANCESTORS = "KOTA_ANCESTORS"
 _REFRESHES_AT_A_TIME = 8
 _OWNER = Caller()
 
@@ -60,21 +56,23 @@ class Toolboxes:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._gateway = gateway = bundle.gateway
-        named = gateway.config or gateway.environ.get("WORKBENCH_CONFIG")
-        self._must_exist = bool(named)
-        self.config_path = Path(named).expanduser().absolute() if named else gateway.home / "workbench-config.json"
+        self._source = ConfigSource(gateway)
+        self.config_path = self._source.path
         """The toolbox config. It may not exist."""
-        self._benches = Benches(bundle)
-        self._workbench = self._benches.owners
+        self._benches = Benches(bundle, self._source)
         self._meta_tools = MetaTools(bundle, self._benches)
         bundle.add_source(ToolboxSource(self._benches))
         bundle.provide(Benches, self._benches)
-        bundle.provide(SingleServers, Alone(self._benches, self.read_config))
         bundle.add_lifespan(self._running)
+
+    @property
+    def _workbench(self) -> Workbench:
+        return self._benches.of()
 
     def read_config(self) -> list[ServerConfig]:
         """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
-        return [server for toolbox in self._read().toolboxes.values() for server in toolbox.servers]
+        follows = self._benches.pool.follows_clients
+        return self._source.read(self._source.document(), current_connection(), follows_clients=follows).servers
 
     def personal_servers(self) -> list[ServerConfig]:
         """Those that are switched on and take each user's own credentials, as the running gateway has them."""
@@ -157,7 +155,7 @@ class Toolboxes:
 
         For an HTTP gateway that only the owner's own clients can reach. Call it before the gateway starts.
         """
-        self._workbench.copies.enable()
+        self._benches.pool.follow_clients()
 
     def on_open(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each toolbox that is opened."""
@@ -175,36 +173,22 @@ class Toolboxes:
             "last_error": server.last_error,
         }
 
-    def _read(self, *, live: bool = False) -> Config:
-        if self._must_exist and not self.config_path.exists():
-            raise ConfigError(f"{self.config_path}: no such file. Check --config and WORKBENCH_CONFIG.")
-        knows_clients = self._gateway.endpoint in (None, "stdio") or self._workbench.copies.enabled
-        return ConfigReader(self._gateway, self.config_path, knows_clients=knows_clients).read(
-            JsonFile(self.config_path).read(live=live)
-        )
-
     def _apply(self, *, live: bool = True) -> None:
-        config = self._read(live=live)
-        self._meta_tools.set_mode(proxy=config.proxy)
-        self._benches.apply(config)
+        self._benches.apply(self._source.document(live=live))
+        self._meta_tools.set_mode(proxy=self._benches.config.proxy)
 
     @contextlib.asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
-        own = hashlib.sha256(os.fsencode(self.config_path.resolve())).hexdigest()[:12]
-        ancestors = self._gateway.environ.get(_ANCESTORS, "").split()
-        self._workbench.child_variables = {_ANCESTORS: " ".join([*ancestors, own])}
-        if own in ancestors and self._gateway.endpoint:
-            raise StartupError(f"{self.config_path} names KOTA itself as a server. Remove or disable that entry.")
         self._bundle.watch(self.config_path, self._apply)
         try:
             self._apply(live=False)
-        except ConfigError as error:
+        except KotaError as error:
             raise StartupError(str(error)) from None
         status = StatusFile(self._gateway, self.config_path, self.status)
-        self._workbench.state_changed = status.changed
+        self._benches.state_changed = status.changed
         self._gateway.gate.on_switch(self._benches.follow_switches)
         try:
             async with status.kept():
                 yield
         finally:
-            await self._benches.close()
+            await self._benches.pool.close()

@@ -18,7 +18,12 @@ _STALE_SECONDS = 45
 class StatusFile:
     def __init__(self, gateway: Gateway, config: Path, servers: Callable[[], list[JSON]]) -> None:
         self._path = gateway.home / "run" / f"{os.getpid()}.json"
-        self._facts = {"pid": os.getpid(), "endpoint": gateway.endpoint, "config": str(config), "started": time.time()}
+        self._facts = {
+            "pid": os.getpid(),
+            "endpoint": gateway.process.address,
+            "config": str(config),
+            "started": time.time(),
+        }
         self._facts["version"] = __version__
         self._servers = servers
         self._dirty = asyncio.Event()

@@ -1,13 +1,18 @@
 """Tools that let a model see and switch the gateway's bundles, servers and tools."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from kota_core import JSON, Bundle, Call, Command, hookimpl
+from kota_core import JSON, Bundle, Call, Command, Hook, hookimpl
+from kota_toolkit._call import CALL, call_from_shell
 from kota_toolkit._commands import COMMANDS
 from kota_toolkit._consent import Change, Consent
+from kota_toolkit._context import Context
+from kota_toolkit._context_command import CONTEXT
 from kota_toolkit._switches import Switches
+from kota_toolkit._tools import TOOLS
+from kota_toolkit._why import NAMED_CALLERS, WHY
 
-__all__ = ["Switches"]
+__all__ = ["Context", "Switches", "call_from_shell"]
 
 Key = Annotated[str, "A key from toolkit_list_bundles."]
 
@@ -28,7 +33,7 @@ async def set_context(
     disabled_bundles: Annotated[list[str] | None, "Every bundle to switch off; the rest are switched on."] = None,
 ) -> JSON:
     """Replace the active contexts, the disabled bundles, or both. Stored, and applied at once."""
-    return await _changed(call, "", lambda bundles: bundles.set_context(active_contexts, disabled_bundles))
+    return await _changed(call, "", lambda context: context.set(active_contexts, disabled_bundles))
 
 
 async def enable_bundle(
@@ -42,7 +47,7 @@ async def enable_bundle(
 
 async def disable_bundle(call: Call, bundle: Key) -> JSON:
     """Disable a bundle, also after a restart. Its tools go at once; its data stays."""
-    return await _changed(call, "", lambda bundles: bundles.disable(bundle))
+    return await _changed(call, "", lambda context: context.disable(bundle))
 
 
 async def list_servers(call: Call) -> JSON:
@@ -57,7 +62,7 @@ async def switch(call: Call, names: Annotated[list[str], "Of servers, toolboxes,
 
 async def use_preset(call: Call, name: Annotated[str, "One from toolkit_get_context."]) -> JSON:
     """Switch to a saved preset, such as work."""
-    return await _changed(call, f"Use the preset {name}?", lambda bundles: bundles.use_preset(name))
+    return await _changed(call, f"Use the preset {name}?", lambda context: context.use_preset(name))
 
 
 async def _changed(call: Call, wish: str, change: Change) -> JSON:
@@ -67,7 +72,12 @@ async def _changed(call: Call, wish: str, change: Change) -> JSON:
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    return COMMANDS
+    return [TOOLS, CALL, WHY, CONTEXT, *COMMANDS]
+
+
+@hookimpl
+def kota_hookspecs() -> list[Hook[Any]]:
+    return [NAMED_CALLERS]
 
 
 @hookimpl

@@ -3,13 +3,12 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from kota_core import JSON, Call, Refusal
+from kota_toolkit._context import Context
 
 _LISTS = ("disabled_servers", "disabled_tools")
-Change = Callable[[Any], Awaitable[JSON]]
-"""Changes the context through the `gateway.bundles` that it is given."""
+Change = Callable[[Context], Awaitable[JSON]]
 
 
 class _Unagreed(Exception):
@@ -28,7 +27,7 @@ class Consent:
     async def change(self, call: Call, wish: str, change: Change) -> JSON:
         """`wish` is the question for the user, should there have to be one."""
         if not call.from_client:  # the shell or the console
-            return await change(call.gateway.bundles)
+            return await change(Context(call.gateway))
         try:
             return await self._attempt(call, change, set())
         except _Unagreed as unagreed:
@@ -60,8 +59,8 @@ class Consent:
             users_own.intersection_update(now)
 
         async with self._changing:
-            outcome = await change(call.gateway.bundles.checked_by(check))
-            self._users_own, self._left = users_own, _state(outcome)
+            outcome = await change(Context(call.gateway, check))
+            self._users_own, self._left = users_own, _state(call.gateway.bundles.context or {})
         return outcome
 
 

@@ -1,10 +1,11 @@
 """Switching servers, toolboxes, bundles and tools by name. The command, the tool and the console all come here."""
 
 from collections.abc import Awaitable, Iterable
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from kota_core import JSON, Call, Caller, Gateway, KotaError, NamePatterns, Tool, did_you_mean
 from kota_toolkit._consent import Consent
+from kota_toolkit._context import Context
 from kota_toolkit._tool_lists import edit_tools
 
 _KINDS = ("server", "toolbox", "bundle", "tool")
@@ -38,7 +39,7 @@ class Switches:
 
     async def context(self, caller: Caller = _OWNER) -> JSON:
         """The stored context, less the servers and tools that the caller may not know of."""
-        context = await self._gateway.bundles.get_context()
+        context = await Context(self._gateway).get()
         return self.as_seen_by(caller, context)
 
     def as_seen_by(self, caller: Caller, context: JSON) -> JSON:
@@ -72,11 +73,11 @@ class Switches:
         if on:
             self._check_locks(targets, [] if unlock else locked)
 
-        def change(bundles: Any) -> Awaitable[JSON]:
-            return cast(Awaitable[JSON], bundles.switch(lambda lists: self._edit(lists, targets, spared, servers, on)))
+        def change(context: Context) -> Awaitable[JSON]:
+            return context.switch(lambda lists: self._edit(lists, targets, spared, servers, on))
 
         wish, consent = f"Enable {', '.join(names)}?", self._gateway.service(Consent)
-        outcome = await (consent.change(call, wish, change) if call else change(self._gateway.bundles))
+        outcome = await (consent.change(call, wish, change) if call else change(Context(self._gateway)))
         for toolboxes in self._toolboxes() if on else ():
             for name in locked:
                 toolboxes.enable_entry(name)

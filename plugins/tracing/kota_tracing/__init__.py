@@ -14,5 +14,5 @@ def kota_register(bundle: Bundle) -> None:
         from kota_tracing._spans import Spans
 
         spans = Spans(endpoint, environ)
-        bundle.add_interceptor(spans.intercept, order=-200)
+        bundle.add_interceptor(spans.intercept, phase="record", order=10)
         bundle.add_lifespan(spans.exporting)

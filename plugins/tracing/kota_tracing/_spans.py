@@ -45,9 +45,6 @@ class Spans:
             attributes[f"gen_ai.{entry.kind}.name"] = entry.name
         if entry.kind == "tool":
             attributes["gen_ai.operation.name"] = "execute_tool"
-        # Only a client's request has an id, and the first release of the core does not tell it.
-        if (request_id := getattr(call, "request_id", None)) is not None:
-            attributes["jsonrpc.request.id"] = str(request_id)
         # The text of an exception may hold arguments, so it is not recorded.
         with self._tracer.start_as_current_span(
             f"{call.method} {entry.name}" if named else call.method,

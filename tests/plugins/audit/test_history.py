@@ -134,11 +134,11 @@ def test_a_refusal_is_denied_and_says_why(kota_home):
         client = server.client(token=token)
         client.call("memory_list"), client.error("memory_list"), client.error("memory_get", query="k")
     reasons = [
-        ("up__die", "held back"),
-        ("up__bulk", "is disabled"),
+        ("up__die", "filter-config.json: blocklist"),
+        ("up__bulk", "context.json: disabled_tools"),
         ("up__tell", "confirmation"),
         ("nothing", "Unknown"),
-        ("up__die", "held back"),
+        ("up__die", "filter-config.json: blocklist"),
         ("echo", "off is disabled"),
         ("memory_list", "Rate limit"),
         ("memory_get", "scope"),

@@ -9,7 +9,13 @@ import pytest
 from support.processes import run_kota
 from support.servers import ROOT, need
 
-SHOWN = {"bundle": "Hello, Ada!", "connector": "hi", "filter": "hidden by my_filter", "section": "free_megabytes"}
+SHOWN = {
+    "bundle": "Hello, Ada!",
+    "connector": "hi",
+    "filter": "hidden by my_filter",
+    "guard": "no force",
+    "section": "free_megabytes",
+}
 
 
 def run(*command, **options):

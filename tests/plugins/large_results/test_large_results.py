@@ -35,7 +35,7 @@ class Callers:
                 call.caller = kota_core.Caller(name, lambda entry: entry.name not in self.denied)
             return await proceed(call)
 
-        bundle.add_interceptor(as_caller, order=-1)
+        bundle.add_interceptor(as_caller, phase="resolve")
 
 
 @pytest.fixture

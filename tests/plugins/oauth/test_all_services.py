@@ -14,7 +14,7 @@ LOCAL = {"toolkit", "memory", "daily", "context_snapshot", "kwc", "content_calen
 LOAD = """
 import asyncio, sys, kota_core
 async def main():
-    async with kota_core.Gateway(only=sys.argv[1:]):
+    async with kota_core.new_gateway(only=sys.argv[1:]):
         print(*sys.modules)
 asyncio.run(main())
 """

@@ -14,7 +14,7 @@ import pytest
 from support.processes import Serving, StdioClient, eventually, run_kota
 from support.servers import DOWNLOADS, download_once, need, node_server, python_server, write_config
 
-from kota_core import ConfigError, Gateway
+from kota_core import ConfigError, new_gateway
 from kota_sandbox._engine import find_engine
 from kota_toolbox import Toolboxes
 
@@ -346,7 +346,7 @@ def test_a_default_holds_though_the_plugin_is_not_installed(kota_home):
     write_config(kota_home, {"held": PROBE})
 
     async def start():
-        async with Gateway(only=["toolbox", "stdio"]) as gateway:
+        async with new_gateway(only=["toolbox", "stdio"]) as gateway:
             return await gateway.service(Toolboxes).refresh()
 
     assert "no enabled plugin handles [sandbox]" in asyncio.run(start())[0]["last_error"]

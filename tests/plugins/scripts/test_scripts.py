@@ -136,7 +136,7 @@ def test_every_guard_holds_for_each_of_a_scripts_calls(kota_home):
         for name, said in {"up__die": "Unknown", "new__echo": "Unknown", "up__tell": "confirmation"}.items():
             assert said in client.error("kota_run", code=f"await call('{name}')")
         said = client.error("kota_run", code="while True: await call('up__peek')")
-        assert "Rate limit" in said and "up__peek ×4" in said
+        assert "Rate limit" in said and "up__peek ×5" in said
     records = json.loads(run_kota("audit", "--json", "--name", "up__wait").stdout)["records"]
     assert [(each["caller"], each["via"]) for each in records] == [("token:ci", "kota_run")] * 3
 

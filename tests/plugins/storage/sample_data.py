@@ -78,7 +78,7 @@ def read_back(gateway):
 if __name__ == "__main__":
     fixture = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as home:
-        running = RunningGateway(kota_core.Gateway(environ={"KOTA_HOME": home, **ENVIRONMENT}, only=STORES))
+        running = RunningGateway(kota_core.new_gateway(environ={"KOTA_HOME": home, **ENVIRONMENT}, only=STORES))
         fill(running)
         fixture.with_suffix(".json").write_text(json.dumps(read_back(running), indent=1) + "\n")
         running.close()

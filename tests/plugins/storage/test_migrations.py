@@ -147,8 +147,9 @@ def test_loading_the_bundles_imports_no_heavy_library(kota_home):
 import asyncio, json, sys, kota_core
 
 async def main():
-    async with kota_core.Gateway(only=sys.argv[1:]) as gateway:
-        print(json.dumps({"warnings": gateway.warnings, "tools": len(gateway.tools()), "modules": [*sys.modules]}))
+    async with kota_core.new_gateway(only=sys.argv[1:]) as gateway:
+        warnings = gateway.process.warnings
+        print(json.dumps({"warnings": warnings, "tools": len(gateway.tools()), "modules": [*sys.modules]}))
 
 asyncio.run(main())
 """

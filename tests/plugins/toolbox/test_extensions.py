@@ -5,7 +5,7 @@ import json
 
 from support.servers import scripted, write_config
 
-from kota_core import Gateway, hookimpl
+from kota_core import hookimpl, new_gateway
 from kota_toolbox import Toolboxes
 
 
@@ -29,7 +29,7 @@ class Shouting:
 
 def test_they_act_at_the_start_and_are_not_reported_as_unknown(kota_home):
     async def start():
-        async with Gateway(only=["toolbox", "stdio"], plugins={"shouting": Shouting()}) as gateway:
+        async with new_gateway(only=["toolbox", "stdio"], plugins={"shouting": Shouting()}) as gateway:
             return gateway.service(Toolboxes).read_config()[0], await gateway.call("up__facts")
 
     write_config(kota_home, {"up": scripted({"greeting": "${loud:hello}", "env": {"SLICE": "${word:0:2}"}})})

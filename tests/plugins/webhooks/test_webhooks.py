@@ -71,7 +71,7 @@ def test_only_a_configured_source_with_its_own_proof_gets_in(start):
     assert [
         reply["code"] for reply in (post("shop"), post("shop", b"1", in_base64), post("phone", headers=bearer))
     ] == [200] * 3
-    assert "KOTA_WEBHOOKS_UNSET_SECRET" in gateway.gateway.warnings[0]
+    assert "KOTA_WEBHOOKS_UNSET_SECRET" in gateway.gateway.process.warnings[0]
 
 
 def test_a_delivery_that_is_sent_again_is_stored_once(start, clock):
@@ -213,5 +213,5 @@ def test_a_user_without_a_secret_of_their_own_or_a_proper_name_is_refused(kota, 
     url = f"{running.serve()}/webhooks/shop"
     for user in users:
         assert fetch(f"{url}?user={user.replace(' ', '%20')}", "POST", b"{}", signed(b"{}", secret))[0] == 401
-        assert f"shop.users.{user}: that user's events are refused" in "".join(running.gateway.warnings)
+        assert f"shop.users.{user}: that user's events are refused" in "".join(running.gateway.process.warnings)
     assert fetch(url, "POST", b"{}", signed(b"{}"))[0] == 200

@@ -34,7 +34,7 @@ def runs(kota, kota_home):
                 ran.add(name)
             except Exception as error:
                 assert "notes" in str(error)
-        runs.warnings = "\n".join(running.gateway.warnings)
+        runs.warnings = "\n".join(running.gateway.process.warnings)
         return ran
 
     return runs

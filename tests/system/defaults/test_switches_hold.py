@@ -88,7 +88,8 @@ def test_a_model_needs_the_users_yes_to_undo_their_switch(version):
         unattended.call("toolkit_switch", names=["bank"], on=False)  # that does not make the switch its own
         unattended.call("toolkit_switch", names=["notes__*", "!notes__die", "!notes__echo"], on=False)
         for client in (unattended, declining):
-            assert all("kota enable" in client.error(tool, **arguments) for tool, arguments in WAYS_BACK)
+            for tool, arguments in WAYS_BACK:
+                assert "kota enable" in client.error(tool, **arguments)
         assert on(unattended) == {"notes__echo", "memory_get"}
         assert len(asked) == len(WAYS_BACK)
         accepting.value("toolkit_switch", names=["bank"], on=True)

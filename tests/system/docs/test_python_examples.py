@@ -19,7 +19,7 @@ from support.servers import ROOT, node_server, write_config
 import kota_core
 from kota_outbound import Outbound
 
-# The walk-through's are in test_walkthrough.py.
+# The walk-throughs' are in test_walkthrough.py.
 PAGES = {"plugin-walkthrough.md", "plugins.md", "tutorial.md", "how-to.md", "gating.md", "search.md", "storage.md"}
 PAGES |= {"session-context.md", "services.md", "scripts.md"}
 PAGES |= {f"handlers/{name}.md" for name in ("AGENDA", "CONTEXT_SNAPSHOT", "SUGGESTIONS", "WEBHOOKS")}
@@ -70,9 +70,10 @@ def test_a_check_shows_in_the_doctors_report(manual, site):
     assert "git" in [finding["subject"] for finding in findings]
 
 
-def test_a_filter_a_ranker_and_a_table(manual, kota):
+def test_a_filter_a_ranker_and_a_table(manual, kota, kota_home):
+    (kota_home / "filter-config.json").write_text('{"read_only": true}')
     plugins = {
-        "readers": plugin(manual, "gating.md", "kota_filters"),
+        "readers": plugin(manual, "gating.md" if manual.release else "write-a-filter.md", "kota_filters"),
         "ranker": plugin(manual, "search.md", "kota_rankers"),
         "birds": plugin(manual, "storage.md", "create_birds"),
     }
@@ -84,8 +85,22 @@ def test_a_filter_a_ranker_and_a_table(manual, kota):
     assert found["tools"][0]["name"].startswith("birds_") and "notices" not in found
 
 
-def test_a_section_of_the_briefing(manual, kota):
-    garden = plugin(manual, "session-context.md", "kota_context_sections", list_thirsty_plants=lambda: list("abcdef"))
+def test_a_rule_and_a_sessions_state(kota):
+    rule, state = (plugin(Manual(), "plugins.md", holding) for holding in ("kota_rules", "session.state"))
+    tools = "@kota_core.hookimpl\ndef kota_register(bundle): bundle.add_tool(visit), bundle.add_tool(push, name='push')"
+    git = module_of(tools, kota_core=kota_core, visit=state.visit, push=lambda branch: branch)
+    gateway = kota(plugins={"careful": rule, "git": git})
+    assert [gateway.call("git_visit", page=page)["result"] for page in "aab"] == [1, 1, 2]
+    assert gateway.call("git_push", branch="dev") == {"result": "dev"}
+    with pytest.raises(kota_core.ToolError, match="no pushes to main"):
+        gateway.call("git_push", branch="main")
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_section_of_the_briefing(release, kota):
+    garden = plugin(
+        Manual(release), "session-context.md", "kota_context_sections", list_thirsty_plants=lambda: list("abcdef")
+    )
     context = kota("briefing", plugins={"garden": garden}).read("session://context")
     assert context["thirsty_plants"] == list("abcde") and "thirsty_plants" in context["truncated"]
 

@@ -4,8 +4,10 @@ import jsonschema
 import pytest
 from support.reference import DOCS, generate, own_plugins
 
+from kota_toolkit import Context
+
 ADVICE = "run `uv run --all-packages python tests/support/reference.py`"
-PAGES = [f"reference/{name}.md" for name in ("tools", "commands", "hooks")]
+PAGES = [f"reference/{name}.md" for name in ("tools", "commands", "hooks", "api", "plugins-api")]
 SCHEMAS = [f"schemas/{name}.schema.json" for name in ("workbench-config", "filter-config", "context", "kota")]
 
 
@@ -41,6 +43,6 @@ def test_the_hand_written_schemas_have_the_keys_that_the_code_uses(kota, kota_ho
     enforced = {"filters", *(key for each in running.gateway.collect("kota_filters") for key in each.enforces)}
     assert filters == enforced
     running.call("toolkit_switch", names=["toolkit_list_bundles"], on=False)
-    running.run(running.gateway.bundles.switch(lambda lists: lists["disabled_servers"].append("old")))
-    running.run(running.gateway.bundles.save_preset("work"))
+    running.run(Context(running.gateway).switch(lambda lists: lists["disabled_servers"].append("old")))
+    running.run(Context(running.gateway).save_preset("work"))
     assert json.loads((kota_home / "context.json").read_text()).keys() == context

@@ -74,7 +74,17 @@ def test_the_service_units_start_a_gateway():
 
 
 @pytest.mark.parametrize(
-    "page", ["configuration.md", "every-day.md", "gating.md", "how-to.md", "search.md", "sign-in.md", "toolboxes.md"]
+    "page",
+    [
+        "access.md",
+        "configuration.md",
+        "every-day.md",
+        "gating.md",
+        "how-to.md",
+        "search.md",
+        "sign-in.md",
+        "toolboxes.md",
+    ],
 )
 def test_each_config_sample_is_valid(page, tmp_path):
     found = blocks(page, "json|toml")

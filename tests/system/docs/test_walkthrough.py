@@ -1,4 +1,4 @@
-"""docs/plugin-walkthrough.md, followed as a reader would, in today's manual and in each release's."""
+"""The walk-throughs, followed as a reader would, in today's manual and in each release's."""
 
 import contextlib
 import os
@@ -12,8 +12,8 @@ import pytest
 from support.manuals import RELEASES, Manual
 from support.manuals import manual as manual
 from support.packages import install_plugin
-from support.processes import KOTA
-from support.servers import ROOT, Listening, free_port, need
+from support.processes import KOTA, Process, eventually
+from support.servers import ROOT, free_port, is_listening, need
 
 
 def edit(path, instruction, code):
@@ -26,16 +26,23 @@ def edit(path, instruction, code):
     path.write_text(code)
 
 
-def follow(manual, folder, adapt=str):
+@contextlib.contextmanager
+def in_another_terminal(command, port):
+    with Process([need(command[0]), *command[1:]]):
+        eventually(lambda: is_listening(port) or Path("demo.sock").exists(), 60)
+        yield
+
+
+def follow(manual, folder, adapt=str, name="plugin-walkthrough.md"):
     port = free_port()
-    page, output = adapt(manual.page("plugin-walkthrough.md")).replace("8099", str(port)), ""
+    page, output = adapt(manual.page(name)).replace("8099", str(port)), ""
     with contextlib.chdir(folder), contextlib.ExitStack() as running:
         for before, language, text in re.findall(r"(.*?)^```(\w+)\n(.*?)^```", page, re.M | re.S):
             if language == "python":
                 instruction = " ".join(before.strip().rpartition("\n\n")[2].split())
-                edit(folder / re.search(r"`(\S+)`:$", instruction)[1], instruction, text)
+                edit(folder / re.search(r"`(\S+)`( with)?:$", instruction)[1], instruction, text)
             elif language == "console":
-                running.enter_context(Listening(shlex.split(text.removeprefix("$ ")), port))
+                running.enter_context(in_another_terminal(shlex.split(text.removeprefix("$ ")), port))
             elif language == "sh":
                 done = subprocess.run(["sh", "-ec", text], input="", capture_output=True, text=True)
                 assert done.returncode == 0, text + done.stdout + done.stderr
@@ -59,12 +66,25 @@ def test_a_releases_plugin_works_in_this_environment(release, site, tmp_path, mo
     assert "2 passed" in follow(Manual(release), tmp_path, without_installing)
 
 
-@pytest.mark.install
-@pytest.mark.timeout(900)
-def test_it_works_from_an_installation_that_lacks_what_the_plugin_needs(manual, tmp_path, monkeypatch):
+def install(keys, tmp_path, monkeypatch):
     uv, venv = need("uv"), tmp_path / "venv"
-    packages = [ROOT, *(ROOT / "plugins" / key for key in ("authoring", "briefing"))]
+    packages = [ROOT, *(ROOT / "plugins" / key for key in keys), "pytest"]
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
     subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *packages], check=True, cwd=tmp_path)
     monkeypatch.setenv("PATH", str(venv / "bin"), prepend=os.pathsep)
+
+
+@pytest.mark.install
+@pytest.mark.timeout(900)
+def test_it_works_from_an_installation_that_lacks_what_the_plugin_needs(manual, tmp_path, monkeypatch):
+    install(["authoring", "briefing", "toolkit"], tmp_path, monkeypatch)
     assert "2 passed" in follow(manual, tmp_path)
+
+
+@pytest.mark.install
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("kind", ["connector", "filter", "section"])
+def test_that_of_each_other_kind_works_with_the_plugins_that_it_names(tmp_path, monkeypatch, kind):
+    needed = re.search(r"You need the\splugins (.*?)(,\sand|\.)", Manual().page(name := f"write-a-{kind}.md"), re.S)
+    install(re.findall(r"`(\w+)`", needed[1]), tmp_path, monkeypatch)
+    assert "1 passed" in follow(Manual(), tmp_path, name=name)

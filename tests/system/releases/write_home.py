@@ -18,7 +18,7 @@ from support.releases import install_release
 from support.servers import ROOT
 from system.releases.surroundings import RIZE_KEY, URL, USER, VARIABLES, remote_side, replica_variables
 
-from kota_core import Gateway
+from kota_core import new_gateway
 from kota_core.testing import RunningGateway
 from plugins.storage import sample_data
 
@@ -96,7 +96,7 @@ def use(home, user, version):
     """Returns what the release then reads."""
     configure(home)
     add_the_state_of_replicas(user.parent)
-    running = RunningGateway(Gateway())
+    running = RunningGateway(new_gateway())
     sample_data.fill(running)
     reads = sample_data.read_back(running)
     running.close()

@@ -11,7 +11,7 @@ from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
 from kota_auth import credentials
-from kota_core import ConfigError, Gateway, hookimpl
+from kota_core import ConfigError, hookimpl, new_gateway
 from kota_core._base.secrets import Secrets
 from kota_policy import Grant, caller_with
 
@@ -111,7 +111,7 @@ def test_a_full_disk_leaves_upstream_tools_working(kota_home):
 
 
 def test_no_refresh_token_is_spent_without_room_for_its_successor():
-    store, spent, limits = credentials(Gateway(only=[])), [], resource.getrlimit(resource.RLIMIT_FSIZE)
+    store, spent, limits = credentials(new_gateway(only=[])), [], resource.getrlimit(resource.RLIMIT_FSIZE)
     store.update("key", lambda _: "first")
     on_a_full_disk()
     try:

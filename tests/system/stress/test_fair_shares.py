@@ -12,7 +12,8 @@ from support.servers import scripted, write_config
 from system.team.access_table import POST, new_token
 
 from kota_core import Call, Caller, hookimpl
-from kota_core._server import connections, session_table
+from kota_serve import _connections as connections
+from kota_serve import _session_table as session_table
 
 HEAD = b"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
@@ -102,7 +103,7 @@ def test_a_caller_leaves_threads_for_others_and_a_thread_can_see_that_it_is_canc
 def test_a_connection_that_brings_no_whole_request_is_closed(kota, monkeypatch, data):
     for name in ("FIRST_REQUEST_SECONDS", "NEXT_REQUEST_SECONDS", "_SWEEP_SECONDS"):
         monkeypatch.setattr(connections, name, 0.1)
-    monkeypatch.setattr("kota_core._server.asgi._BODY_SECONDS", 0.1)
+    monkeypatch.setattr("kota_serve._asgi._BODY_SECONDS", 0.1)
     said = read_to_the_end(connect(kota("toolkit").serve(), data))
     assert said.count(b"HTTP/1.1") == data.count(b"\r\n\r\n")
 

@@ -10,7 +10,7 @@ import pytest
 
 from kota_core import ConfigError, JsonFile, LineReader, ToolError, decode_json, encode_json
 from kota_core._base.json import has_more_values
-from kota_core._server.messages import BadMessage, read_message
+from kota_core._mcp.messages import BadMessage, read_message
 from kota_dates import Clock
 from kota_http._events import EventParser
 

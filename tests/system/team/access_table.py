@@ -6,9 +6,8 @@ import time
 from cryptography.hazmat.primitives.asymmetric import ec
 from support.processes import HANDSHAKE, STATELESS, HttpClient, fetch, run_kota
 
-from kota_core import Gateway
-from kota_core._plugins.switchboard import Switchboard
-from kota_core._runtime.registry import Registry
+from kota_core import new_gateway
+from kota_core.transport import ROUTES
 
 POST = {"Content-Type": "application/json"}
 SECRET = "the-private-reminder"
@@ -52,9 +51,9 @@ REVEALING = [
 
 def protected_routes():
     """Those of every installed plugin, so that a new one is in the table unasked."""
-    gateway = Gateway()
-    gateway.service(Switchboard).load()
-    routes = [route for route in gateway.service(Registry).routes if not route.public]
+    gateway = new_gateway()
+    gateway.board.load()
+    routes = [route for route in gateway.collect(ROUTES) if not route.public]
     return [
         (method, route.entry.name.replace("{", "").replace("}", "")) for route in routes for method in route.methods
     ]

@@ -92,9 +92,9 @@ def launch_steps(gateway: Gateway, server: ServerConfig) -> list[Callable[[Serve
     for key in set(RESERVED_KEYS).difference(owner.key for owner in owners):
         if server.options.get(key, False) is not False:
             raise ConfigError(f"{key}: {missing_plugin('this key')}")
-        if key not in server.options and "command" in server.options and key in gateway.settings_tables:
+        if key not in server.options and "command" in server.options and key in gateway.process.settings_tables:
             raise ConfigError(f"{key}: {missing_plugin(f'[{key}] in kota.toml')}")
-    for table in gateway.settings_tables if "command" in server.options else ():
+    for table in gateway.process.settings_tables if "command" in server.options else ():
         for key in (key for key in RESERVED_KEYS if key not in server.options and _is_miss(table, key)):
             raise ConfigError(f"{key}: kota.toml has [{table}], which may be meant for it. Did you mean [{key}]?")
     return [owner.apply for owner in owners]

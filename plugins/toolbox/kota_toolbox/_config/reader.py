@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from kota_core import JSON, ConfigError, Gateway, TextFile, did_you_mean, is_slip
+from kota_core import JSON, ConfigError, Environment, Gateway, TextFile, did_you_mean, is_slip
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.credentials import has_owners_keys
 from kota_toolbox._config.dialects import in_own_terms, names_kota
@@ -38,13 +38,14 @@ _WORDS_FOR_LIMITS = ("exclude", "deny", "denylist", "blocklist", "blacklist", "b
 
 
 class ConfigReader:
-    def __init__(self, gateway: Gateway, path: Path, *, knows_clients: bool) -> None:
+    def __init__(self, gateway: Gateway, path: Path, environ: Environment, *, knows_clients: bool) -> None:
         """`knows_clients` is whether the gateway can tell which client a server works for."""
         self._gateway = gateway
+        self._environ = environ
         self._knows_clients = knows_clients
         self._path = path
         self._disabled: dict[str, tuple[str, ...]] = {}
-        self._variables = with_client_variables(gateway.environ, path)
+        self._variables = with_client_variables(environ, path)
         self._late_kinds = {*RESERVED_KINDS, *(each.kind for each in gateway.collect(REFERENCE_KINDS))}
         self._plugins_keys = {each.key for each in gateway.collect(SERVER_KEY_OWNERS)}
         self._entry_kinds = gateway.collect(ENTRY_KINDS)
@@ -83,7 +84,7 @@ class ConfigReader:
         return Config(document.get("toolMode") == "proxy", toolboxes, self._disabled)
 
     def _completed(self, server: ServerConfig, taken: frozenset[str]) -> ServerConfig:
-        has_keys = not server.is_personal or has_owners_keys(server.options, self._gateway.environ)
+        has_keys = not server.is_personal or has_owners_keys(server.options, self._environ)
         return evolve(server, taken_prefixes=taken, has_owners_keys=has_keys)
 
     def _text(self, toolbox: JSON) -> str:
@@ -93,7 +94,7 @@ class ConfigReader:
             return str(toolbox["description"])
 
     def _expansion(self) -> Expansion:
-        return Expansion(self._gateway, self._variables, self._late_kinds)
+        return Expansion(self._environ.secret_names, self._variables, self._late_kinds)
 
     def _server(self, name: str, toolbox: str, server: str, entry: Any, keys: tuple[str, ...]) -> ServerConfig | None:
         options: JSON = {}
@@ -101,7 +102,7 @@ class ConfigReader:
         try:
             if not isinstance(entry, dict):
                 raise ConfigError(f'{path}: expected an object, like {{"command": "npx", "args": []}}.')
-            entry = in_own_terms(entry, self._gateway.environ, path)
+            entry = in_own_terms(entry, self._environ, path)
             if self._is_this_gateway(server, entry):
                 return None
             if entry.get("disabled") is True:
@@ -126,6 +127,7 @@ class ConfigReader:
             server=server,
             place=place,
             options=options,
+            environ=self._environ,
             error=problem,
             ignored=tuple(ignored),
             references=frozenset(expansion.late),
@@ -146,7 +148,7 @@ class ConfigReader:
     def _is_this_gateway(self, server: str, entry: JSON) -> bool:
         home = entry["env"].get("KOTA_HOME") if isinstance(entry.get("env"), dict) else None
         has_other_home = isinstance(home, str) and Path(home).expanduser().absolute() != self._gateway.home
-        return not has_other_home and names_kota(server, entry, self._gateway.endpoint)
+        return not has_other_home and names_kota(server, entry, self._gateway.process.address)
 
     def _options(self, options: JSON, path: str) -> JSON:
         for key in ("timeout", "startTimeout", "idleTimeout"):
@@ -178,7 +180,7 @@ class ConfigReader:
         if "envFile" in options:
             options["env"] = self._env_file(options.pop("envFile"), path) | options.get("env", {})
         if "command" in options:
-            options |= as_meant(options, options.get("env", {}).get("PATH", self._gateway.environ.get("PATH")))
+            options |= as_meant(options, options.get("env", {}).get("PATH", self._environ.get("PATH")))
         if isinstance(options.get("roots"), list):
             options["roots"] = [self._root(root, path) for root in options["roots"]]
         elif "roots" in options and not self._knows_clients and options.pop("roots") == "client":

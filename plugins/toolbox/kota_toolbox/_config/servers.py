@@ -41,6 +41,8 @@ class ServerConfig:
     """Whether it is given a credential that is no user's own."""
     taken_prefixes: frozenset[str] = field(default=frozenset(), repr=False)
     """The `prefix` of every server in its config."""
+    environ: Mapping[str, str] = field(factory=dict, repr=False, eq=False)
+    """The variables of the client that it was read for, or else the gateway's."""
 
     @cached_property
     def user_secrets(self) -> list[str]:
@@ -115,3 +117,7 @@ class Config:
     toolboxes: Mapping[str, Toolbox]
     disabled_entries: Mapping[str, tuple[str, ...]] = field(factory=dict)
     """For each server that the file itself has off, the keys that lead to its entry."""
+
+    @property
+    def servers(self) -> list[ServerConfig]:
+        return [server for toolbox in self.toolboxes.values() for server in toolbox.servers]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from kota_core import ConfigError, Gateway
+from kota_core import ConfigError
 from kota_toolbox._config.extensions import RESERVED_KINDS
 
 _VARIABLE = r"(env:|input:)?([A-Za-z_][\w.-]*?|/)(?::-((?:[^{}]|\{[^{}]*\})*))?"
@@ -49,8 +49,10 @@ def texts_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 class Expansion:
     """Replaces the references of one entry. Raises a `ConfigError` that begins with the key's path."""
 
-    def __init__(self, gateway: Gateway, variables: Mapping[str, str], late_kinds: Collection[str]) -> None:
-        self._secret_variables = gateway.secret_variables
+    def __init__(
+        self, secret_variables: Mapping[str, str], variables: Mapping[str, str], late_kinds: Collection[str]
+    ) -> None:
+        self._secret_variables = secret_variables
         self._variables = variables
         self._late_kinds = late_kinds
         self.late: set[str] = set()

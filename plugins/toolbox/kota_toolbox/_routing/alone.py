@@ -1,12 +1,11 @@
-"""One server alone, as if its client were connected to it directly. Implements `SingleServers`."""
+"""One server alone, as if its client were connected to it directly. Implements `Front`."""
 
 import asyncio
-from collections.abc import Callable
 
 from kota_core import JSON, Call, Entry, KotaError, ProtocolError, wire
-from kota_toolbox._config.servers import ServerConfig, pick_one
+from kota_toolbox._config.servers import pick_one
+from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.entries import CONNECT
-from kota_toolbox._routing.users import Benches
 from kota_toolbox._upstream import eras
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.persona import standing_in_for
@@ -21,14 +20,9 @@ _RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubsc
 
 
 class Alone:
-    def __init__(self, benches: Benches, read_config: Callable[[], list[ServerConfig]]) -> None:
+    def __init__(self, benches: Benches) -> None:
         self._benches = benches
-        self._read_config = read_config
-        self._has_met_client = False
         self._named: dict[Server, tuple[object, dict[tuple[str, str], Entry]]] = {}
-
-    def dedicate(self, name: str) -> None:
-        self._benches.owners.only_server = pick_one(self._read_config(), name).name
 
     async def introduce(self, call: Call) -> JSON:
         server = await self._known(self._server(call), call)
@@ -86,8 +80,7 @@ class Alone:
 
     def _server(self, call: Call) -> Server:
         workbench, endpoint = self._benches.of(call.caller), call.caller.endpoint
-        if workbench.only_server and (call.method in _INTRODUCTIONS or not self._has_met_client):
-            self._has_met_client = True
+        if workbench.only_server and (call.method in _INTRODUCTIONS or workbench.persona.capabilities is None):
             workbench.take_persona(standing_in_for(call))
         workbench.note_client(call)
         name = workbench.only_server or (endpoint.server if endpoint else None) or ""

@@ -62,7 +62,7 @@ class Entries:
                     name=name,
                     definition=tool if alone else {**with_app_uris(tool, expose), "name": name},
                     handler=partial(self._call_tool, server, own, needs_task, alone, fixed, check),
-                    as_sent=partial(with_fixed, fixed=fixed) if fixed else dict,
+                    as_sent=partial(with_fixed, fixed=fixed) if fixed else None,
                     aliases=tuple(dict.fromkeys(each for each in others if each != name)),
                     original_name=own,
                     renamed=None if shown == own else shown,

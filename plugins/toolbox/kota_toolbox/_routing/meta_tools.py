@@ -5,8 +5,8 @@ from typing import Annotated
 
 from kota_core import JSON, Bundle, Call, NotConnected, ProtocolError, Refusal, Tool, ToolError, did_you_mean
 from kota_core.wire import INVALID_PARAMS
+from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.source import FIRST_LIST_SECONDS
-from kota_toolbox._routing.users import Benches
 from kota_toolbox._upstream.server import Server
 
 # Below the minute after which clients give up on a call. A server that takes longer joins when it is ready.
@@ -128,7 +128,7 @@ class MetaTools:
         """A scoped caller sees only where it may use something, and that cannot be told of an unknown server."""
         workbench = self._benches.of(call.caller)
         if is_scoped := call.caller.permits is not None:
-            await call.gateway.discover(FIRST_LIST_SECONDS, call)
+            await call.gateway.discover(FIRST_LIST_SECONDS, call.caller)
         toolboxes = workbench.config.toolboxes.items()
         return [name for name, box in toolboxes if self._usable_servers(call, name) or not (box.servers or is_scoped)]
 

@@ -5,12 +5,14 @@ import time
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
-from kota_core import JSON, Call, Caller, Entry, Source, ToolError
+from kota_core import JSON, Call, Caller, Endpoint, Entry, Rule, Source, ToolError
 from kota_toolbox._names import may_name
+from kota_toolbox._routing.alone import Alone
+from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.entries import CONNECT
 from kota_toolbox._routing.instructions import instructions
 from kota_toolbox._routing.uris import app_uris
-from kota_toolbox._routing.users import Benches
+from kota_toolbox._routing.withheld import withheld
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.persona import APPS, TASKS
 from kota_toolbox._upstream.server import Server
@@ -22,10 +24,11 @@ _RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubsc
 class ToolboxSource(Source):
     def __init__(self, benches: Benches) -> None:
         self._benches = benches
+        self._alone = Alone(benches)
         self._waited_until: WeakKeyDictionary[Server, float] = WeakKeyDictionary()
 
     def capabilities(self, *, stateless: bool) -> JSON:
-        if not self._benches.owners.servers:
+        if not self._benches.of().servers:
             return {}
         if stateless:
             return {"extensions": {APPS: {}, TASKS: {}}}
@@ -35,13 +38,19 @@ class ToolboxSource(Source):
         return instructions(self._benches.of(caller), caller)
 
     def servers(self) -> Mapping[str, Sequence[str]]:
-        config = self._benches.owners.config
+        config = self._benches.config
         off = {name: [f"{name.replace('/', '__', 1)}__"] for name in config.disabled_entries}
-        return off | {each.name: each.prefixes for box in config.toolboxes.values() for each in box.servers}
+        return off | {each.name: each.prefixes for each in config.servers}
+
+    def withheld(self, name: str) -> list[Rule]:
+        return list(withheld(self._benches.of(), name))
+
+    def front(self, endpoint: Endpoint) -> Alone:
+        return self._alone
 
     def notified(self, method: str, params: JSON) -> None:
         if method == "notifications/roots/list_changed":
-            self._benches.owners.roots_changed()
+            self._benches.of().roots_changed()
 
     async def prepare(self, call: Call) -> None:
         workbench = self._benches.of(call.caller)
@@ -58,7 +67,7 @@ class ToolboxSource(Source):
         key = next((key for key, (method, _, _) in LISTS.items() if method == call.method), "tools")
         await workbench.refresh_for_list(workbench.offered_to(call.caller), key)
         workbench.entries.uris.shown()
-        self._benches.owners.entries.uris.shown()
+        self._benches.of().entries.uris.shown()
 
     async def discover(self, call: Call, timeout: float) -> Sequence[str]:
         # One that has failed before is tried again, but not waited for.
@@ -71,7 +80,7 @@ class ToolboxSource(Source):
 
     async def find(self, call: Call) -> Entry | None:
         if call.method.startswith("tasks/"):
-            return self._benches.owners.entries.tasks.find(call)
+            return self._benches.of().entries.tasks.find(call)
         completes = call.params["ref"]["type"] if call.method == "completion/complete" else None
         about = call.params["ref"] if completes else call.params
         if call.method in ("tools/call", "prompts/get") or completes == "ref/prompt":

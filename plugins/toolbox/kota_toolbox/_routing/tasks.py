@@ -7,7 +7,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, ReplicaRelay, Tool, user_digest
+from kota_core import JSON, Call, Entry, Handler, KotaError, ProtocolError, Tool, user_digest
 from kota_core.wire import INVALID_PARAMS, RELATED_TASK_KEY
 from kota_toolbox._names import slug
 from kota_toolbox._routing.uris import Uris
@@ -42,8 +42,8 @@ class Tasks:
         task_id = self._exposed(server, own_id)
         if len(self._tasks) >= _MOST_TASKS:
             del self._tasks[next(iter(self._tasks))]
-        call.params = {}  # the call is kept only as the way back to its client
-        self._tasks[task_id] = _Task(server, own_id, call.caller.identity, call.entry, call, uris)
+        way_back = call.anew({})  # its arguments may be large
+        self._tasks[task_id] = _Task(server, own_id, call.caller.identity, call.entry, way_back, uris)
         _rename(result, task_id)
 
     def find(self, call: Call) -> Entry:
@@ -70,8 +70,8 @@ class Tasks:
         gateway = server.host.gateway
         if server.user is not None:  # each user's run may count its tasks from one
             own_id = f"{slug(server.config.name)}.{user_digest(server.user)}:{own_id}"
-        if gateway.find_service(ReplicaRelay):
-            return f"kota-replica:{gateway.instance}:{slug(server.config.name)}:{own_id}"
+        if gateway.collect("kota_replicas"):
+            return f"kota-replica:{gateway.process.id}:{slug(server.config.name)}:{own_id}"
         other = self._tasks.get(own_id)
         return own_id if other is None or other.server is server else f"{slug(server.config.name)}:{own_id}"
 
@@ -91,7 +91,7 @@ class Tasks:
                 return {**await peer.request("tasks/get", {"taskId": task.own_id}, _LIST_SECONDS), "taskId": task_id}
             return None
 
-        own = [(key, task) for key, task in self._tasks.items() if task.call.client is call.client]
+        own = [(key, task) for key, task in self._tasks.items() if task.call.connection is call.connection]
         return {"tasks": list(filter(None, await asyncio.gather(*(state(*each) for each in own[-_MOST_LISTED:]))))}
 
 
@@ -101,9 +101,9 @@ def _leading_on(handler: Handler) -> Tool:
 
 
 async def _ask_replica(instance: str, call: Call) -> JSON:
-    if (result := await call.on_replica(instance)) is None:
-        raise _no_such_task()
-    return result
+    for ask in call.gateway.collect("kota_replicas") if instance != call.gateway.process.id else ():
+        return dict(await ask(instance, call))
+    raise _no_such_task()
 
 
 def _no_such_task() -> ProtocolError:

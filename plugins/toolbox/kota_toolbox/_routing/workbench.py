@@ -1,41 +1,42 @@
-"""All toolboxes: which are open, what their servers put in the catalog, and how an edit of the config applies."""
+"""The toolboxes as one scope has them: which are open, and what their servers put in its catalog."""
 
 import asyncio
-import time
+from collections import ChainMap
 from collections.abc import Callable, Iterable, MutableMapping
-from functools import partial
 
-from kota_core import JSON, Bundle, Call, Caller, Entry, Tool, ToolError
-from kota_toolbox._config.servers import Config, ServerConfig, fingerprint, folders_of
+from kota_core import JSON, Bundle, Call, Caller, Connection, Entry, Tool, ToolError
+from kota_toolbox._config.servers import Config, folders_of
+from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._config.tool_filters import held_back
-from kota_toolbox._routing.copies import Copies
 from kota_toolbox._routing.entries import Entries
 from kota_toolbox._routing.learning import Learning
 from kota_toolbox._routing.tasks import Tasks
-from kota_toolbox._routing.uris import Uris, app_uris
+from kota_toolbox._routing.uris import Uris, UsersUris, app_uris
 from kota_toolbox._upstream.persona import Persona
+from kota_toolbox._upstream.pool import Pool
 from kota_toolbox._upstream.roots import ClientRoots
-from kota_toolbox._upstream.server import Server, as_told_to
+from kota_toolbox._upstream.server import Scope, Server, as_told_to
 
 _TOOLS_FRESH_SECONDS = 10
-_RECONFIGURED_GRACE_SECONDS = 5
 
 
 class Workbench:
-    """As the owner has them. A user's is a `UsersBench`."""
+    """A user's has runs only of the servers that take their own credentials. It borrows the rest from `common`."""
 
-    def __init__(self, bundle: Bundle, name_limit: int, uris: Uris, tasks: Tasks) -> None:
+    def __init__(
+        self, bundle: Bundle, pool: Pool, settings: ToolboxSettings, scope: Scope, common: "Workbench | None" = None
+    ) -> None:
         self.gateway = bundle.gateway
-        self.user: str | None = None
-        self.idle_seconds: float | None = None
+        self.scope = scope
+        self.idle_seconds = settings.user_idle if common else None
         self.config = Config(False, {})
         self.servers: dict[str, Server] = {}
         self.own: dict[str, Server] = {}
-        """Those of `servers` that it runs itself."""
-        self.tools: MutableMapping[str, list[Tool]] = {}
+        """Those of `servers` that run for its scope."""
+        self.tools: MutableMapping[str, list[Tool]] = ChainMap({}, common.tools) if common else {}
         self.opened: set[str] = set()
         self.with_uris: set[Server] = set()
-        self.child_variables: dict[str, str] = {}
+        self.child_variables: dict[str, str] = common.child_variables if common else {}
         self.only_server: str | None = None
         self.served_alone: set[str] = set()
         self.only_client: Call | None = None
@@ -43,54 +44,55 @@ class Workbench:
         self.state_changed: Callable[[], None] = lambda: None
         self.on_open: list[Callable[[str], None]] = []
         self.client_roots = ClientRoots()
-        self.copies = Copies()
-        self.entries = Entries(name_limit, self._run_for, self.runs_of, uris, tasks)
+        self.make_room, self.runs_of = pool.make_room, pool.runs_of
+        uris, tasks = (UsersUris(common.entries.uris), common.entries.tasks) if common else (Uris(), Tasks())
+        self.entries: Entries = Entries(settings.name_limit, self._run_for, self.runs_of, uris, tasks)
         self.learning = Learning(self.is_open)
+        folder = scope.connection.origin.folder if scope.connection else None
+        self.persona = Persona(folder=str(folder) if folder else None)
         self._bundle = bundle
-        self._persona = Persona()
-        self._leaving: dict[Server, asyncio.Task[None]] = {}
+        self._pool = pool
+        self._common = common
 
     def is_open(self, server: Server) -> bool:
         return server.config.toolbox in self.opened
 
     def host_of(self, server: Server) -> "Workbench":
-        return self
-
-    async def make_room(self, server: Server) -> None:
-        """Wait until it may start."""
+        return self._common if self._common and server.user is None else self
 
     def servers_of(self, toolbox: str) -> list[Server]:
         return [self.servers[each.name] for each in self.config.toolboxes[toolbox].servers if each.name in self.servers]
 
-    def apply(self, config: Config) -> None:
+    def apply(self, config: Config, why: str = "its config changed.") -> None:
         """Take a config. Only the servers whose way of starting has changed are replaced."""
         previous, self.own, self.servers, self.config = self.own, {}, {}, config
+        opened = (self._common or self).opened
         self.opened = {
-            name for name, box in config.toolboxes.items() if box.auto_open or name in self.opened or self.only_server
+            name for name, box in config.toolboxes.items() if box.auto_open or name in opened or self.only_server
         }
         for wanted in (each for toolbox in config.toolboxes.values() for each in toolbox.servers):
-            if self.only_server not in (None, wanted.name):
-                continue
-            if borrowed := self._borrowed(wanted):
-                self.servers[wanted.name] = borrowed
-                continue
-            old = previous.get(wanted.name)
-            if old and old.persona == self._persona and fingerprint(old.config) == fingerprint(wanted):
-                old.config = wanted
-                self.servers[wanted.name] = self.own[wanted.name] = previous.pop(wanted.name)
-                continue
-            self.servers[wanted.name] = self.own[wanted.name] = Server(self, wanted, self._persona, predecessor=old)
-            if wanted.error:
-                self.gateway.warn(wanted.error)
+            if self._common and not wanted.is_personal:
+                self.servers[wanted.name] = self._common.servers[wanted.name]
+            elif self.only_server in (None, wanted.name):
+                self.servers[wanted.name] = self.own[wanted.name] = self._pool.take(self, wanted, self.persona)
+                if wanted.error:
+                    self.gateway.warn(wanted.error)
         for name, server in previous.items():
-            self._leaving[server] = asyncio.create_task(self._retire(server))
+            if name not in self.own:
+                self._pool.release(name, self.scope, why)
             if name not in self.own or self.own[name].config.is_personal != server.config.is_personal:
                 self.tools.pop(name, None)
                 self._put(server, [])
         self._publish_all()
 
-    def _borrowed(self, config: ServerConfig) -> Server | None:
-        return None
+    def replace(self, server: Server) -> None:
+        """For a run that has outdated credentials. All that it has learned by them goes too."""
+        if server.offer.cache:
+            server.offer.cache.forget()
+            server.offer.cache = None
+        name = server.config.name
+        self.servers[name] = self.own[name] = self._pool.take(self, server.config, server.persona, anew=True)
+        self._publish_all()
 
     def _publish_all(self) -> None:
         self.with_uris = {server for server in self.own.values() if _has_uris(server)}
@@ -101,41 +103,14 @@ class Workbench:
 
     def take_persona(self, persona: Persona) -> None:
         """From now on, be this client to the servers."""
-        if persona != self._persona:
-            self._persona = persona
+        if persona != self.persona:
+            self.persona = persona
             self.apply(self.config)
-
-    def follow_switches(self) -> None:
-        for server in self.own.values():
-            if not self.gateway.gate.is_server_on(server.config.name):
-                for run in self.runs_of(server):
-                    run.spawn(self._rest_while_off(run))
-        self.learn_for_listeners()
-
-    async def _rest_while_off(self, server: Server) -> None:
-        deadline = time.monotonic() + _RECONFIGURED_GRACE_SECONDS
-        while server.state == "starting" or (server.calls and time.monotonic() < deadline):
-            await asyncio.sleep(0.05)
-        if not self.gateway.gate.is_server_on(server.config.name):
-            server.rest("it was disabled.")
 
     def learn_for_listeners(self) -> None:
         """Clients that have their list will not ask again unless told, so list new servers unasked."""
         if self.last_list is not None:
             self.learn_open(self.last_list)
-
-    async def _retire(self, server: Server) -> None:
-        deadline = time.monotonic() + _RECONFIGURED_GRACE_SECONDS
-        try:
-            while server.calls and time.monotonic() < deadline:
-                await asyncio.sleep(0.05)
-            await self.copies.stop(server, "its config changed.")
-        finally:
-            del self._leaving[server]
-
-    async def close(self) -> None:
-        servers = [*self.own.values(), *self._leaving]
-        await asyncio.gather(*(self.copies.stop(each, "KOTA is stopping.") for each in servers))
 
     def mark_open(self, toolbox: str) -> None:
         if toolbox not in self.opened and toolbox in self.config.toolboxes:
@@ -144,14 +119,13 @@ class Workbench:
             self.state_changed()
             for listener in self.on_open:
                 listener(toolbox)
+        if self._common:
+            self._common.mark_open(toolbox)
 
     def note_client(self, call: Call) -> None:
         """With one client, what a server says between calls can only be for that one, once it has been greeted."""
-        if self.gateway.endpoint == "stdio" and call.from_client and call.method != "initialize":
+        if self.scope.connection and call.from_client and call.method != "initialize":
             self.only_client = call
-
-    def runs_of(self, server: Server) -> list[Server]:
-        return [server, *self.copies.of(server)]
 
     async def _run_for(self, server: Server, call: Call) -> Server:
         if server.config.is_personal and server.user != call.caller.user:  # whatever has led the call here
@@ -159,9 +133,11 @@ class Workbench:
         self.note_client(call)
         if call.method == "tools/call" and not (call.caller.endpoint and call.caller.endpoint.server):
             self.mark_open(server.config.toolbox)
-        if not self.copies.enabled:
-            return server
-        return await self.copies.for_call(server, call, partial(Server, self, server.config, main=server))
+        return (
+            server
+            if self.scope.connection or not self._pool.follows_clients
+            else await self._pool.for_call(server, call)
+        )
 
     def offer_changed(self, server: Server, announce: str | None) -> None:
         if server.main is not server and server.state == "running" and server.offer.listing:
@@ -189,7 +165,9 @@ class Workbench:
         if method == "notifications/resources/updated":
             if isinstance(uri := params.get("uri"), str):
                 exposed = self.entries.uris.expose(server.main, uri)
-                self.gateway.notify(method, {**params, "uri": exposed}, users=_audience(server))
+                self.gateway.notify(
+                    method, {**params, "uri": exposed}, source=server.config.name, users=_audience(server)
+                )
         elif method.startswith("notifications/tasks"):
             self.entries.tasks.heard(server, method, params)
         else:
@@ -212,8 +190,8 @@ class Workbench:
                 self.gateway.notify("notifications/tools/list_changed", source=name, users=_audience(server))
 
     def _put(self, server: Server, entries: list[Entry]) -> None:
-        if server.config.is_personal:
-            self._bundle.publish_for(self.user, f"server {server.config.name}", entries)
+        if audience := _audience(server):
+            self._bundle.publish_for(audience[0], f"server {server.config.name}", entries)
         else:
             self._bundle.publish(f"server {server.config.name}", entries)
 
@@ -248,7 +226,7 @@ class Workbench:
     def roots_changed(self) -> None:
         self.client_roots.forget()
         # With several clients, each call finds out for itself whether a server holds its roots.
-        for server in () if self.copies.enabled else self.servers.values():
+        for server in () if self._pool.follows_clients and not self.scope.connection else self.servers.values():
             if server.follows_roots and (peer := server.peers.get(False)):
                 peer.notify("notifications/roots/list_changed")
 
@@ -257,7 +235,10 @@ class Workbench:
         return self.learn(servers, call, in_turn=False)
 
     def learn(self, servers: Iterable[Server], call: Call, *, in_turn: bool) -> dict[Server, asyncio.Task[None]]:
-        return self.learning.begin(servers, stateless=call.stateless, in_turn=in_turn)
+        under_way: dict[Server, asyncio.Task[None]] = {}
+        for server in servers:
+            under_way |= self.host_of(server).learning.begin([server], stateless=call.stateless, in_turn=in_turn)
+        return under_way
 
     async def refresh_for_list(self, servers: list[Server], key: str) -> None:
         for server in servers:
@@ -280,7 +261,10 @@ class Workbench:
         return list(filter(None, await asyncio.gather(*map(update, servers))))
 
 
-def _audience(server: Server) -> list[str | None] | None:
+def _audience(server: Server) -> list[str | Connection | None] | None:
+    """Who has this run, unless everyone has."""
+    if connection := server.host.scope.connection:
+        return [connection]
     return [server.user] if server.config.is_personal else None
 
 

@@ -36,6 +36,8 @@ class Attempt:
     timeout: float
     new_peer: Callable[[], Peer]
     discard: Callable[[Peer, LinkError], asyncio.Task[None]]
+    environ: Mapping[str, str]
+    is_congested: Callable[[], bool]
 
     async def connect(self, connectors: list[Connector]) -> Peer:
         """A greeted link."""
@@ -84,7 +86,14 @@ class Attempt:
         options = self.program_options if connector.local else dict(self.options)
         limit, peer = options.get("maxMessageBytes", MESSAGE_BYTES), self.new_peer()
         peer.is_local = connector.local
-        spec = ServerSpec(name=self.name, options=options, max_message_bytes=limit, secrets=peer.secrets)
+        spec = ServerSpec(
+            name=self.name,
+            options=options,
+            max_message_bytes=limit,
+            secrets=peer.secrets,
+            environ=self.environ,
+            is_congested=self.is_congested,
+        )
         peer.link = await connector.connect(spec, peer)
         try:
             await greet(peer, eras, timeout=self.timeout + 1, revision=revision)

@@ -215,7 +215,7 @@ class Peer:
         self.notify("notifications/cancelled", {"requestId": number, "reason": reason})
         if request.call:
             self._forget_abandoned()
-            self._abandoned[number] = request.call.client, self._loop.time() + _ABANDONED_SECONDS
+            self._abandoned[number] = request.call.connection, self._loop.time() + _ABANDONED_SECONDS
 
     def _forget_abandoned(self) -> None:
         now = self._loop.time()
@@ -235,7 +235,7 @@ class Peer:
             return None, self._listener.call_between_calls(task_id)
         self._forget_abandoned()
         calls = [(request, request.call) for request in self.requests.values() if request.call]
-        clients = {call.client for _, call in calls} | {client for client, _ in self._abandoned.values()}
+        clients = {call.connection for _, call in calls} | {client for client, _ in self._abandoned.values()}
         if calls and len(clients) == 1:
             return calls[-1]
         return None, self._listener.call_between_calls(None)

@@ -1,7 +1,6 @@
 """The client that KOTA is to one run of a server."""
 
 import glob
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,6 +32,8 @@ class Persona:
     """Where a program runs, if its entry has no `cwd`."""
     lends_roots: bool = False
     """Whether a server whose entry has no `roots` gets its client's."""
+    variables: tuple[str, ...] = ()
+    """The names of those that the client which it stands in for has set."""
 
     def follows_roots(self, options: Mapping[str, Any]) -> bool:
         return isinstance(options["roots"], str) if "roots" in options else self.lends_roots
@@ -49,9 +50,9 @@ class Persona:
     def launch_options(self, options: Mapping[str, Any]) -> JSON:
         """A program's entry, with what its client would have given it."""
         given: JSON = {"cwd": self.folder} if self.folder and "cwd" not in options else {}
-        # The client chose this process's variables. Those of `.env` are KOTA's, and stay so.
+        # The client chose these variables. Those of `.env` are KOTA's, and stay so.
         if self.capabilities is not None and isinstance(more := options.get("inheritEnv", []), list):
-            given["inheritEnv"] = [*more, *map(glob.escape, os.environ)]
+            given["inheritEnv"] = [*more, *map(glob.escape, self.variables)]
         return {**options, **given}
 
     def variant(self, options: Mapping[str, Any]) -> object:
@@ -64,11 +65,12 @@ class Persona:
 
 def standing_in_for(call: Call) -> Persona:
     """The persona of a server that has this client to itself."""
-    version, endpoint = call.params.get("protocolVersion"), call.caller.endpoint
+    version, origin = call.params.get("protocolVersion"), call.connection.origin
     return Persona(
         client_info=call.client_info if {"name", "version"} <= call.client_info.keys() else _KOTA,
         capabilities=call.capabilities,
         handshake_version=version if version in wire.HANDSHAKE_VERSIONS else wire.HANDSHAKE_VERSIONS[-1],
-        folder=str(endpoint.folder) if endpoint and endpoint.folder else None,
+        folder=str(origin.folder) if origin.folder else None,
+        variables=tuple(origin.environ or ()),
         lends_roots=call.capabilities.get("roots") is not None,
     )

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from kota_core import JSON, Call, KotaError, LinkError, NotConnected, ProtocolError, Refusal, ReplicaRelay, ToolError
+from kota_core import JSON, Call, KotaError, LinkError, NotConnected, ProtocolError, Refusal, ToolError
 from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION
 from kota_toolbox._upstream import eras, urls_first
 from kota_toolbox._upstream.peer import Peer
@@ -111,7 +111,7 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
             first = eras.for_stateless_server(params, call, peer.persona.client_info, _offered(server, peer, call))
         else:
             first = eras.for_handshake_server(params) if call.stateless else params
-        as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client or call.from_script)
+        as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client or call.is_step)
         # Only a request that the server certainly did not act on is ever sent again.
         try:
             result = await (
@@ -176,8 +176,8 @@ def _client_can_retry(server: Server, call: Call) -> bool:
     """Not if KOTA must answer for the roots, if a retry would repeat a guard's question or a script, or if it may
     reach a replica with another process of the server."""
     options = server.config.options
-    may_stray = "url" not in options and call.gateway.find_service(ReplicaRelay) is not None
-    is_whole_request = not call.has_asked and not call.from_script
+    may_stray = "url" not in options and bool(call.gateway.collect("kota_replicas"))
+    is_whole_request = not call.has_asked and not call.is_step
     return not may_stray and is_whole_request and not isinstance(options.get("roots"), list)
 
 

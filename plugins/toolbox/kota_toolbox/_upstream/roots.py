@@ -29,10 +29,10 @@ class ClientRoots:
         """Raises `ProtocolError` if this client cannot answer now."""
         if call.capabilities.get("roots") is None:
             return _NO_ROOTS
-        asked_in, roots = self._known.get(call.client, (None, None))
+        asked_in, roots = self._known.get(call.connection, (None, None))
         if roots is None or (asked_in is not call if call.stateless else fresh):
             roots = await call.ask("roots/list", {})
-            self._known[call.client] = call if call.stateless else None, roots
+            self._known[call.connection] = call if call.stateless else None, roots
         return roots
 
     def forget(self) -> None:

@@ -7,11 +7,14 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any, Protocol
 
+from attrs import frozen
+
 from kota_core import (
     JSON,
     Call,
     Caller,
     ConfigError,
+    Connection,
     Gateway,
     LinkError,
     NotConnected,
@@ -61,11 +64,22 @@ def as_told_to(caller: Caller, failure: str) -> str:
     return failure if caller.permits is None else failure.partition("\n")[0]
 
 
+@frozen
+class Scope:
+    """Whom a run is for: one user, one connection, or with neither, everyone."""
+
+    user: str | None = None
+    connection: Connection | None = None
+
+    def is_congested(self) -> bool:
+        return self.connection is not None and self.connection.is_congested
+
+
 class Host(Protocol):
     """What a server needs of the workbench."""
 
     gateway: Gateway
-    user: str | None
+    scope: Scope
     idle_seconds: float | None
     child_variables: dict[str, str]
     only_client: Call | None
@@ -93,7 +107,7 @@ class Server:
         self.persona = persona
         self.host = host
         self.config = config
-        self.user = host.user
+        self.user = host.scope.user
         """Whose own run it is. None is the owner's, which everyone shares unless the config is personal."""
         self.missing: str | None = None
         """What its user must connect first, as its last start found."""
@@ -375,7 +389,7 @@ class Server:
         await self.host.make_room(self)
         variables = {**options.get("env", {}), **self.host.child_variables}
         program_options = {**self.persona.launch_options(options), "env": variables}
-        for secret in secrets_in(self.persona.launch_options(self.config.options), self.host.gateway.environ):
+        for secret in secrets_in(self.persona.launch_options(self.config.options), self.config.environ):
             self.secrets.add(secret)
         for step in steps:
             program_options = await asyncio.to_thread(step, self.config, program_options)
@@ -388,6 +402,8 @@ class Server:
             timeout=self.start_timeout,
             new_peer=lambda: Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options)),
             discard=self._close,
+            environ=self.config.environ,
+            is_congested=self.host.scope.is_congested,
         )
         if not self.peers:
             self.roots.reset()

@@ -1,0 +1,1 @@
+"""What answers a request: the registry of contributions, the access decision and the call path."""

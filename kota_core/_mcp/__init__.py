@@ -1,0 +1,1 @@
+"""A client's connection, in both eras of the protocol."""

@@ -1,0 +1,68 @@
+"""A client's subscriptions, in either era."""
+
+import asyncio
+import contextlib
+
+from kota_core import wire
+from kota_core._api.call import Call
+from kota_core._base.errors import ProtocolError
+from kota_core._base.json import JSON
+from kota_core._mcp import protocol
+from kota_core._mcp.client import as_subscribed
+from kota_core._mcp.exchange import Exchange
+from kota_core._mcp.hub import Hub, Subscription
+
+_MOST_SUBSCRIPTIONS = 1000
+
+
+async def subscribe(exchange: Exchange, call: Call) -> JSON:
+    client = exchange.client
+    if len(client.subscriptions) >= _MOST_SUBSCRIPTIONS:
+        raise ProtocolError(wire.INVALID_PARAMS, f"A client may have {_MOST_SUBSCRIPTIONS} subscriptions. End some.")
+    return await _add(client.hub, client.subscriptions, call)
+
+
+async def _add(hub: Hub, held: dict[str, tuple[str, Subscription]], call: Call) -> JSON:
+    result, subscription = await hub.subscribe(call)
+    if earlier := held.get(subscription[1]):
+        hub.unsubscribe(earlier[1])
+    held[subscription[1]] = call.sent["uri"], subscription
+    return result
+
+
+async def unsubscribe(exchange: Exchange, call: Call) -> JSON:
+    client = exchange.client
+    for uri in [uri for uri, (asked, _) in client.subscriptions.items() if asked == call.params.get("uri")]:
+        client.hub.unsubscribe(client.subscriptions.pop(uri)[1])
+    return {}
+
+
+async def listen(exchange: Exchange, call: Call) -> JSON:
+    hub, wanted = exchange.client.hub, call.params.get("notifications")
+    asked_uris = (wanted.get("resourceSubscriptions") or []) if isinstance(wanted, dict) else None
+    if not isinstance(wanted, dict) or not isinstance(asked_uris, list) or len(asked_uris) > _MOST_SUBSCRIPTIONS:
+        problem = f"params.notifications: expected an object, with up to {_MOST_SUBSCRIPTIONS} URIs."
+        raise ProtocolError(wire.INVALID_PARAMS, problem)
+    granted: JSON = {flag: True for flag in protocol.LISTEN_FLAGS.values() if wanted.get(flag) is True}
+    tag = {wire.SUBSCRIPTION_KEY: exchange.id}
+    held: dict[str, tuple[str, Subscription]] = {}
+
+    def announce(message: JSON) -> None:
+        method = message["method"]
+        is_wanted = method == protocol.RESOURCE_UPDATED or protocol.LISTEN_FLAGS.get(method) in granted
+        if is_wanted and (heard := as_subscribed(message, held)):
+            exchange.notify(method, {**heard["params"], "_meta": {**heard["params"].get("_meta", {}), **tag}})
+
+    try:
+        for asked in asked_uris:
+            with contextlib.suppress(ProtocolError):  # the acknowledgement leaves out what cannot be had
+                await _add(hub, held, Call(call.gateway, "resources/subscribe", {"uri": asked}, call.caller, exchange))
+        acknowledged = {**granted, "resourceSubscriptions": [asked for asked, _ in held.values()]} if held else granted
+        exchange.notify("notifications/subscriptions/acknowledged", {"notifications": acknowledged, "_meta": tag})
+        hub.listen(announce, call)
+        until_cancelled: asyncio.Future[JSON] = hub.path.loop.create_future()
+        return await until_cancelled
+    finally:
+        hub.stop_listening(announce)
+        for _, subscription in held.values():
+            hub.unsubscribe(subscription)

@@ -1,1 +1,0 @@
-"""JSON Schema from type annotations, and typed values from JSON."""

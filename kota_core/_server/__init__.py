@@ -1,1 +1,0 @@
-"""The MCP server: both protocol eras, on stdio and HTTP."""

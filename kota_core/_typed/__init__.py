@@ -1,0 +1,1 @@
+"""Typed functions: their schemas, their arguments and results, and where they run."""

@@ -1,0 +1,132 @@
+"""A workbench for each scope that has asked: everyone, a user, or a connection with servers of its own."""
+
+import asyncio
+import shutil
+from collections.abc import Callable
+
+from kota_core import JSON, Bundle, Caller, Connection, acting_as, current_connection, user_digest
+from kota_toolbox._config.servers import USER_SECRET, Config, pick_one
+from kota_toolbox._config.settings import ToolboxSettings
+from kota_toolbox._config.source import ConfigSource
+from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._upstream.pool import Pool
+from kota_toolbox._upstream.server import Scope, Server
+
+_MOST_USERS = 5000
+_NOTHING = Config(False, {})
+
+
+class Benches:
+    def __init__(self, bundle: Bundle, source: ConfigSource) -> None:
+        self._settings = bundle.settings(ToolboxSettings)
+        self.pool = Pool(bundle.gateway, self._settings)
+        self.config = _NOTHING
+        """As it was last read, for any scope. Its names are the same for all."""
+        self.state_changed: Callable[[], None] = lambda: None
+        self._bundle = bundle
+        self._source = source
+        self._document: JSON | None = None
+        self._of_owner: dict[Connection | None, Workbench] = {}
+        self._of_users: dict[str, Workbench] = {}
+        """By their digests."""
+        self._has_personal = False
+
+    def of(self, caller: Caller | None = None) -> Workbench:
+        """That of this caller, on the connection for which the running code works."""
+        if caller and caller.user is not None and self._has_personal:
+            return self._of_users.get(user_digest(caller.user)) or self._open_for_user(caller.user)
+        connection = current_connection()
+        connection = connection if connection and connection.has_own_servers else None
+        return self._of_owner.get(connection) or self._open(connection)
+
+    def apply(self, document: JSON) -> None:
+        """Take the config file's contents, or raise `ConfigError` and change nothing."""
+        configs = {bench: self._read(document, each) for each, bench in self._of_owner.items()}
+        self._document = document
+        for bench, config in configs.items():
+            self._give(bench, config)
+        for bench in self._of_users.values():
+            bench.apply(self._of_owner[None].config)
+        self.of()
+
+    def follow_switches(self) -> None:
+        self.pool.follow_switches()
+        for bench in [*self._of_owner.values(), *self._of_users.values()]:
+            bench.learn_for_listeners()
+
+    async def account_changed(self, digest: str, subject: str) -> None:
+        """With no subject, the user has been erased."""
+        if not subject:
+            self._drop_user(digest)
+            await self.pool.settled()
+            await asyncio.to_thread(self.remove_files, digest)
+        elif bench := self._of_users.get(digest):
+            for name, server in list(bench.own.items()):
+                if await _is_outdated(server, subject) and bench.own.get(name) is server:
+                    bench.replace(server)
+
+    def remove_files(self, digest: str) -> None:
+        for folder in (self._bundle.gateway.cache_dir, self._bundle.gateway.log_dir):
+            shutil.rmtree(folder / "users" / digest, ignore_errors=True)
+
+    def _open(self, connection: Connection | None) -> Workbench:
+        bench = Workbench(self._bundle, self.pool, self._settings, Scope(connection=connection))
+        if self._document is None or (connection and connection.is_closed):
+            return bench  # it has no servers, and nobody keeps it
+        config = self._read(self._document, connection)
+        bench.child_variables = self._source.child_variables(connection)
+        bench.state_changed = lambda: self.state_changed()
+        if connection and connection.endpoint and connection.endpoint.server:
+            bench.only_server = pick_one(config.servers, connection.endpoint.server[:200]).name
+        self._of_owner[connection] = bench
+        if connection:
+            connection.on_close(lambda: self._close(connection))
+        else:
+            bench.on_open.append(self._open_for_users)
+        self._give(bench, config)
+        return bench
+
+    def _close(self, connection: Connection) -> None:
+        why = "KOTA is stopping." if self._bundle.gateway.process.is_stopping else "its client has left."
+        self._of_owner.pop(connection).apply(_NOTHING, why)
+
+    def _read(self, document: JSON, connection: Connection | None) -> Config:
+        return self._source.read(document, connection, follows_clients=self.pool.follows_clients)
+
+    def _give(self, bench: Workbench, config: Config) -> None:
+        self.config, self._has_personal = config, any(each.is_personal for each in config.servers)
+        bench.apply(config)
+
+    def _open_for_user(self, user: str) -> Workbench:
+        if len(self._of_users) >= _MOST_USERS:
+            self._drop_user(next((digest for digest, each in self._of_users.items() if _is_at_rest(each)), ""))
+        common = self._of_owner.get(None) or self._open(None)
+        bench = self._of_users[user_digest(user)] = Workbench(
+            self._bundle, self.pool, self._settings, Scope(user), common
+        )
+        bench.apply(common.config)
+        return bench
+
+    def _drop_user(self, digest: str) -> None:
+        if bench := self._of_users.pop(digest, None):
+            bench.apply(_NOTHING, "its user has gone.")
+
+    def _open_for_users(self, toolbox: str) -> None:
+        for bench in self._of_users.values():
+            bench.mark_open(toolbox)
+
+
+def _is_at_rest(bench: Workbench) -> bool:
+    return all(server.state in ("stopped", "failed") for server in bench.own.values())
+
+
+async def _is_outdated(server: Server, subject: str) -> bool:
+    kind, _, name = subject.partition("/")
+    if kind == "server":
+        return name == server.config.name and server.offer.listing is not None
+    if kind != "secret" or name not in server.config.user_secrets:
+        return False
+    if server.state not in ("running", "starting"):
+        return True
+    with acting_as(server.user):
+        return await server.references.has_changed(f"{USER_SECRET}{name}}}")
