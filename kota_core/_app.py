@@ -115,7 +115,9 @@ class App:
         self._lists = Lists(registry, gate, self._path, self._watches.check)
         self._hub = Hub(self, registry, self._path, self._lists, self._background)
         loader = Loader(self, Host(registry, settings, locks, self._reserved), self._background, installed)
-        self.board = Switchboard(self.home, installed, locks, registry, loader, self._filters, gate, self.warn)
+        self.board = Switchboard(
+            self.home, installed, locks, registry, loader, self._filters, gate, self._background, self.warn
+        )
         registry.on_plugins_changed, gate.withheld_by_bundles = self._filters.follow_plugins, self.board.withheld
         self._watches.own.append(Watch(self.home / "context.json", self.board.refresh))
         self._own_connection = Connection(Session(None, self.environ), Origin(), self.environ, None)

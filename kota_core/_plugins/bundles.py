@@ -86,7 +86,7 @@ class Switching:
         self._check_installed(key)
         if key in self._locks.locked:
             raise KotaError(f"{key} is in locked_bundles in {self._home / 'kota.toml'}, so it stays off.")
-        already = key in self._registry.active
+        already = self._board.running_here(key) is not None
         for failed in [other for other in self._loader.errors if key in with_needs([other], self.installed)]:
             del self._loader.errors[failed]
 
@@ -101,8 +101,8 @@ class Switching:
             await self._board.enable_for_now(key)
         if key in self._loader.errors:
             raise KotaError(self._loader.errors[key])
-        bundle = self._registry.active.get(key)
-        message = f"Bundle '{key}' is enabled{' until the gateway stops' * (key in self._board.enabled_for_now)}."
+        bundle = self._board.running_here(key)
+        message = f"Bundle '{key}' is enabled{' for now' * (key in self._board.loans.borrowers)}."
         if bundle is None:
             message = f"Bundle '{key}' is enabled, but cannot run yet."
         elif bundle.unavailable:
@@ -124,7 +124,7 @@ class Switching:
         return self._outcome()
 
     def _describe(self, plugin: PluginInfo) -> JSON:
-        key, bundle = plugin.key, self._registry.active.get(plugin.key)
+        key, bundle = plugin.key, self._board.running_here(plugin.key)
         blockers = self._board.blockers(key)
         notes = {
             "locked": key in self._locks.locked,
@@ -136,7 +136,7 @@ class Switching:
             "key": key,
             "description": plugin.description,
             "enabled": bundle is not None,
-            "autoEnabled": not self._board.is_off(key) and key not in self._board.enabled_for_now,
+            "autoEnabled": not self._board.is_off(key) and key not in self._board.loans.borrowers,
             "tags": list(plugin.tags),
             **{name: note for name, note in notes.items() if note},
         }

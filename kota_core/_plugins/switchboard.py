@@ -12,12 +12,15 @@ from kota_core._api.plugins import PluginInfo
 from kota_core._base.errors import ConfigError, StartupError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._config.context import SWITCH_KEYS, ContextFile, ContextStore, stamp
+from kota_core._dispatch.background import Background
+from kota_core._dispatch.contributions import Contributions
 from kota_core._dispatch.filter_set import FilterSet
 from kota_core._dispatch.gate import Gate
 from kota_core._dispatch.registry import Registry
 from kota_core._dispatch.switches import Switches
 from kota_core._plugins.discovery import successor_of, with_needs
 from kota_core._plugins.loader import Loader
+from kota_core._plugins.loans import Loans, SwitchesWithLoans
 from kota_core._plugins.locks import Locks, keys_meant
 
 
@@ -31,12 +34,13 @@ class Switchboard:
         loader: Loader,
         filters: FilterSet,
         gate: Gate,
+        background: Background,
         warn: Callable[[str], None],
     ) -> None:
         self.installed = installed
         self.document: JSON | None = None
         """The context in use."""
-        self.enabled_for_now: set[str] = set()
+        self.loans = Loans(installed, lambda: background.spawn(self._unload_returned()))
         self.keys_meant = lru_cache(1024)(partial(keys_meant, plugins=installed))
         self._home = home
         self._locks = locks
@@ -49,7 +53,7 @@ class Switchboard:
         self._changing = asyncio.Lock()
         self._skipped: set[str] = set()
         self._loaded = self._started = False
-        self._switched: list[object] = [None] * (len(SWITCH_KEYS) + 1)
+        self._switched: list[object] = [None] * (len(SWITCH_KEYS) + 2)
 
     @property
     def store(self) -> ContextStore:
@@ -134,7 +138,7 @@ class Switchboard:
     async def refresh(self) -> None:
         async with self._changing:
             self.document = await asyncio.to_thread(self.store.read)
-            self.enabled_for_now &= set(self._disabled())
+            self.loans.end(self.loans.borrowers.keys() - self._disabled())
             await self._apply()
 
     async def change(self, change: Callable[[JSON], object], overrules: Iterable[str]) -> None:
@@ -146,19 +150,30 @@ class Switchboard:
 
         async with self._changing:
             self.document = await asyncio.to_thread(self.store.update, change_and_stamp)
-            self.enabled_for_now.difference_update(overrules)
+            self.loans.end(overrules)
             await self._apply()
 
     async def enable_for_now(self, key: str) -> None:
         async with self._changing:
-            self.enabled_for_now |= {key} & set(self._disabled())
+            if key in self._disabled():
+                self.loans.lend(key)
             await self._apply()
+
+    async def _unload_returned(self) -> None:
+        async with self._changing:
+            if self._started:
+                self.loans.end([key for key, borrowers in self.loans.borrowers.items() if not borrowers])
+                await self._apply()
+
+    def running_here(self, key: str) -> Contributions | None:
+        """The plugin, unless it is off for the current connection."""
+        return None if key in self.loans.only_for_others() else self._registry.active.get(key)
 
     def disabled_by(self, lists: JSON) -> list[str]:
         return [key for typed in lists.get("disabled_bundles") or () for key in self.keys_meant(typed)]
 
     def is_off(self, key: str) -> bool:
-        by_context = key in self._disabled() and key not in self._locks.protected and key not in self.enabled_for_now
+        by_context = key in self._disabled() and key not in self._locks.protected and key not in self.loans.borrowers
         return by_context or key in self._locks.locked
 
     def blockers(self, key: str) -> list[str]:
@@ -216,10 +231,11 @@ class Switchboard:
                 else []
             )
 
-        document = self.document or {}
-        if (state := [document.get(key) for key in (*SWITCH_KEYS, "presets")]) != self._switched:
+        document, lent = self.document or {}, self.loans.private() or None
+        if (state := [lent, *(document.get(key) for key in (*SWITCH_KEYS, "presets"))]) != self._switched:
             self._switched = state
-            self._gate.switch(Switches(self._registry, self._warn, document, bundles_off_in))
+            inputs = self._registry, self._warn, document, bundles_off_in
+            self._gate.switch(SwitchesWithLoans(*inputs, self.loans) if lent else Switches(*inputs))
 
     def _review(self) -> None:
         """Only now are all hooks known, and so which names are near misses."""

@@ -17,7 +17,7 @@ from support.servers import HERE, scripted, write_config
 
 from kota_core import Call, Origin, RawResult, hookimpl
 
-PLUGINS = ("toolbox", "stdio", "search")
+PLUGINS = ("toolbox", "stdio", "search", "toolkit", "memory")
 IN_FOLDER = ("sh", "-c", 'cd "$0" && exec "$@"')
 VARIABLES = ("LABEL", "LANG", "ONLY_ANNS")
 
@@ -143,6 +143,27 @@ def test_a_sessions_servers_end_with_it_and_no_others(host, tmp_path):
         eventually(lambda: not is_running(bobs))
         assert ann.value("up__facts")["pids"] == [anns]
     eventually(lambda: not running.gateway.process.sessions)
+
+
+def test_a_bundle_that_a_session_enables_for_now_is_on_for_it_alone(host, tmp_path, kota_home):
+    def sees_memory(client):
+        (row,) = (each for each in client.value("toolkit_list_bundles")["bundles"] if each["key"] == "memory")
+        answer = client.request("tools/call", name="memory_list", arguments={})
+        (seen,) = {row["enabled"], "memory_list" in client.tools(), "result" in answer}
+        return seen
+
+    (kota_home / "context.json").write_text('{"disabled_bundles": ["memory"]}')
+    running = host()
+    with client_of("ann", running.stub, tmp_path) as ann:
+        with client_of("bob", running.stub, tmp_path) as bob:
+            assert "memory_list" in bob.value("toolkit_enable_bundle", bundle="memory")["registeredTools"]
+            assert (sees_memory(ann), sees_memory(bob)) == (False, True)
+            with client_of("cy", running.stub, tmp_path) as cy:
+                assert not cy.value("toolkit_enable_bundle", bundle="memory")["alreadyEnabled"]
+                assert sees_memory(cy)
+            assert (sees_memory(ann), sees_memory(bob)) == (False, True)
+        eventually(lambda: "memory_list" not in running.gateway.catalog)
+        assert not sees_memory(ann)
 
 
 def test_a_first_call_reaches_the_sessions_own_server_and_not_the_gateways(host, tmp_path):
