@@ -11,7 +11,9 @@ import nox
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "tests", "slow"]
 
-PLUGINS = sorted(path.parent for path in Path("plugins").glob("*/pyproject.toml"))
+PLUGINS = sorted(
+    path.parent for path in Path("plugins").glob("*/pyproject.toml") if b"entry-points" in path.read_bytes()
+)
 BUILT_IN = [Path("plugins/sdk/kota_sdk"), Path("plugins/serve/kota_serve")]
 SOURCES = ["kota_core", *map(str, BUILT_IN), *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
 # The suite needs a newer Node than Debian has.

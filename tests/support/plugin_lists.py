@@ -34,9 +34,14 @@ class Package:
         self.kind = kinds[0]
 
 
+def plugin_folders():
+    """Not the empty packages that stand for plugins of the past."""
+    return sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml") if b"entry-points" in path.read_bytes())
+
+
 def generate():
     """The text of each file, by its path in the repository."""
-    packages = [Package(path) for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))]
+    packages = [Package(folder / "pyproject.toml") for folder in plugin_folders()]
     root = with_lists((ROOT / "pyproject.toml").read_text("utf-8"), packages)
     return {"docs/reference/plugins.md": "\n".join([*index(packages), ""]), "pyproject.toml": root}
 

@@ -42,7 +42,7 @@ def generate():
 
 
 def own_plugins():
-    return sorted(path.parent.name for path in ROOT.glob("plugins/*/pyproject.toml"))
+    return sorted(path.parent.parent.name for path in ROOT.glob("plugins/*/kota_*/py.typed"))
 
 
 def registry_of(gateway):

@@ -7,12 +7,13 @@ import tomllib
 
 import pytest
 from support.packages import PING
+from support.plugin_lists import plugin_folders
 from support.processes import Serving, StdioClient
 from support.servers import ROOT, need, node_server, write_config
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 
-PLUGINS = sorted(path.parent.name for path in ROOT.glob("plugins/*/pyproject.toml"))
+PLUGINS = [folder.name for folder in plugin_folders()]
 IMPORT_EVERY_MODULE = """
 import pkgutil, sys
 for module in pkgutil.walk_packages(__import__(sys.argv[1]).__path__, sys.argv[1] + "."):

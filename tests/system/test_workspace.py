@@ -8,7 +8,7 @@ import pytest
 from support import plugin_lists
 from support.servers import ROOT
 
-PLUGINS = sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))
+PLUGINS = plugin_lists.plugin_folders()
 BUILT_IN = [ROOT / "plugins" / key for key in ("sdk", "serve")]
 
 

@@ -1,8 +1,9 @@
-"""The console at /ui, and `kota ui`, which signs in to it."""
+"""The console at /ui, `kota ui`, which signs in to it, and the status page at /status."""
 
 import os
 import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,8 @@ from attrs import frozen
 
 from kota_console._announcement import announced
 from kota_console._links import Links
+from kota_console._status import add_status_page
+from kota_console._status.calls import RecentCalls
 from kota_core import Bundle, Command, ConfigError, Gateway, Hook, HttpRequest, HttpResponse, hookimpl
 
 if TYPE_CHECKING:
@@ -58,6 +61,8 @@ def kota_register(bundle: Bundle) -> None:
     bundle.add_route("/ui/admin/{action}", for_admin, methods=["POST"])
     bundle.add_route("/ui/user/{action}", for_user, methods=["POST"], for_users=True)
     bundle.add_lifespan(partial(announced, bundle.gateway, secret))
+    if not bundle.gateway.bundles.is_off("status_page"):
+        add_status_page(bundle)
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -74,6 +79,12 @@ async def _ui(gateway: Gateway, arguments: Namespace) -> None:
 @hookimpl
 def kota_commands() -> list[Command]:
     return [Command("ui", "Open the console in a browser.", _ui, _configure, group="Use")]
+
+
+@hookimpl
+def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
+    calls = bundle.gateway.find_service(RecentCalls)
+    return [calls.forget] if calls else []
 
 
 @hookimpl

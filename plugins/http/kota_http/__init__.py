@@ -1,4 +1,4 @@
-"""The connector for Streamable HTTP, and what other connectors to HTTP servers can build on."""
+"""The connector for Streamable HTTP, and for the older HTTP and SSE transport."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -6,14 +6,14 @@ from functools import partial
 
 from kota_auth import Login, UserAccount
 from kota_core import Bundle, Connector, Gateway, Link, LinkEvents, ServerSpec, hookimpl
-from kota_http._events import Event
-from kota_http._remote import LeanRemote, Remote
+from kota_http._remote import Remote
 from kota_http._sign_in.login import ServerLogin
 from kota_http._sign_in.per_user import sign_ins
+from kota_http._sse import SseLink
 from kota_http._streamable import StreamableLink
 from kota_toolbox import Toolboxes
 
-__all__ = ["Event", "Remote"]
+__all__: list[str] = []
 
 
 class _HttpConnector:
@@ -24,12 +24,22 @@ class _HttpConnector:
         self._gateway = gateway
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
-        return StreamableLink(await asyncio.to_thread(LeanRemote, self._gateway, server, events))
+        return StreamableLink(await asyncio.to_thread(Remote, self._gateway, server, events))
+
+
+class _SseConnector(_HttpConnector):
+    types = ("sse",)
+
+    async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
+        link = SseLink(await asyncio.to_thread(Remote, self._gateway, server, events))
+        await link.open()
+        return link
 
 
 @hookimpl
 def kota_connectors(bundle: Bundle) -> list[Connector]:
-    return [_HttpConnector(bundle.gateway)]
+    older = [] if bundle.gateway.bundles.is_off("sse") else [_SseConnector(bundle.gateway)]
+    return [_HttpConnector(bundle.gateway), *older]
 
 
 @hookimpl

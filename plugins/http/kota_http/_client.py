@@ -25,7 +25,7 @@ _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aioht
 
 
 class Answer:
-    """A response whose body is still to be read. What it has of `httpx2.Response`, it has by the same names."""
+    """A response whose body is still to be read."""
 
     __slots__ = ("_response", "headers", "is_success", "status_code")
 
@@ -48,9 +48,13 @@ class Answer:
     @property
     def location(self) -> str | None:
         """Where a redirect leads."""
+        return self.resolve(self.headers["location"]) if "location" in self.headers else None
+
+    def resolve(self, reference: str) -> str | None:
+        """The address that this answer means by a relative one. None if it is malformed."""
         try:
-            return str(self._response.url.join(parse_url(self.headers["location"])))
-        except (KeyError, ValueError):
+            return str(self._response.url.join(parse_url(reference)))
+        except ValueError:
             return None
 
     @property
@@ -74,7 +78,7 @@ class Answer:
             raise _dropped(error) from None
 
     def as_httpx(self) -> "httpx2.Response":
-        """For the SDK's sign-in, and for other connectors."""
+        """For the SDK's sign-in."""
         import httpx2
 
         answer, asked = self, self._response.request_info

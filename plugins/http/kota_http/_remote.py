@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -24,8 +24,6 @@ from kota_http._sign_in.account import Account
 
 if TYPE_CHECKING:
     from ssl import SSLContext
-
-    from httpx2 import Response
 
     from kota_http._client import Answer
 
@@ -86,7 +84,9 @@ class Remote:
             await asyncio.wait(self._tasks, timeout=1)
         await self._client.close()
 
-    async def _ask(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> "Answer":
+    async def ask(self, method: str, headers: Mapping[str, str], body: bytes | None = None, url: str = "") -> "Answer":
+        """Use the answer in a `with`. `url` is the server's own by default. Every failure is a `LinkError`."""
+        url = url or self.url
         token, renewals = await self._bearer.token() if self._bearer else None, 0
         if self._bearer and token is None:  # or one who has signed in would go on as nobody
             raise self._needs_sign_in()
@@ -123,24 +123,11 @@ class Remote:
         except Exception as error:
             raise LinkError(f"could not be asked: {type(error).__name__}.") from None
 
-    @contextlib.asynccontextmanager
-    async def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
-    ) -> AsyncIterator["Response"]:
-        """A response whose body is still to be read. Every failure, also while reading, is a `LinkError`."""
-        with await self._ask(method, url, {name.lower(): value for name, value in headers.items()}, body) as answer:
-            try:
-                yield answer.as_httpx()
-            except LinkError:
-                raise
-            except Exception as error:
-                raise LinkError(f"could not be asked: {type(error).__name__}.") from None
-
     def is_own_origin(self, url: str) -> bool:
         """Headers and tokens go to no other."""
         return self._client.is_own_origin(url)
 
-    async def read(self, response: "Response | Answer") -> bytes:
+    async def read(self, response: "Answer") -> bytes:
         """The whole body."""
         chunks, size = [], 0
         async for chunk in self._chunks(response):
@@ -149,9 +136,11 @@ class Remote:
             chunks.append(chunk)
         return b"".join(chunks)
 
-    async def read_events(
-        self, response: "Response | Answer", parser: EventParser | None = None
-    ) -> AsyncGenerator[Event]:
+    async def body_of(self, answer: "Answer") -> bytes:
+        """As `read`, with a short cut for a small one."""
+        return answer.whole_body(self._server.max_message_bytes) or await self.read(answer)
+
+    async def read_events(self, response: "Answer", parser: EventParser | None = None) -> AsyncGenerator[Event]:
         """The events of a stream, until it ends."""
         parser = parser or self.new_parser()
         parser.restart()
@@ -169,7 +158,7 @@ class Remote:
             self.events.failed(event.oversize_id if request_id is None else request_id, self._oversize())
         return parse_messages(event.data) if event.data and event.name == "message" else []
 
-    def refusal(self, response: "Response | Answer", body: bytes) -> LinkError:
+    def refusal(self, response: "Answer", body: bytes) -> LinkError:
         """The error for a response that holds no JSON-RPC."""
         status, text = response.status_code, " ".join(body[:4000].decode("utf-8", "replace").split())
         text = self._server.secrets.withhold(text)
@@ -181,7 +170,7 @@ class Remote:
             f"answered HTTP {status}{said}{wait}", delivered=not 400 <= status < 500, refused=status in (400, 422, 500)
         )
 
-    async def _chunks(self, response: "Response | Answer") -> AsyncIterator[bytes]:
+    async def _chunks(self, response: "Answer") -> AsyncIterator[bytes]:
         async for chunk in response.aiter_bytes():
             yield chunk
             while self._server.is_congested():
@@ -221,18 +210,6 @@ class Remote:
             problem = f"needs a sign-in (HTTP 401). Run `kota auth {self._server.name}`, or give it headers."
         # A new link reads the credentials anew. And some servers say 401 of a session that they have forgotten.
         return LinkError(problem, delivered=False, expired=True, unauthorized=True)
-
-
-class LeanRemote(Remote):
-    """For this package's own link, which is spared the making of an `httpx2.Response` for each call."""
-
-    def ask(self, method: str, headers: Mapping[str, str], body: bytes | None = None) -> Awaitable["Answer"]:
-        """As `request` to the server's URL. Use the answer in a `with`."""
-        return self._ask(method, self.url, headers, body)
-
-    async def body_of(self, answer: "Answer") -> bytes:
-        """As `read`, with a short cut for a small one."""
-        return answer.whole_body(self._server.max_message_bytes) or await self.read(answer)
 
 
 def parse_messages(data: bytes) -> list[JSON]:

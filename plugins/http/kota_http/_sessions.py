@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kota_core import JSON, LinkError, encode_json
-from kota_http._remote import LeanRemote, parse_messages
+from kota_http._remote import Remote, parse_messages
 
 _PROBE: JSON = {"jsonrpc": "2.0", "id": "kota-probe", "method": "tools/list", "params": {}}
 _ABOUT_THE_MESSAGE = (405, 408, 413, 415, 429)
@@ -17,7 +17,7 @@ def ended() -> LinkError:
 
 
 async def check_session(
-    remote: LeanRemote, headers: Mapping[str, str], status: int, messages: list[JSON], request_id: Any
+    remote: Remote, headers: Mapping[str, str], status: int, messages: list[JSON], request_id: Any
 ) -> None:
     """Raise if this answer shows that the session is gone. `headers` are those of a POST in the session.
 

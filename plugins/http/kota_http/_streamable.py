@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kota_core import JSON, LinkError, encode_json, wire
 from kota_http._events import EventParser
-from kota_http._remote import LeanRemote, parse_messages
+from kota_http._remote import Remote, parse_messages
 from kota_http._sessions import check_session, ended
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _OPEN_SECONDS = 1
 
 
 class StreamableLink:
-    def __init__(self, remote: LeanRemote) -> None:
+    def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._events = remote.events
         self._session: dict[str, str] = {}

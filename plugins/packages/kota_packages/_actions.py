@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from kota_core import JSON, Gateway, KotaError, PluginInfo, did_you_mean, print_json, print_table
 from kota_packages import _installers
+from kota_packages._folded import SUCCESSORS
 from kota_packages._newest import followed_revisions, keep_revisions
 from kota_packages._origin import CORE, Origin
 from kota_packages._requests import interpret, own_request
@@ -24,7 +25,7 @@ def list_plugins(gateway: Gateway, arguments: Namespace) -> int:
     rows = [_row(installed[bundle["key"]], bundle) for bundle in gateway.bundles.describe()["bundles"]]
     absent = []
     with contextlib.suppress(KotaError):  # without a source there is nothing more to offer
-        present = {CORE, *(canonicalize_name(plugin.package) for plugin in installed.values())}
+        present = {CORE, *SUCCESSORS, *(canonicalize_name(plugin.package) for plugin in installed.values())}
         names = [name for name in Origin(arguments.source).packages() if name not in present]
         absent = [name.removeprefix("kota-").replace("-", "_") for name in names]
     if arguments.json:
@@ -87,14 +88,18 @@ def print_plan(invocation: _installers.Invocation, arguments: Namespace) -> None
 
 def add_what_is_needed(origin: Origin) -> None:
     """An installer cannot see the keyword `kota:needs:KEY`, which stands in place of a dependency on our packages."""
-    points, prefix = metadata.entry_points(group="kota"), "kota:needs:"
+    points = metadata.entry_points(group="kota")
     keywords = [
         word
         for each in points
         if each.dist
         for word in re.split(r"[,\s]+", " ".join(each.dist.metadata.get_all("Keywords") or ()))
     ]
-    absent = {word.removeprefix(prefix) for word in keywords if word.startswith(prefix)} - points.names
+
+    def keys(prefix: str) -> set[str]:
+        return {word.removeprefix(prefix) for word in keywords if word.startswith(prefix)}
+
+    absent = keys("kota:needs:") - keys("kota:replaces:") - points.names
     if ours := sorted({canonicalize_name(f"kota-{key}") for key in absent} & set(origin.packages())):
         run_installer(_installers.install([own_request(name, [], origin) for name in ours], origin))
 

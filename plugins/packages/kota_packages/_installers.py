@@ -12,6 +12,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from kota_core import JSON, KotaError
+from kota_packages._folded import SUCCESSORS
 from kota_packages._origin import Origin
 from kota_packages._receipt import LISTS, option_flags, requirement_line
 from kota_packages._requests import Request, own_request
@@ -102,9 +103,8 @@ def _pip_pins(origin: Origin) -> list[str]:
 
 def _editables(origin: Origin, given: list[Request]) -> list[Request]:
     """Our packages that are linked to a clone. Naming them keeps them so."""
-    requests = (
-        own_request(name, [], origin) for name in origin.packages() if name not in {each.name for each in given}
-    )
+    skipped = {*SUCCESSORS, *(each.name for each in given)}
+    requests = (own_request(name, [], origin) for name in origin.packages() if name not in skipped)
     return [each for each in requests if each.editable]
 
 
@@ -126,7 +126,7 @@ def _uv_tool(requests: list[Request], removed: list[str], origin: Origin) -> Inv
     for name in set(removed) - {each.name for each in others}:
         raise KotaError(f"{name} came with another package or an extra. Use `kota bundles disable` instead.")
     replaced = {*removed, *(each.name for each in requests)}
-    others = [each for each in others if each.name not in replaced] + requests
+    others = [each for each in dict.fromkeys(others) if each.name not in replaced] + requests
     others += [each for each in _editables(origin, [main, *others]) if each.name not in removed]
     command = [_program("uv"), "tool", "install", *_uv_flags(requests, origin), *_words([main])]
     command += [f"--with{'-editable' * each.editable}={each.text}" for each in others]

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kota_core import KotaError
+from kota_packages._folded import SUCCESSORS
 
 CORE = "kota-core"
 _ADVICE = "Add --source with a clone of KOTA, a folder of its wheels, or its git URL."
@@ -67,7 +68,7 @@ class Origin:
     def packages(self) -> list[str]:
         """The names that are KOTA's own."""
         extras = (Requirement(line) for line in metadata.requires(CORE) or ())
-        names = {CORE, *(canonicalize_name(each.name) for each in extras if each.marker)}
+        names = {CORE, *SUCCESSORS, *(canonicalize_name(each.name) for each in extras if each.marker)}
         if self._folder:
             names |= {project_name(folder) or "" for folder in self._folder.glob("plugins/*")}
             names |= {canonicalize_name(wheel.name.partition("-")[0]) for wheel in self._folder.glob("kota_*.whl")}

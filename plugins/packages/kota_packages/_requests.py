@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kota_core import KotaError
+from kota_packages._folded import SUCCESSORS
 from kota_packages._origin import Origin, project_name
 
 
@@ -43,6 +44,7 @@ def interpret(word: str, origin: Origin, *, editable: bool) -> Request:
 
 
 def own_request(name: str, extras: list[str], origin: Origin) -> Request:
+    name = SUCCESSORS.get(name, name)
     location, brackets = origin.location(name), f"[{','.join(extras)}]" if extras else ""
     text = f"{location.url}{brackets}" if location.editable else f"{name}{brackets} @ {location.url}"
     return Request(text, name, location.editable)

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from kota_core import JSON, Gateway, print_json, print_table
 from kota_packages import _installers
 from kota_packages._actions import add_what_is_needed, print_plan, run_installer
+from kota_packages._folded import SUCCESSORS, leftovers
 from kota_packages._newest import Newest
 from kota_packages._origin import CORE, Location, location_of, path_of
 
@@ -19,14 +20,19 @@ def upgrade(_: Gateway, arguments: Namespace) -> int:
     origin, before = Newest(arguments.source), _installed()
     ours = origin.packages()
     gone = [name for name in before if name not in ours and _is_gone(origin.outside_location(name))]
-    invocation = _installers.upgrade([name for name in before if name not in gone], origin)
+    folded = leftovers()
+    renewed = dict.fromkeys(SUCCESSORS.get(name, name) for name in [*before, *folded] if name not in gone)
+    invocation = _installers.upgrade(list(renewed), origin)
     if arguments.dry_run:
         print_plan(invocation, arguments)
         return 0
     run_installer(invocation, origin.revisions)
     add_what_is_needed(origin)
+    if left := leftovers():  # only now, so that a guard never goes before its successor has come
+        run_installer(_installers.uninstall(left, arguments.source))
     after = _installed()
     notes = [f"{name} was left as it is, because its source is gone. `kota plugins add` renews it." for name in gone]
+    notes += [f"{name} was removed: it is now part of {SUCCESSORS[name]}." for name in dict.fromkeys(folded + left)]
     notes += [
         f"What came from commit {commit[:12]} stays there, as no branch was named. For KOTA's own, add --source URL."
         for commit, asked in origin.revisions.items()

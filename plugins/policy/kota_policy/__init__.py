@@ -1,8 +1,9 @@
-"""What a team's callers may use, and how much. The plugins that identify callers make them with `caller_with`."""
+"""What callers may use, and how much. The plugins that identify callers make them with `caller_with`."""
 
 from collections.abc import Awaitable
 
-from kota_core import JSON, Bundle, Call, Handler, Rule, hookimpl
+from kota_core import JSON, Bundle, Call, Handler, Rule, ToolFilter, hookimpl
+from kota_policy._blocklist import SecurityFilter
 from kota_policy._confirm import Confirmation
 from kota_policy._grants import Access, Grant, caller_with, grants_of
 from kota_policy._limits import Limiter, LocalLimiter, OverLimit, counts, limited
@@ -26,3 +27,8 @@ def kota_register(bundle: Bundle) -> None:
 @hookimpl
 def kota_rules(bundle: Bundle) -> list[Rule]:
     return [Confirmation(bundle).rule]
+
+
+@hookimpl
+def kota_filters(bundle: Bundle) -> list[ToolFilter]:
+    return [SecurityFilter(bundle.gateway)]

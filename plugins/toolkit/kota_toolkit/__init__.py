@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from kota_core import JSON, Bundle, Call, Command, Hook, hookimpl
 from kota_toolkit._call import CALL, call_from_shell
 from kota_toolkit._commands import COMMANDS
+from kota_toolkit._completion import COMPLETION
 from kota_toolkit._consent import Change, Consent
 from kota_toolkit._context import Context
 from kota_toolkit._context_command import CONTEXT
@@ -72,7 +73,7 @@ async def _changed(call: Call, wish: str, change: Change) -> JSON:
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    return [TOOLS, CALL, WHY, CONTEXT, *COMMANDS]
+    return [TOOLS, CALL, WHY, CONTEXT, COMPLETION, *COMMANDS]
 
 
 @hookimpl

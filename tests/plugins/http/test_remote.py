@@ -107,3 +107,9 @@ def test_errors_name_the_cause_and_no_secret(kota_home, options, message):
     write_config(kota_home, {"up": {"url": f"http://127.0.0.1:{free_port()}/mcp?key=in-the-url", **options}})
     done = run_kota("call", "up__add", check=False)
     assert message in done.stderr and "in-the-url" not in done.stderr
+
+
+def test_the_older_transport_stays_off_for_whoever_had_disabled_its_plugin(kota_home, url):
+    (kota_home / "context.json").write_text('{"disabled_bundles": ["sse"]}')
+    write_config(kota_home, {"up": {"url": url}})
+    assert (run_kota("call", "up__facts", check=False).returncode == 0) == url.endswith("/mcp")

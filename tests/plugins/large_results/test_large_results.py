@@ -47,7 +47,7 @@ def start(kota):
             tool("items", answer=text(json.dumps(ITEMS), structuredContent=ITEMS), extra=schema),
             *more,
         )
-        keys = ("large_results", "search", "security")
+        keys = ("large_results", "search", "policy")
         gateway = kota(*keys, settings=f"[large_results]\n{settings}", plugins={"test": catalog, **plugins})
         gateway.url = gateway.serve() + "/mcp"
         return gateway, HttpClient(gateway.url).greet()

@@ -12,6 +12,7 @@ from support.processes import run_kota
 from support.servers import ROOT, need
 
 WAYS = ["uv", "uv from wheels", "pip", "pip editable", "pipx uv", "pipx pip", "uv tool", "uv tool from git"]
+BASICS = ("packages", "toolkit")
 STRANGER = """
 [project]
 name = "someones-bundle"
@@ -98,7 +99,7 @@ def test_a_wrong_request_is_refused_with_advice(words, advice):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("way", WAYS)
 def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, index_requests):
-    uv, venv, plugin = need("uv"), tmp_path / "venv", ROOT / "plugins/packages"
+    uv, venv, (plugin, toolkit) = need("uv"), tmp_path / "venv", (ROOT / "plugins" / key for key in BASICS)
     kota = venv / "bin/kota"
     for name in ("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"):
         monkeypatch.setenv(name, str(kota.parent))
@@ -125,19 +126,19 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, 
         if way == "pipx pip":
             monkeypatch.setenv("PATH", f"{tools / 'bin'}:/usr/bin:/bin")
         run("pipx", "install", ROOT)
-        run("pipx", "runpip", "kota-core", "install", "--no-deps", plugin, "packaging")
+        run("pipx", "runpip", "kota-core", "install", "--no-deps", plugin, toolkit, "packaging")
     elif way.startswith("pip"):
         run(sys.executable, "-m", "venv", venv)
-        run(venv / "bin/pip", "install", *["--editable"] * ("editable" in way), ROOT, plugin)
+        run(venv / "bin/pip", "install", *["--editable"] * ("editable" in way), ROOT, plugin, toolkit)
         monkeypatch.setenv("PATH", "/usr/bin:/bin")
         if shutil.which("uv"):
             pytest.skip("uv is installed for the whole system, and would be used in place of pip")
     else:
-        sources = [ROOT, plugin]
+        sources = [ROOT, plugin, toolkit]
         if way == "uv from wheels":
-            for name in ("core", "dates", "packages", "security", "toolkit"):
+            for name in ("core", "dates", "packages", "policy", "security", "stdio", "toolkit"):
                 run(uv, "build", "--wheel", "--project", ROOT, "--package", f"kota-{name}", "--out-dir", "dist")
-            sources = [*tmp_path.glob("dist/kota_core*"), *tmp_path.glob("dist/kota_packages*")]
+            sources = [wheel for key in ("core", *BASICS) for wheel in tmp_path.glob(f"dist/kota_{key}-*")]
         run(uv, "venv", "--python", sys.executable, venv)
         run(uv, "pip", "install", "--python", venv, *sources)
 
@@ -145,8 +146,8 @@ def test_add_and_remove_in_each_kind_of_environment(way, tmp_path, monkeypatch, 
     (project := tmp_path / "project").mkdir()
     (project / "pyproject.toml").write_text(STRANGER)
     (project / "someones_bundle.py").write_text(f"from kota_core import hookimpl\n{PING}")
-    assert json.loads(run(kota, "plugins", "add", "./project", "--json"))["added"] == ["dates", "outside", "security"]
-    assert json.loads(run(kota, "plugins", "add", "toolkit", "--json")) == {"added": ["toolkit"], "removed": []}
+    assert json.loads(run(kota, "plugins", "add", "./project", "--json"))["added"] == ["dates", "outside", "policy"]
+    assert json.loads(run(kota, "plugins", "add", "stdio", "--json")) == {"added": ["stdio"], "removed": []}
     if way == "uv tool":
         run(uv, "tool", "upgrade", "kota-core")
     assert json.loads(run(kota, "call", "outside_ping")) == {"result": "pong"}
@@ -178,7 +179,7 @@ def test_a_uv_tool_keeps_its_indexes_and_other_choices(tmp_path, monkeypatch):
         return tomllib.loads((tmp_path / "tools/kota-core/uv-receipt.toml").read_text())["tool"]
 
     before = receipt()
-    for words in (["add", "security"], ["remove", "security"]):
+    for words in (["add", "policy"], ["remove", "policy"]):
         run(kota, "plugins", *words)
         after = receipt()
         assert after["options"] == before["options"] | {"compile-bytecode": True, "no-sources": True}

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from plugins.packages.test_plugins_command import STRANGER, run
+from plugins.packages.test_plugins_command import BASICS, STRANGER, run
 from plugins.packages.test_plugins_command import index_requests as index_requests
 from support.packages import PING
 from support.processes import run_kota
@@ -30,6 +30,13 @@ WAYS = [
 def commit(folder):
     run("git", "-C", folder, "add", "-A")
     run("git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", "Change")
+
+
+def copy_tree(clone):
+    for name in ("kota_core", "plugins"):
+        shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, clone)
 
 
 def edit(path, old, new):
@@ -86,7 +93,7 @@ def install(tool, sources, folder, monkeypatch):
     if tool == "pipx pip":
         monkeypatch.setenv("PATH", f"{venv / 'bin'}:/usr/bin:/bin")
     run("pipx", "install", sources[0])
-    run("pipx", "runpip", "kota-core", "install", "--no-deps", sources[1], "packaging")
+    run("pipx", "runpip", "kota-core", "install", "--no-deps", *sources[1:], "packaging")
     return folder / "PIPX_HOME/venvs/kota-core"
 
 
@@ -98,10 +105,7 @@ def test_the_core_and_every_plugin_are_renewed(tool, source, tmp_path, monkeypat
         monkeypatch.setenv(name, str(tmp_path / name))
     monkeypatch.chdir(tmp_path)
     clone, outside = tmp_path / "clone", tmp_path / "outside"
-    for name in ("kota_core", "plugins"):
-        shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, clone)
+    copy_tree(clone)
     write_stranger(outside, "1")
     for folder in (clone, outside):
         run("git", "init", "-qb", "main", folder)
@@ -109,21 +113,23 @@ def test_the_core_and_every_plugin_are_renewed(tool, source, tmp_path, monkeypat
     run("git", "-C", clone, "branch", "stable")
     run("git", "-C", clone, "checkout", "-q", "stable")
     # An older pip takes no URL without a host.
-    url, sources, stranger = f"git+file://localhost{clone}@stable", [clone, clone / "plugins/packages"], outside
+    url, sources, stranger = f"git+file://localhost{clone}@stable", [clone], outside
+    sources += [clone / "plugins" / key for key in BASICS]
     if source == "git":
-        sources, stranger = [f"kota-core @ {url}", f"kota-packages @ {url}#subdirectory=plugins/packages"], None
+        sources = [f"kota-core @ {url}", *(f"kota-{key} @ {url}#subdirectory=plugins/{key}" for key in BASICS)]
+        stranger = None
     elif source == "editable":
-        sources = ["--editable", sources[0], "--editable", sources[1]]
+        sources = [f"--editable={each}" for each in sources]
     elif source == "wheels":
         build(clone, "core", "packages", "toolkit")
-        sources = [*tmp_path.glob("dist/kota_core*"), *tmp_path.glob("dist/kota_packages*")]
+        sources = list(tmp_path.glob("dist/kota_*"))
         (shelf := tmp_path / "shelf").mkdir()
         monkeypatch.setenv("UV_FIND_LINKS", str(shelf))
         run("uv", "build", "--wheel", outside, "--out-dir", shelf)
         stranger = "someones-bundle"
     programs = install(tool, sources, tmp_path, monkeypatch) / "bin"
     kota = programs / "kota"
-    run(kota, "plugins", "add", "toolkit", stranger or f"git+file://localhost{outside}")
+    run(kota, "plugins", "add", stranger or f"git+file://localhost{outside}")
 
     release(clone, new_version=source in ("wheels", "editable"))
     write_stranger(outside, "2")

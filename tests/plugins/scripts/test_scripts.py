@@ -25,7 +25,7 @@ def _servers(kota_home):
 
 def start(kota, seconds=30):
     settings = f"[scripts]\nseconds = {seconds}\nmegabytes = 20\ncalls = 50"
-    return kota("scripts", "stdio", "toolbox", "security", settings=settings)
+    return kota("scripts", "stdio", "toolbox", "policy", settings=settings)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_an_override_changes_what_the_model_sees_and_fixes_what_it_cannot_change
 def test_a_rule_holds_by_the_old_name_and_the_new(kota, kota_home, rule):
     configure(kota_home)
     (kota_home / "filter-config.json").write_text(f'{{"blocklist": ["{rule}"]}}')
-    assert not [name for name in kota("stdio", "toolbox", "security").tools() if "find" in name]
+    assert not [name for name in kota("stdio", "toolbox", "policy").tools() if "find" in name]
 
 
 def test_a_token_for_the_old_name_may_use_the_new(kota_home):

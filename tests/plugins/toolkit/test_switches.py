@@ -69,7 +69,7 @@ def test_a_wrong_or_ambiguous_name_changes_nothing(kota_home):
     write_config(kota_home, {"memory": scripted(), "notes": scripted()})
     assert "Did you mean notes" in run_kota("disable", "notes", "nots", check=False).stderr
     assert "server:memory or bundle:memory" in run_kota("disable", "memory", check=False).stderr
-    assert "cannot be disabled" in run_kota("disable", "security", check=False).stderr
+    assert "cannot be disabled" in run_kota("disable", "policy", check=False).stderr
     rows = json.loads(run_kota("tools", "--json").stdout)["sources"]
     assert sorted(row["kind"] for row in rows if row["source"] == "memory") == ["bundle", "server"]
     assert not (kota_home / "context.json").exists()

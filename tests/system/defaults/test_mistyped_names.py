@@ -27,7 +27,7 @@ def runs(kota, kota_home):
         names = {"filters": "filter-config.json", "context": "context.json", "settings": "kota.toml"}
         for key, content in files.items():
             (kota_home / names[key]).write_text(content if isinstance(content, str) else json.dumps(content))
-        running, ran = kota("toolbox", "stdio", "security", "policy"), set()
+        running, ran = kota("toolbox", "stdio", "policy"), set()
         for name in (f"{server}__{tool}" for server in SERVERS for tool in ("wipe_notes", "read_note")):
             try:
                 running.call(name)

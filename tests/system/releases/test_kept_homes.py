@@ -17,7 +17,7 @@ from system.releases.write_home import KEY, SET_UP_FILE, sign_in
 
 from kota_core import JsonFile
 
-GUARDS = ("audit", "pinning", "policy", "replicas", "security", "tokens")
+GUARDS = ("audit", "pinning", "policy", "replicas", "tokens")
 first_release = pytest.mark.parametrize("kept", ["0.1.0"], indirect=True)
 later_releases = pytest.mark.parametrize("kept", list(COMMITS)[1:], indirect=True)
 
@@ -84,7 +84,7 @@ def test_the_kept_home_has_rows_in_every_table(kept, home):
     tables = tables_of((kept / "export.jsonl").read_text())
     with contextlib.closing(sqlite3.connect(home / "kota.db")) as connection:
         owned = dict(connection.execute("SELECT owner, tables FROM kota_schema"))
-    assert owned.keys() >= {*STORES, *GUARDS} - {"policy", "security"}
+    assert owned.keys() >= {*STORES, *GUARDS} - {"policy"}
     assert {name for names in owned.values() for name in json.loads(names)} == tables.keys()
     assert [name for name, rows in tables.items() if not rows] == []
 

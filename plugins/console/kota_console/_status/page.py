@@ -7,8 +7,8 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 
+from kota_console._status.facts import Facts
 from kota_core import HttpResponse, Tool
-from kota_status_page._facts import Facts
 
 _BARS = 20
 _STYLE = """

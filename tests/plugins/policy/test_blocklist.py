@@ -15,7 +15,7 @@ def catalog():
 @pytest.mark.parametrize("entry", ["x_1a2b", "ops__disks__erase", "erase", "ops__*", " erase "])
 def test_any_name_of_a_tool_blocks_it_under_every_name(kota, kota_home, entry):
     write_filters(kota_home, blocklist=[entry])
-    gateway = kota("security", "gating", plugins=catalog(), settings='[search]\npinned = ["*"]')
+    gateway = kota("policy", "gating", plugins=catalog(), settings='[search]\npinned = ["*"]')
     for request in ({}, {"view": "search"}, {"query": "erase a disk"}):
         assert "x_1a2b" not in gateway.tools(**request)
     assert found(gateway, "erase a disk") == found(gateway, "x_1a2b") == []
@@ -32,7 +32,7 @@ def test_any_name_of_a_tool_blocks_it_under_every_name(kota, kota_home, entry):
 
 
 def test_an_edit_blocks_at_once_and_a_broken_one_unblocks_nothing(kota, kota_home):
-    gateway = kota("security", "search", plugins=catalog())
+    gateway = kota("policy", "search", plugins=catalog())
     assert found(gateway, "logs") == ["get-logs"]
     write_filters(kota_home, blocklist=["get-*"])
     assert "get-logs" not in gateway.tools()
@@ -44,10 +44,10 @@ def test_an_edit_blocks_at_once_and_a_broken_one_unblocks_nothing(kota, kota_hom
 
 def test_neither_a_tool_nor_the_context_switches_it_off(kota, kota_home):
     write_filters(kota_home, blocklist=["get-logs"])
-    (kota_home / "context.json").write_text('{"disabled_bundles": ["security"]}')
-    gateway = kota("security", "toolkit", plugins=catalog())
+    (kota_home / "context.json").write_text('{"disabled_bundles": ["policy", "security"]}')
+    gateway = kota("policy", "toolkit", plugins=catalog())
     with pytest.raises(KotaError, match="guard"):
-        gateway.call("toolkit_disable_bundle", bundle="security")
+        gateway.call("toolkit_disable_bundle", bundle="policy")
     assert "get-logs" not in gateway.tools()
 
 
@@ -58,8 +58,8 @@ def test_a_blocklist_without_this_plugin_stops_the_start(kota, kota_home):
 
 
 def test_a_filter_that_raises_denies(kota, kota_home, monkeypatch):
-    gateway = kota("security", plugins=catalog())
-    monkeypatch.setattr("kota_security.SecurityFilter.apply", lambda *_: 1 / 0)
+    gateway = kota("policy", plugins=catalog())
+    monkeypatch.setattr("kota_policy._blocklist.SecurityFilter.apply", lambda *_: 1 / 0)
     assert gateway.tools() == {}
     with pytest.raises(ProtocolError, match="blocked"):
         gateway.call("get-logs")
@@ -69,7 +69,7 @@ def test_a_filter_that_raises_denies(kota, kota_home, monkeypatch):
 def test_a_malformed_blocklist_stops_the_start(kota, kota_home, blocklist):
     write_filters(kota_home, blocklist=blocklist)
     with pytest.raises(ConfigError, match=r"filter-config\.json: blocklist"):
-        kota("security")
+        kota("policy")
 
 
 def test_the_shell_is_blocked_too_and_told_why(kota_home):
@@ -78,3 +78,14 @@ def test_the_shell_is_blocked_too_and_told_why(kota_home):
     assert (refused.returncode, refused.stdout) == (1, "")
     hidden = {row["name"]: row["reason"] for row in json.loads(run_kota("tools", "--json").stdout)["hidden"]}
     assert hidden["toolkit_list_bundles"] == "denied by SecurityFilter"
+
+
+def test_a_home_that_names_the_former_guard_is_guarded_by_this_one(kota, kota_home):
+    write_filters(kota_home, blocklist=["get-logs"])
+    assert "get-logs" not in kota("security", plugins=catalog(), settings='guards = ["security"]').tools()
+
+
+def test_locking_this_plugin_does_not_lift_the_blocklist(kota, kota_home):
+    write_filters(kota_home, blocklist=["get-logs"])
+    with pytest.raises(ConfigError, match="no installed plugin enforces it"):
+        kota("policy", settings='locked_bundles = ["policy"]')

@@ -4,9 +4,9 @@ from collections import Counter
 
 from attrs import frozen
 
+from kota_console._status.calls import RecentCalls, Record
 from kota_core import JSON, Caller, FilterContext, Gateway, ProtocolError, Tool
 from kota_search import Ranking, ToolSearch
-from kota_status_page._calls import RecentCalls, Record
 from kota_toolbox import Toolboxes
 
 _SHOWN_CALLS = 25

@@ -2,9 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from kota_core import Command, Gateway, hookimpl
-
-__all__: list[str] = []
+from kota_core import Command, Gateway
 
 _SHELLS = ("bash", "zsh", "fish", "powershell")
 
@@ -19,14 +17,6 @@ def _print_script(gateway: Gateway, arguments: Namespace) -> None:
     print(shellcode(["kota"], shell=arguments.shell))
 
 
-@hookimpl
-def kota_commands() -> list[Command]:
-    return [
-        Command(
-            "completion",
-            "Print the script that makes a shell complete kota.",
-            _print_script,
-            _configure,
-            group="Set up",
-        )
-    ]
+COMPLETION = Command(
+    "completion", "Print the script that makes a shell complete kota.", _print_script, _configure, group="Set up"
+)

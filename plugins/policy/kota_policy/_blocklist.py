@@ -1,4 +1,4 @@
-"""The blocklist."""
+"""The blocklist of `filter-config.json`."""
 
 from kota_core import JSON, ConfigError, FilterContext, Forbidden, Gateway, ToolFilter, Tools
 

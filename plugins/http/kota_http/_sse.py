@@ -1,10 +1,12 @@
-"""One stream for all that the server says, and a POST, to the address that it names, for each message to it."""
+"""The HTTP and SSE transport of the protocol's first revision.
+
+One stream has all that the server says. Each message to it is a POST, to the address that it names.
+"""
 
 import asyncio
-from urllib.parse import urljoin
 
 from kota_core import JSON, LinkError, encode_json, wire
-from kota_http import Remote
+from kota_http._remote import Remote
 
 _METHOD_NOT_FOUND = {"code": wire.METHOD_NOT_FOUND, "message": "This transport is older than the stateless era."}
 
@@ -16,8 +18,12 @@ class SseLink:
         self._initializing: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        self._remote.spawn(self._listen())
-        await self._endpoint
+        try:
+            self._remote.spawn(self._listen())
+            await self._endpoint
+        except BaseException:
+            await self.close()
+            raise
 
     def send(self, message: JSON) -> None:
         if message.get("method") == "server/discover":
@@ -34,13 +40,13 @@ class SseLink:
     async def _listen(self) -> None:
         remote = self._remote
         try:
-            async with remote.request("GET", remote.url, {"accept": "text/event-stream"}) as answer:
+            with await remote.ask("GET", {"accept": "text/event-stream"}) as answer:
                 if not answer.is_success or "text/event-stream" not in answer.headers.get("content-type", ""):
                     raise remote.refusal(answer, await remote.read(answer))
                 async for event in remote.read_events(answer):
                     if event.name == "endpoint" and event.data and not self._endpoint.done():
-                        endpoint = urljoin(str(answer.url), event.data.decode("utf-8", "replace").strip())
-                        if not remote.is_own_origin(endpoint):
+                        endpoint = answer.resolve(event.data.decode("utf-8", "replace").strip())
+                        if endpoint is None or not remote.is_own_origin(endpoint):
                             raise LinkError("wants its messages sent to another host, which KOTA refuses.")
                         self._endpoint.set_result(endpoint)
                     for message in remote.messages_in(event):
@@ -58,7 +64,7 @@ class SseLink:
         if after and not after.done():
             await asyncio.wait([after])
         try:
-            async with remote.request("POST", self._endpoint.result(), headers, encode_json(message)) as answer:
+            with await remote.ask("POST", headers, encode_json(message), self._endpoint.result()) as answer:
                 body = await remote.read(answer)
                 if answer.status_code == 404:
                     raise LinkError("has ended its session.", delivered=False, expired=True)

@@ -32,7 +32,7 @@ def url(kota, kota_home):
     tool = {"name": "forecast", "description": f"Weather forecast {MARKUP}", "inputSchema": {"type": "object"}}
     dies = {"command": "sh", "args": ["-c", 'echo "$0" >&2; exit 3', MARKUP]}
     write_config(kota_home, {"up": scripted(more_tools=[tool]), "payroll": scripted(extra=40), "<b>dies</b>": dies})
-    gateway = kota("status_page", "stdio", env={"MCP_AUTH_TOKEN": "owner-token"}, plugins={"tokens": Tokens()})
+    gateway = kota("console", "stdio", env={"MCP_AUTH_TOKEN": "owner-token"}, plugins={"tokens": Tokens()})
     url = gateway.serve()
     gateway.tools()
     for token, name in [("ann-token", "up__echo"), ("bob-token", "up__facts"), ("bob-token", "payroll__echo")]:
@@ -63,7 +63,7 @@ def test_a_caller_sees_only_its_own_tools_and_calls(url):
 
 def test_an_erased_users_calls_leave_the_page(kota):
     tokens = {user: user_token(user) for user in ("ann", "bob")}
-    gateway = kota("status_page", "storage", "tokens", "memory", env={"MCP_AUTH_TOKEN": "owner-token"})
+    gateway = kota("console", "storage", "tokens", "memory", env={"MCP_AUTH_TOKEN": "owner-token"})
     url = gateway.serve()
     for token in tokens.values():
         HttpClient(f"{url}/mcp", token=token).greet().call("memory_list")
@@ -102,3 +102,11 @@ def test_in_a_browser_it_shows_and_searches_and_upstream_text_stays_text(url):
         assert MARKUP in page.locator("article").first.inner_text() and page.input_value("input") == query
         assert page.title() == "KOTA status" and page.locator("img, script, b").count() == 0
         assert all(each.startswith(url) for each in requested) and not complaints
+
+
+@pytest.mark.parametrize("how", ["disabled", "locked"])
+def test_the_page_stays_off_for_whoever_had_switched_off_its_plugin(kota, kota_home, how):
+    if how == "disabled":
+        (kota_home / "context.json").write_text('{"disabled_bundles": ["status_page"]}')
+    url = kota("console", settings='locked_bundles = ["status_page"]' * (how == "locked")).serve()
+    assert (fetch(f"{url}/ui")[0], fetch(f"{url}/status")[0]) == (200, 404)
