@@ -12,12 +12,11 @@ from typing import Any
 from attrs import frozen
 
 from kota_clients._clients import Client
-from kota_clients._command_lines import expand_home, split_command_line
 from kota_clients._documents import items, map_strings, table
 from kota_clients._oauth_apps import translate_oauth
 from kota_clients._variables import Variables, as_literal, from_opencode
 from kota_core import JSON, ConfigError, NamePatterns
-from kota_toolbox import config_schema
+from kota_toolbox import config_schema, expand_home, split_command_line
 
 _OWN_KEYS = config_schema()["$defs"]["server"]["properties"].keys()
 _SHAPES: dict[str, type] = {"command": str, "url": str, "cwd": str, "envFile": str, "args": list, "env": dict}
@@ -63,7 +62,9 @@ def translate(entry: Any, origin: Origin, note: Callable[[str], None]) -> JSON:
     for key, shape in _SHAPES.items():
         if not isinstance(server.get(key, shape()), shape):
             raise UnreadableEntry(f"its {key} is not {_SHAPE_WORDS[shape]}")
-    split_command_line(server, note)
+    if (split := split_command_line(server)) != server:
+        server = split
+        note("its command was a whole command line, and is split into command and args")
     _convert_timeout(server, client, note)
     translate_oauth(server, client, origin.settings, note)
     if lost := [key for key in server if key not in _OWN_KEYS and key not in _WITHOUT_MEANING and server[key]]:
@@ -72,7 +73,11 @@ def translate(entry: Any, origin: Origin, note: Callable[[str], None]) -> JSON:
     for key, value in server.items():
         server[key] = map_strings(value, Variables(server, key, client, project, note).translate)
     if not origin.verbatim:
-        expand_home(server, note)
+        if (expanded := expand_home(server)) != server:
+            server = expanded
+            note("~ in its args is written out as your home folder")
+        if "command" in server:
+            server["command"] = os.path.expanduser(server["command"])
         _anchor(server, project)
     server.setdefault("roots", "auto")
     return server | ({"folders": [str(project)]} if project else {})

@@ -5,6 +5,7 @@ from typing import Any
 
 from kota_core import Bundle, Command, Hook, hookimpl, user_digest
 from kota_toolbox._commands import COMMANDS
+from kota_toolbox._config.command_lines import expand_home, split_command_line
 from kota_toolbox._config.dialects import names_kota
 from kota_toolbox._config.extensions import (
     ENTRY_KINDS,
@@ -19,7 +20,17 @@ from kota_toolbox._config.servers import ServerConfig
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
 
-__all__ = ["EntryKind", "ReferenceKind", "ServerConfig", "ServerKey", "Toolboxes", "config_schema", "names_kota"]
+__all__ = [
+    "EntryKind",
+    "ReferenceKind",
+    "ServerConfig",
+    "ServerKey",
+    "Toolboxes",
+    "config_schema",
+    "expand_home",
+    "names_kota",
+    "split_command_line",
+]
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """Old and sloppy servers and entries, and what differs between clients."""
 
+import contextlib
 import json
 import shlex
 import sys
@@ -8,6 +9,9 @@ from pathlib import Path
 import pytest
 from support.processes import HANDSHAKE, STATELESS, StdioClient, eventually, run_kota
 from support.servers import scripted, write_config
+
+from kota_core import ConfigError
+from kota_toolbox import split_command_line
 
 pytestmark = pytest.mark.plugins()
 
@@ -86,6 +90,21 @@ def test_a_command_line_in_one_string_runs_as_in_a_shell(kota_home, tmp_path):
 def test_a_line_that_needs_a_shell_is_not_guessed_at(kota_home):
     write_config(kota_home, {"up": {"command": f"{sys.executable} one.py && two"}})
     assert 'Put its arguments in "args"' in run_kota("call", "up__echo", check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("A=1 run 'b c'", {"env": {"A": "1"}, "command": "run", "args": ["b c"]}),
+        ("run http://host?a=1&b=2 name>=2", {"command": "run", "args": ["http://host?a=1&b=2", "name>=2"]}),
+        ("run -c 'a && b' '|'", {"command": "run", "args": ["-c", "a && b", "|"]}),
+        ("/no/such folder/run", {"command": "/no/such folder/run"}),
+        *((line, None) for line in ("a b&&c", "cd a; b", "a | b", "a 2>log", "a <in", "a &", "a $(b)", "a 'b")),
+    ],
+)
+def test_a_line_is_split_only_where_no_shell_is_needed(line, expected):
+    with contextlib.nullcontext() if expected else pytest.raises(ConfigError, match=r"needs a shell|unclosed quote"):
+        assert split_command_line({"command": line}) == expected
 
 
 def test_null_arguments_reach_a_server_as_none(kota_home):
