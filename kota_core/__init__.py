@@ -35,8 +35,8 @@ from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
 from kota_core._base.secrets import Secrets
 from kota_core._base.slips import is_slip, strays
-from kota_core._base.terminal import printable
-from kota_core._base.trust import http_client_options
+from kota_core._base.terminal import ask_yes_or_no, printable
+from kota_core._base.trust import http_client_options, is_loopback
 from kota_core._base.version import VERSION
 from kota_core._config.context import ContextStore
 from kota_core._config.files import JsonFile, TextFile
@@ -100,6 +100,7 @@ __all__ = [
     "Tools",
     "View",
     "acting_as",
+    "ask_yes_or_no",
     "check_user_name",
     "current_connection",
     "current_user",
@@ -111,6 +112,7 @@ __all__ = [
     "hookimpl",
     "http_client_options",
     "invisible_in",
+    "is_loopback",
     "is_slip",
     "json_schema",
     "new_gateway",

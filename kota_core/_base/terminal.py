@@ -1,6 +1,7 @@
-"""Other programs' text, made safe to show."""
+"""Showing other programs' text safely, and asking the person at the terminal."""
 
 import re
+import sys
 
 # Whole escape sequences first, so that their parameters do not stay behind as litter.
 _UNPRINTABLE = re.compile(
@@ -12,3 +13,9 @@ _UNPRINTABLE = re.compile(
 def printable(text: str) -> str:
     """`text` without what a terminal would act on. Line feeds and tabs stay."""
     return _UNPRINTABLE.sub("", text)
+
+
+def ask_yes_or_no(question: str) -> bool:
+    """For a command. No answer is a no. Standard output is left to the command's report."""
+    print(f"{printable(question)} [y/N]", end=" " if sys.stdin.isatty() else "\n", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

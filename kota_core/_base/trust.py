@@ -1,5 +1,6 @@
 """Whom an HTTP client of the gateway's trusts, and what it reaches without a proxy."""
 
+import ipaddress
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,14 @@ from kota_core._base.errors import ConfigError
 
 # A proxy has another loopback.
 _NEVER_PROXIED = ("all://localhost", "all://127.0.0.1", "all://[::1]")
+
+
+def is_loopback(host: str | None) -> bool:
+    """Whether a host's name or address, as in a URL's `hostname`, can only mean this machine."""
+    try:
+        return ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def http_client_options(environ: Mapping[str, str]) -> dict[str, Any]:

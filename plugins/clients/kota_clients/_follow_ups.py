@@ -5,8 +5,7 @@ import subprocess
 import sys
 
 from kota_clients._launch import kota_program
-from kota_clients._output import confirm
-from kota_core import Gateway, KotaError
+from kota_core import Gateway, KotaError, ask_yes_or_no
 from kota_toolbox import Toolboxes
 
 
@@ -22,7 +21,7 @@ def make_offers(gateway: Gateway, *, asks: bool) -> list[str]:
     """Returns a note for each offer that is not taken up."""
     notes = []
     for step, words in filter(None, (offer(gateway) for offer in gateway.collect("kota_setup_offers"))):
-        if not (asks and confirm(f"{step}?") and _run(gateway, words, stdout=sys.stderr.fileno())):
+        if not (asks and ask_yes_or_no(f"{step}?") and _run(gateway, words, stdout=sys.stderr.fileno())):
             notes.append(f"To {step[0].lower()}{step[1:]}, run `kota {shlex.join(words)}`.")
     return notes
 

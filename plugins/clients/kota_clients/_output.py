@@ -23,9 +23,5 @@ def ask(question: str) -> str:
     return answer.strip()
 
 
-def confirm(question: str) -> bool:
-    return ask(f"{question} [y/N]").lower() in ("y", "yes")
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -5,15 +5,14 @@ import ipaddress
 import urllib.request
 from urllib.parse import urlsplit
 
-# A proxy has another loopback.
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+from kota_core import is_loopback
 
 
 def proxy_for(url: str) -> str | None:
     """From the usual variables, or else the system's settings on Windows and macOS."""
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     host, proxy = parts.hostname or "", proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or host in _LOOPBACK:
+    if not proxy or is_loopback(host):  # a proxy has another loopback
         return None
     port = parts.port or (443 if parts.scheme == "https" else 80)
     # urllib knows names, with or without a port. Other programs also take the forms that are rewritten here.

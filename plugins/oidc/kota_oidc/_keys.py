@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import httpx2
 import jwt
 
-from kota_core import KotaError, http_client_options
+from kota_core import KotaError, http_client_options, is_loopback
 
 _KEEP_SECONDS = 300
 # An unknown key id prompts a fetch, since keys rotate; but anyone can send one, so not more often than this.
@@ -18,7 +18,7 @@ _REFETCH_SECONDS = 2
 
 def is_safe(url: str) -> bool:
     parts = urlsplit(url)
-    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1"))
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
 
 
 class IssuerKeys:

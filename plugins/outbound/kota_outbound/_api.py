@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
-from kota_core import JSON, ConfigError
+from kota_core import JSON, ConfigError, is_loopback
 
 from ._attempts import Attempts
 from ._messages import ApiError, Auth, Reply, Request
@@ -13,8 +13,6 @@ from ._pool import Pool
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Outbound:
@@ -42,7 +40,7 @@ class Outbound:
         """
         parts = urlsplit(base_url)
         if not parts.hostname or not (
-            parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
+            parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
         ):
             raise ConfigError(f"kota.toml: {title}'s URL {base_url!r} must begin with https://, or http://127.0.0.1.")
         return Api(self, title, base_url.rstrip("/"), auth, headers or {}, judge, only_objects)

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from kota_core import JSON, Gateway, KotaError, NamePatterns, did_you_mean, print_json, printable
+from kota_core import JSON, Gateway, KotaError, NamePatterns, ask_yes_or_no, did_you_mean, print_json, printable
 from kota_pinning._approvals import Approvals, changes
 from kota_pinning._pins import pins_of
 from kota_pinning._store import PinStore
@@ -59,7 +59,4 @@ def _counted(found: list[JSON]) -> str:
 
 
 def _agrees(what: str) -> bool:
-    if not sys.stdin.isatty():
-        return False
-    print(f"Approve {what}? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return sys.stdin.isatty() and ask_yes_or_no(f"Approve {what}?")

@@ -4,7 +4,7 @@ import shlex
 import sys
 from argparse import Namespace
 
-from kota_core import JSON, Gateway, KotaError, printable
+from kota_core import JSON, Gateway, KotaError, ask_yes_or_no, printable
 from kota_registry._api import Registry
 from kota_registry._entries import entry_for
 from kota_registry._inputs import Inputs, ask
@@ -33,15 +33,11 @@ def agreed_entry(gateway: Gateway, arguments: Namespace, name: str) -> JSON:
     print(printable("\n".join(lines)), file=sys.stderr)
     has_chosen = "sandbox" in merged
     if not arguments.yes:
-        if not _confirms("Add it?"):
+        if not ask_yes_or_no("Add it?"):
             raise KotaError("Nothing was written. To add it without a question, give --yes.")
-        if entry.get("command") in ("npx", "uvx") and not has_chosen and _confirms("Run it in a sandbox?"):
+        if entry.get("command") in ("npx", "uvx") and not has_chosen and ask_yes_or_no("Run it in a sandbox?"):
             hosts = ask("Which hosts may it reach? Enter for none:").replace(",", " ").split()
             entry["sandbox"] = {"network": hosts} if hosts else True
     for key, value in inputs.secrets.items():
         gateway.service(WritableSecrets).set(key, value)
     return entry | {"description": printable(str(server.get("description", "")))[:200].replace("${", "$ {")}
-
-
-def _confirms(question: str) -> bool:
-    return ask(f"{question} [y/N]").lower() in ("y", "yes")

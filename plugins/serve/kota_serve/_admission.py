@@ -8,7 +8,7 @@ import logging
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from kota_core import Caller, Gateway, NamePatterns
+from kota_core import Caller, Gateway, NamePatterns, is_loopback
 from kota_core.transport import AUTHENTICATORS
 from kota_serve._asgi import FROM_OWN_USER, Refusal, Request
 
@@ -24,11 +24,6 @@ _NEEDS_TOKEN = (
     "Without a token, this gateway answers only the user who runs it, at a loopback address and through no proxy. "
     "To let others in, run `kota token create`, or set MCP_AUTH_TOKEN."
 )
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -13,8 +13,8 @@ from typing import Any
 
 import uvicorn
 
-from kota_core import Bundle, StartupError
-from kota_serve._admission import Admission, is_loopback
+from kota_core import Bundle, StartupError, is_loopback
+from kota_serve._admission import Admission
 from kota_serve._app import HttpApp
 from kota_serve._connections import NEXT_REQUEST_SECONDS, Connections, probe_peers
 from kota_serve._headers import check_mirrored_arguments

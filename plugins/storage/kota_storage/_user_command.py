@@ -90,10 +90,8 @@ def _erase(gateway: Gateway, users: list[str], arguments: argparse.Namespace) ->
 
 
 def _is_confirmed(user: str) -> bool:
-    if not sys.stdin.isatty():
-        return False
-    print(f"Erase the data, history and credentials of {user} for good? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    question = f"Erase the data, history and credentials of {user} for good?"
+    return sys.stdin.isatty() and kota_core.ask_yes_or_no(question)
 
 
 USER_COMMAND = kota_core.Command(

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from kota_clients._clients import Client, known_clients
 from kota_clients._install.costs import APPROVAL_WARNING, Offer, learn_offer, print_costs, search_offer
 from kota_clients._install.plan import Copies, Plan
-from kota_clients._output import confirm, say, say_list
+from kota_clients._output import say, say_list
 from kota_clients._record import INSTALLS, OWN, Records
 from kota_clients._survey import absolute
 from kota_clients._undoing import undo_install
-from kota_core import JSON, Gateway, KotaError, print_json
+from kota_core import JSON, Gateway, KotaError, ask_yes_or_no, print_json
 
 
 async def run(gateway: Gateway, arguments: Namespace) -> int:
@@ -92,7 +92,7 @@ def _choose_view(
     if arguments.json or not (sys.stdin.isatty() and sys.stdout.isatty()):
         return "all", [f"{case} To use it, install again with --view search.", APPROVAL_WARNING]
     say(case, APPROVAL_WARNING)
-    return "search" if confirm("Use the search view?") else "all", []
+    return "search" if ask_yes_or_no("Use the search view?") else "all", []
 
 
 def _need_for_search(client: Client, offer: Offer, costs: list[JSON]) -> str | None:

@@ -9,13 +9,13 @@ from pathlib import Path
 from kota_clients._clients import known_clients, own_files
 from kota_clients._documents import items, read_document
 from kota_clients._follow_ups import make_offers, pin, require_pinning
-from kota_clients._output import ask, confirm, count, say
+from kota_clients._output import ask, count, say
 from kota_clients._record import INSTALLS, OWN, SETUPS, Records
 from kota_clients._setup.checking import check
 from kota_clients._setup.history import turn_on_history
 from kota_clients._setup.plan import CONVERTED, LEFT, Plan, Step
 from kota_clients._setup.report import describe, print_bundles, print_report, print_steps
-from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
+from kota_core import JSON, Gateway, KotaError, ask_yes_or_no, did_you_mean, print_json
 from kota_toolbox import Toolboxes
 
 _FREE_TEXT = {"notes", "errors", "reason"}
@@ -38,7 +38,7 @@ async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
     if asks and any(step.entry for step in plan.steps):
         if not arguments.json:
             print_steps([describe(step) for step in plan.steps], planned=True)
-        if not confirm("Go ahead?"):
+        if not ask_yes_or_no("Go ahead?"):
             raise KotaError("Nothing was changed. To go ahead without questions, add --yes.")
     bundles = arguments.bundles or (_ask_for_bundles(on_offer, arguments) if asks else [])
     plan.edits(bundles)  # a name that is taken is refused before anything is written
@@ -139,7 +139,9 @@ def _add_lacking(plan: Plan, arguments: Namespace, *, asks: bool) -> list[Step]:
         lacking = plan.lacking(file, arguments.add or ())
         if arguments.add is not None:
             lacking = [each for each in lacking if each.name in arguments.add or "all" in arguments.add]
-        elif not (asks and lacking and confirm(f"Give {file.client.title} {', '.join(s.name for s in lacking)} too?")):
+        elif not (
+            asks and lacking and ask_yes_or_no(f"Give {file.client.title} {', '.join(s.name for s in lacking)} too?")
+        ):
             continue
         added += [plan.add(file, each) for each in lacking]
     return added

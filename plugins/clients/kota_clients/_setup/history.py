@@ -4,9 +4,8 @@ import sys
 from argparse import Namespace
 
 from kota_clients._documents import KeyPath, read_document, table
-from kota_clients._output import confirm
 from kota_clients._record import OWN, SETUPS, Records
-from kota_core import Gateway
+from kota_core import Gateway, ask_yes_or_no
 
 _QUESTION = "Should the history keep each call's argument values? Secrets are masked, but other private text is not."
 
@@ -21,7 +20,7 @@ def turn_on_history(gateway: Gateway, arguments: Namespace) -> str:
         return f'Your calls are not recorded, because [audit] in {path} has record = "{given["record"]}".'
     edits: dict[KeyPath, object] = {} if "record" in given else {("audit", "record"): "all"}
     asks = not (arguments.yes or arguments.dry_run or given.keys() & {"record", "arguments"}) and sys.stdin.isatty()
-    if given.get("arguments") is not True and (arguments.keep_arguments or (asks and confirm(_QUESTION))):
+    if given.get("arguments") is not True and (arguments.keep_arguments or (asks and ask_yes_or_no(_QUESTION))):
         edits["audit", "arguments"] = True
     if edits and not arguments.dry_run:
         Records(gateway, SETUPS).edit(path, OWN, edits, seen)

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 
 from kota_clients._documents import items
 from kota_clients._launch import kota_program
-from kota_clients._output import confirm
-from kota_core import Gateway, decode_json
+from kota_core import Gateway, ask_yes_or_no, decode_json
 from kota_toolbox import Toolboxes
 
 _METADATA = "/.well-known/oauth-protected-resource"
@@ -36,7 +35,7 @@ async def may_lose_a_sign_in(gateway: Gateway, name: str) -> bool:
 
 
 async def sign_in(gateway: Gateway, name: str, arguments: Namespace) -> bool:
-    if arguments.yes or not confirm(f"{name} takes a sign-in, and KOTA needs one of its own. Sign in now?"):
+    if arguments.yes or not ask_yes_or_no(f"{name} takes a sign-in, and KOTA needs one of its own. Sign in now?"):
         return False
     command = _auth(gateway, name, *["--paste"] * arguments.paste)
     return (await asyncio.to_thread(subprocess.run, command, stdout=sys.stderr)).returncode == 0

@@ -10,11 +10,10 @@ from urllib.parse import quote_plus, urljoin
 
 import httpx2
 
-from kota_core import ConfigError, Secrets, ToolError, current_user, decode_json
+from kota_core import ConfigError, Secrets, ToolError, current_user, decode_json, is_loopback
 from kota_openapi._addresses import origin, same_origin
 from kota_openapi._calling.styles import as_text, escaped
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EARLY_SECONDS = 30
 
 
@@ -65,7 +64,7 @@ class Tokens:
             named = f" The description names {described[:200]}, on another host." if described else ""
             raise ConfigError(f"oauth.tokenUrl: is missing.{named} Give the address that may have the secret.")
         scheme, host, _ = origin(self._url) or ("", "", 0)
-        if scheme != "https" and not (scheme and (host in _LOOPBACK or oauth.get("allowHttp"))):
+        if scheme != "https" and not (scheme and (is_loopback(host) or oauth.get("allowHttp"))):
             raise ConfigError('oauth.tokenUrl: expected an https:// address. For http://, add "allowHttp": true.')
         credentials.hide(oauth["clientSecret"])
         self._token, self._good_until, self._turn = "", 0.0, asyncio.Lock()

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from pathlib import PureWindowsPath
 from urllib.parse import urlsplit
 
-from kota_core import JSON, ConfigError
+from kota_core import JSON, ConfigError, is_loopback
 
 _TYPES = {"streamable-http": "http", "streamablehttp": "http", "streamable_http": "http", "local": "stdio"}
 _RUNS_KOTA = re.compile(r"(^| )kota(\.exe)?( --(config|log-level) \S+| --\S+)* stdio( |$)")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def in_own_terms(entry: JSON, environ: Mapping[str, str], path: str) -> JSON:
@@ -61,4 +60,4 @@ def names_kota(name: str, entry: Mapping[str, object], endpoint: str | None = No
         is_own_port = own.port is not None and url.port == own.port
     except ValueError:
         return False
-    return url.hostname in _LOOPBACK and (is_own_port or name.lower() == "kota")
+    return (is_loopback(url.hostname) or url.hostname == "0.0.0.0") and (is_own_port or name.lower() == "kota")
