@@ -71,7 +71,7 @@ class Host:
             "url": self._gateway.process.address,
             "token": token,
             "build": installed_build(self._gateway),
-            "takes_messages": True,
+            "takes_messages": True,  # a bridge of 0.2.0 that runs through an upgrade joins no other
         }
         facts |= {"lifeline": self._server.sockets[0].getsockname()[1], "knock": self._knock, "answer": self._answer}
         self._state.unlink(missing_ok=True)  # a new file is its owner's alone, whatever mode the last one had
@@ -100,9 +100,9 @@ class Host:
             loop, linger = asyncio.get_running_loop(), self._linger
             try:
                 writer.write(self._answer.encode())
-                purpose = await reader.read(1)  # a bridge of version 0.1.0 says nothing, and uses HTTP
+                purpose = await reader.read(1)
                 options = json.loads(await reader.readuntil()) if purpose == WITH_MESSAGES else None
-                if purpose and await self._is_ready():
+                if await self._is_ready():
                     writer.write(b"\n")
                     linger = self._shell_linger if purpose == FROM_SHELL else linger
                     await (reader.read(1) if options is None else self._gateway.serve_stream(reader, writer, options))

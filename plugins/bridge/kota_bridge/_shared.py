@@ -65,8 +65,7 @@ class Shared(NamedTuple):
         with contextlib.ExitStack() as stack, contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             with open(self.state, "rb") as file:
                 state = json.load(file)
-            is_wanted = build in (None, state.get("build")) or state["token"] == own_token
-            if not (is_wanted and state["takes_messages"]):
+            if build not in (None, state["build"]) and state["token"] != own_token:
                 return None  # the one that starts now takes its place, and it then retires
             lifeline = stack.enter_context(socket.socket())
             lifeline.settimeout(_LIFELINE_SECONDS)
