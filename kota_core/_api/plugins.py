@@ -9,7 +9,7 @@ from kota_core._base.json import JSON
 
 API_VERSION = 1
 """The newest that a plugin may name in `kota:api:N`."""
-KINDS = ("bundle", "service", "connector", "filter", "guard", "command", "library")
+KINDS = ("bundle", "service", "connector", "filter", "guard", "monitor", "command", "library")
 
 
 @frozen(kw_only=True)

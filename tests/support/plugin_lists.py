@@ -11,12 +11,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 KINDS = {
-    "bundle": "A bundle gives you tools, pages or routes, and needs no account anywhere.",
+    "bundle": "A bundle gives you tools, and needs no account anywhere.",
     "service": "A service bundle reaches an outside service or device. It lists its tools once you have "
     "[set it up](../services.md).",
-    "connector": "A connector lets KOTA reach other MCP servers over one kind of transport.",
+    "connector": "A connector lets KOTA reach other MCP servers. `toolbox` runs them; the others add transports.",
     "filter": "A filter changes which tools a model sees, in what order, or how much of a result.",
     "guard": "A guard checks or records calls. It cannot be disabled, and KOTA does not start if it fails to load.",
+    "monitor": "A monitor reports on calls to your own systems for metrics, logs or traces. It changes none.",
     "command": "A command plugin adds to the `kota` command.",
     "library": "A library does nothing by itself. Other plugins build on it, and so can yours.",
 }
