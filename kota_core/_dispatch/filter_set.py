@@ -122,7 +122,7 @@ class FilterSet:
     def _unenforced_message(self) -> str:
         return (
             f"{self._file.path}: {_BLOCKLIST}: no installed plugin enforces it. "
-            "Install the security filter, which is in the standard extra, or remove the key."
+            "Install or unlock one that does, as the extra gateway has, or remove the key."
         )
 
 
