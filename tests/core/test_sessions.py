@@ -166,6 +166,15 @@ def test_a_bundle_that_a_session_enables_for_now_is_on_for_it_alone(host, tmp_pa
         assert not sees_memory(ann)
 
 
+def test_one_sessions_model_cannot_undo_anothers_switch_unasked(host, tmp_path):
+    running = host()
+    with client_of("ann", running.stub, tmp_path) as ann, StdioClient(command=running.stub) as unattended:
+        ann.call("toolkit_switch", names=["up"], on=False)
+        assert "kota enable" in unattended.error("toolkit_switch", names=["up"], on=True)
+        ann.answers.clear()
+        assert ann.value("toolkit_switch", names=["up"], on=True)["changed"]
+
+
 def test_a_first_call_reaches_the_sessions_own_server_and_not_the_gateways(host, tmp_path):
     running = host()
     shared = json.loads(running.call("shed__saw__facts"))

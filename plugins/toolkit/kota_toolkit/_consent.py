@@ -16,12 +16,19 @@ class _Unagreed(Exception):
         self.lifted = lifted
 
 
+class _Doings:
+    """What a model has switched. A client with servers of its own has its own, and all others share one."""
+
+    def __init__(self) -> None:
+        self.users_own: set[tuple[str, str]] = set()
+        """What was off when anyone but that model last changed the context."""
+        self.left: object = None
+        """The context as that model last left it."""
+
+
 class Consent:
     def __init__(self) -> None:
-        self._users_own: set[tuple[str, str]] = set()
-        """What was off when anyone but a model of this gateway last changed the context."""
-        self._left: object = None
-        """The context as such a model last left it."""
+        self._common = _Doings()
         self._changing = asyncio.Lock()
 
     async def change(self, call: Call, wish: str, change: Change) -> JSON:
@@ -43,12 +50,13 @@ class Consent:
 
     async def _attempt(self, call: Call, change: Change, agreed: set[str]) -> JSON:
         users_own: set[tuple[str, str]] = set()
+        doings = call.connection.state(_Doings) if call.connection.has_own_servers else self._common
 
         def check(before: JSON, after: JSON) -> None:
             for key in call.gateway.bundles.intercepting(before, after):
                 raise Refusal(f"Nothing was changed: {key} watches over calls, so only the user can switch it off.")
             was, now = _items(before), _items(after)
-            users_own.update(self._users_own if _state(before) == self._left else was)
+            users_own.update(doings.users_own if _state(before) == doings.left else was)
             lifted = {name for _, name in users_own - now if not name.startswith("!")}
             if any(key == "disabled_tools" for key, _ in users_own):  # a new exception may open what a glob has shut
                 lifted |= {name[1:] for _, name in now - was if name.startswith("!")}
@@ -60,7 +68,7 @@ class Consent:
 
         async with self._changing:
             outcome = await change(Context(call.gateway, check))
-            self._users_own, self._left = users_own, _state(call.gateway.bundles.context or {})
+            doings.users_own, doings.left = users_own, _state(call.gateway.bundles.context or {})
         return outcome
 
 
