@@ -9,7 +9,6 @@ from yarl import URL
 
 from kota_core import LinkError, __version__
 from kota_http._certificates import TRUST_ADVICE, is_untrusted
-from kota_http._proxies import proxy_for
 
 if TYPE_CHECKING:
     import ssl
@@ -107,7 +106,7 @@ class _Cookies(aiohttp.CookieJar):
 class Client:
     """Connections and cookies that no other link shares. Make it on any thread."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], trust: "ssl.SSLContext | None") -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], trust: "ssl.SSLContext | None", proxy: str | None) -> None:
         given = parse_url(url)
         self.is_closed = False
         self._given, self._url = url, given.with_user(None)
@@ -116,7 +115,7 @@ class Client:
         if given.user or given.password:
             pair = f"{given.user or ''}:{given.password or ''}".encode()
             self._login["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
-        self._proxy = proxy_for(url)
+        self._proxy = proxy
         if self._proxy and not _is_proxy_address(self._proxy):
             fix = "Write HTTPS_PROXY, HTTP_PROXY or ALL_PROXY as http://HOST:PORT or socks5://HOST:PORT."
             raise LinkError(f"cannot be reached: the proxy's address is not valid. {fix}", delivered=False)

@@ -2,15 +2,17 @@
 
 import contextlib
 import ipaddress
+import os
 import urllib.request
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from kota_core import is_loopback
 
 
-def proxy_for(url: str) -> str | None:
+def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
     """From the usual variables, or else the system's settings on Windows and macOS."""
-    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    parts, proxies = urlsplit(url), _named_in(environ) or _of_the_system()
     host, proxy = parts.hostname or "", proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or is_loopback(host):  # a proxy has another loopback
         return None
@@ -24,6 +26,18 @@ def proxy_for(url: str) -> str | None:
     if urllib.request.proxy_bypass_environment(f"{host}:{port}", names):  # type: ignore[attr-defined]
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _named_in(environ: Mapping[str, str]) -> dict[str, str]:
+    """As urllib, which reads only the process's own variables: a name in lower case wins, even if it is empty."""
+    names = sorted(name for name in environ if name.lower().endswith("_proxy"))
+    proxies = {name.lower().removesuffix("_proxy"): environ[name] for name in names}
+    return {scheme: address for scheme, address in proxies.items() if address}
+
+
+def _of_the_system() -> dict[str, str]:
+    read = getattr(urllib.request, "getproxies_registry" if os.name == "nt" else "getproxies_macosx_sysconf", dict)
+    return dict(read())
 
 
 def _has_address(network: str, host: str) -> bool:

@@ -44,6 +44,7 @@ class Remote:
 
     def __init__(self, gateway: Gateway, server: ServerSpec, events: LinkEvents) -> None:
         from kota_http._client import Client
+        from kota_http._proxies import proxy_for
 
         self.url: str = server.options.get("url", "")
         self.events = events
@@ -57,14 +58,15 @@ class Remote:
             parts = urlsplit(self.url)
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ConfigError("url: expected one that begins with http:// or https://.")
-            self._client = Client(self.url, headers, _trust(server.environ) if parts.scheme == "https" else None)
+            trust = _trust(server.environ) if parts.scheme == "https" else None
+            self._client = Client(self.url, headers, trust, proxy_for(self.url, server.environ))
         except ValueError:
             raise ConfigError("url: is not a valid URL. Check its host and port.") from None
         self._account = Account(gateway, server.name, server.options)
         if self._account.has_tokens():
             from kota_http._sign_in.bearer import Bearer
 
-            self._bearer = Bearer(self._account)
+            self._bearer = Bearer(self._account, server.environ)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run something until the link closes."""

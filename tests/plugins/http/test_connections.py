@@ -180,7 +180,12 @@ def test_a_socks_proxy_looks_the_name_up(server, kota_home):
         ("[2001:db8::1]", "[2001:db8::1]:81", False),
     ],
 )
-def test_no_proxy_is_read_as_other_programs_read_it(monkeypatch, exempt, host, is_proxied):
-    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid:3128")
-    monkeypatch.setenv("NO_PROXY", exempt)
-    assert proxy_for(f"https://{host}/mcp") == ("http://proxy.invalid:3128" if is_proxied else None)
+def test_no_proxy_is_read_as_other_programs_read_it(exempt, host, is_proxied):
+    environ = {"HTTPS_PROXY": "proxy.invalid:3128", "NO_PROXY": exempt}
+    assert proxy_for(f"https://{host}/mcp", environ) == ("http://proxy.invalid:3128" if is_proxied else None)
+
+
+def test_a_proxy_is_that_of_the_servers_client_and_lower_case_wins(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "of-the-process.invalid")
+    assert proxy_for("https://example.com", {"https_proxy": "a.invalid", "HTTPS_PROXY": "b"}) == "http://a.invalid"
+    assert proxy_for("https://example.com", {"https_proxy": "", "HTTPS_PROXY": "b", "NO_PROXY": "other"}) is None

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import httpx2
@@ -25,10 +25,11 @@ _ASSERTION_SECONDS = 300
 class App:
     """KOTA as the OAuth client of one entry. Make it on a thread. Raises `ConfigError`."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, environ: Mapping[str, str] | None = None) -> None:
+        """`environ` says whom to trust. A link gives its server's, and by default it is the gateway's."""
         self._account = account
         self._new_client: Callable[[], httpx2.AsyncClient] = partial(
-            httpx2.AsyncClient, **http_client_options(account.gateway.environ)
+            httpx2.AsyncClient, **http_client_options(account.gateway.environ if environ is None else environ)
         )
         self._sign = _signer(account.oauth) if "privateKey" in account.oauth else None
         self.found_issuer: str | None = account.notes().get("issuers", {}).get(account.oauth.get("clientId"))

@@ -1,6 +1,7 @@
 """The token for each request of a link."""
 
 import asyncio
+from collections.abc import Mapping
 
 import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
@@ -14,9 +15,9 @@ from kota_http._sign_in.app import App
 class Bearer:
     """Make it on a thread."""
 
-    def __init__(self, account: Account) -> None:
-        self._account = account
-        self._app = App(account)
+    def __init__(self, account: Account, environ: Mapping[str, str]) -> None:
+        self._account, self._environ = account, environ
+        self._app = App(account, environ)
         self._heirs = account.heirs()
         self._auth = self._app.auth(inherited=bool(self._heirs))
         if len(self._heirs) > 1:
@@ -38,7 +39,7 @@ class Bearer:
                 self._auth = self._app.auth(inherited=False)
             if len(self._heirs) > 1:  # it may have been given an account of its own since the last request
                 self._heirs = await asyncio.to_thread(account.heirs)
-                self._app = self._app if self._heirs else await asyncio.to_thread(App, account)
+                self._app = self._app if self._heirs else await asyncio.to_thread(App, account, self._environ)
                 self._auth = self._app.auth(inherited=bool(self._heirs))
             return await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
         except AuthorizationRequiredError:
