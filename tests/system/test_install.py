@@ -121,4 +121,5 @@ def test_each_plugin_runs_with_only_what_it_declares(dist, monkeypatch, key):
     assert key in [bundle["key"] for bundle in bundles] and all(bundle["enabled"] for bundle in bundles)
     # Heavy libraries load on first use, so only importing every module shows that each is declared.
     run(venv / "bin/python", "-c", IMPORT_EVERY_MODULE, f"kota_{key}")
-    run(venv / "bin/kota", "tools")
+    with StdioClient(command=[venv / "bin/kota", "stdio"]) as stdio:
+        stdio.tools()
