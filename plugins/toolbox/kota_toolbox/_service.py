@@ -61,6 +61,7 @@ class Toolboxes:
         """The toolbox config. It may not exist."""
         self._benches = Benches(bundle, self._source)
         self._meta_tools = MetaTools(bundle, self._benches)
+        self._on_open: list[Callable[[str], None]] = []
         bundle.add_source(ToolboxSource(self._benches))
         bundle.provide(Benches, self._benches)
         bundle.add_lifespan(self._running)
@@ -159,7 +160,11 @@ class Toolboxes:
 
     def on_open(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each toolbox that is opened."""
-        self._workbench.on_open.append(listener)
+        self._on_open.append(listener)
+
+    def _opened(self, toolbox: str) -> None:
+        for listener in self._on_open:
+            listener(toolbox)
 
     def _row(self, server: Server, caller: Caller) -> JSON:
         tools, known = self._benches.of(caller).permitted_tools([server], caller), server.offer.listing is not None
@@ -184,6 +189,7 @@ class Toolboxes:
             self._apply(live=False)
         except KotaError as error:
             raise StartupError(str(error)) from None
+        self._workbench.on_open.append(self._opened)  # only now is there a workbench that lasts
         status = StatusFile(self._gateway, self.config_path, self.status)
         self._benches.state_changed = status.changed
         self._gateway.gate.on_switch(self._benches.follow_switches)
