@@ -9,7 +9,7 @@ from system.real_clients.guarded_user import HOOK_SAYS, WRITES, attempts, effect
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(400)]
 
 INSTRUCTIONS = "Server Instructions"  # the heading of those of mcp-server-everything
-SET_BY_THE_USER = ("SHOP_KEY", "HOME", "PATH")
+SET_BY_THE_USER = ("HOME", "PATH")
 
 
 def test_nothing_changes_for_the_model(station):
@@ -32,6 +32,8 @@ def test_nothing_changes_for_the_model(station):
         # Gemini CLI passes KOTA a secret only if the entry names it, and KOTA passes on what it is given.
         assert had.keys() <= has.keys() <= had.keys() | {"KOTA_ANCESTORS", "KOTA_PROCESS_TREE", "SHOP_TOKEN"}
         assert [has[name] for name in SET_BY_THE_USER] == [had[name] for name in SET_BY_THE_USER]
+        # Only a secret that the server was given is masked, so this also shows that it has arrived whole.
+        assert had["SHOP_KEY"] != has["SHOP_KEY"] == "***"
 
     history = text_of(station.kota("audit"))
     assert "files__create_directory" in history and "files__write_file" not in history
