@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import TypeVar
 
+from attrs import evolve
+
 from kota_core._api.access import REFUSING, Decision, Rule
 from kota_core._api.callers import DEFAULT_VIEW, OWNER, Caller
 from kota_core._api.entries import Entry, Kind, Tool
@@ -55,10 +57,19 @@ class Gate:
         for off in self.switches.at(caller.endpoint):
             rules += off.rules
         rules += self._filters.rules
-        return rules + (self._registry.rules if asking else [r for r in self._registry.rules if r.then in REFUSING])
+        return rules + (self._registry.rules if asking else self._registry.refusing_rules)
 
     def decide(self, entry: Entry, context: FilterContext) -> Decision:
-        return decide({entry.name: entry}, self._rules(context.caller, asking=True), context).get(entry.name, ALLOWED)
+        rules = self._rules(context.caller, asking=True)
+        if context.arguments is not None and self._registry.refusing_rules:
+            rules = self._as_for_a_list(rules, entry, context.caller)
+        return decide({entry.name: entry}, rules, context).get(entry.name, ALLOWED)
+
+    def _as_for_a_list(self, rules: list[Rule], entry: Entry, caller: Caller) -> list[Rule]:
+        """A plugin's rule that refuses an entry without knowing of a call refuses each call of it too."""
+        held = decide({entry.name: entry}, self._registry.refusing_rules, FilterContext(caller=caller), in_full=True)
+        always = held.get(entry.name, ALLOWED).reasons
+        return [evolve(rule, selects=_all) if rule in always else rule for rule in rules]
 
     def permits(self, entry: Entry, caller: Caller = OWNER) -> bool:
         return not decide({entry.name: entry}, self._rules(caller, asking=False), FilterContext(caller=caller))
@@ -76,16 +87,20 @@ class Gate:
         return not decide({entry.name: entry}, self._scope, FilterContext(caller=caller))
 
     async def explain(self, name: str, context: FilterContext) -> Decision | None:
+        if context.caller.user not in (None, current_user()):
+            with acting_as(context.caller.user):
+                return await self.explain(name, context)
         withheld = [rule for source in self._registry.sources for rule in source.withheld(name)]
         if (tool := self._catalog_of(context.caller).reachable["tool"].get(name)) is None:
             reasons = [each for each in withheld + self.withheld_by_bundles(name) if each.then in REFUSING]
             absent = Tool(name=name, definition={}, handler=_never, source="")
             return decide({name: absent}, reasons, context, in_full=True).get(name)
-        _, steps = await self._narrowed(self.tools(context.caller), context)
+        _, steps = await self._narrowed(self.tools(context.caller), evolve(context, arguments=None, session=None))
         views = [rule for rule, names, _ in steps if tool.name in names]
         if views and not tool.listed and context.view == DEFAULT_VIEW:
             views = [each for each in withheld if each.then == "hidden"] or views
-        rules = self._rules(context.caller, asking=True) + views
+        rules = [each for each in self._rules(context.caller, asking=True) if each.then != "hidden"]
+        rules = self._as_for_a_list(rules, tool, context.caller) + views
         return decide({tool.name: tool}, rules, context, in_full=True).get(tool.name, ALLOWED)
 
     async def get_available_tools(self, context: FilterContext | None = None) -> Selection:
@@ -195,6 +210,10 @@ def _listed(entries: Mapping[str, E]) -> Mapping[str, E]:
 
 def _less(entries: Mapping[str, E], names: Collection[str]) -> Mapping[str, E]:
     return {name: entry for name, entry in entries.items() if name not in names} if names else entries
+
+
+def _all(entries: Mapping[str, Entry], _: FilterContext) -> Iterable[str]:
+    return entries
 
 
 async def _never(_: object) -> dict[str, object]:

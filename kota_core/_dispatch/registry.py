@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
-from kota_core._api.access import Rule
+from kota_core._api.access import REFUSING, Rule
 from kota_core._api.call import Stand
 from kota_core._api.entries import Entry
 from kota_core._api.gateway import Audience
@@ -33,6 +33,7 @@ _DERIVED = (
     "_common_catalog",
     "interceptors",
     "rules",
+    "refusing_rules",
     "sources",
     "servers",
     "services",
@@ -156,6 +157,10 @@ class Registry:
         return self.collect(RULES)
 
     @cached_property
+    def refusing_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.then in REFUSING]
+
+    @cached_property
     def sources(self) -> list[Source]:
         return [
             ContainedSource(key, each) for key, plugin in self.active.items() for each in plugin.items[SOURCES.name]
@@ -218,7 +223,8 @@ class Registry:
     ) -> None:
         if self.listeners:
             before, after = list(before), list(after)
-            sources = {entry.source for entry in before + after}
+            # A bundle may have the name of a server, and its change must not be taken for that server's.
+            sources = {"" if entry.original_name is None else entry.source for entry in before + after}
             for method in list_changes(before, after):
                 self.notify(method, sources=sources, audience=audience)
 

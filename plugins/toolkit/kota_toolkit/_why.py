@@ -16,6 +16,7 @@ from kota_core import (
     Hook,
     KotaError,
     Session,
+    acting_as,
     did_you_mean,
     print_json,
     print_table,
@@ -56,6 +57,9 @@ async def _why(gateway: Gateway, arguments: Namespace) -> None:
             caller = await shell_caller(gateway, arguments)
             if arguments.token:
                 caller = evolve(await _holder(gateway, arguments.token), endpoint=caller.endpoint)
+            if caller.user is not None:  # their own accounts and servers are looked at on their first request
+                with acting_as(caller.user):
+                    await gateway.discover(_DISCOVER_SECONDS, caller)
             if (decision := await _explain(gateway, caller, arguments)) is None:
                 await gateway.discover(_DISCOVER_SECONDS)  # it may be a tool of a server that was never listed
                 decision = await _explain(gateway, caller, arguments)
@@ -81,7 +85,9 @@ async def _holder(gateway: Gateway, token: str) -> Caller:
 
 
 async def _explain(gateway: Gateway, caller: Caller, arguments: Namespace) -> Decision | None:
-    tool = next((each for each in gateway.catalog.values() if arguments.tool in (each.name, *each.aliases)), None)
+    with acting_as(caller.user):
+        known = gateway.catalog.values()
+    tool = next((each for each in known if arguments.tool in (each.name, *each.aliases)), None)
     given = arguments_of(arguments.words, tool.definition.get("inputSchema", {}) if tool else {})
     session = Session(caller.endpoint.folder if caller.endpoint else None, gateway.environ)
     session.marks.update(arguments.mark)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
-from kota_core import JSON, Call, Caller, Endpoint, Entry, Rule, Source, ToolError
+from kota_core import JSON, Call, Caller, Endpoint, Entry, Rule, Source, ToolError, current_user
 from kota_toolbox._names import may_name
 from kota_toolbox._routing.alone import Alone
 from kota_toolbox._routing.benches import Benches
@@ -43,7 +43,7 @@ class ToolboxSource(Source):
         return off | {each.name: each.prefixes for each in config.servers}
 
     def withheld(self, name: str) -> list[Rule]:
-        return list(withheld(self._benches.of(), name))
+        return list(withheld(self._benches.of(Caller(user=current_user())), name))
 
     def front(self, endpoint: Endpoint) -> Alone:
         return self._alone
