@@ -86,12 +86,14 @@ class Call:
     __slots__ = (
         "_around_questions",
         "_channel",
+        "_freezes",
         "_on_progress",
         "_params",
         "caller",
         "decision",
         "entry",
         "gateway",
+        "is_passed_on",
         "is_step",
         "method",
         "parent",
@@ -122,9 +124,12 @@ class Call:
         """The call within which it was made."""
         self.is_step: bool = parent is not None and parent.is_step
         """Whether code goes on with its result, as a script does. It must then end with its final one."""
+        self.is_passed_on = False
+        """Whether its parent only forwards it, and returns its result. The two are then one request."""
         self.decision: Decision | None = None
         """What the switches and rules have said of it, once they have."""
         self._params = params
+        self._freezes = 0
         self._channel = channel
         self._around_questions: AroundQuestions | None = None
         self._on_progress: Callable[[JSON], None] | None = None
@@ -136,7 +141,7 @@ class Call:
 
     @params.setter
     def params(self, params: JSON) -> None:
-        if type(self._params) is FrozenDict:
+        if self._freezes:
             raise TypeError(FROZEN)
         self._params = params
 
@@ -193,6 +198,7 @@ class Call:
     def freeze(self) -> None:
         """Lay the tool's fixed arguments over the caller's, and refuse every change from now on."""
         params, entry = self._params, self.entry
+        self._freezes += 1
         arguments = params.get("arguments")
         if isinstance(entry, Tool) and entry.as_sent and self.method == "tools/call":
             arguments = entry.as_sent(arguments or {})
@@ -200,11 +206,17 @@ class Call:
             params if arguments is None else {**params, "arguments": copied(arguments, frozen=True)}
         )
 
+    def thaw(self) -> None:
+        """Let other params be set again, once every run that has frozen them is over. Both are for the call path."""
+        self._freezes -= 1
+
     def anew(self, params: JSON | None = None) -> Self:
         """The same request as it came, or with other params, to be looked up again."""
-        return self._beside(
+        again = self._beside(
             self.method, self.sent if params is None else params, self.caller, self.parent, self.is_step
         )
+        again.is_passed_on = self.is_passed_on
+        return again
 
     def notify(self, method: str, params: JSON) -> None:
         """Send the client a notification. Safe from any thread; dropped if the client does not keep up."""
@@ -294,7 +306,9 @@ class Call:
         # A task, or the answer to a question, belongs to one call, and so to none of a script's many.
         shared = {key: value for key, value in self._params.items() if key == "_meta" or not as_step}
         params = {**shared, "name": name, "arguments": arguments}
-        return await self._channel.path.run(self._beside("tools/call", params, self.caller, self, as_step, on_progress))
+        inner = self._beside("tools/call", params, self.caller, self, as_step, on_progress)
+        inner.is_passed_on = not as_step
+        return await self._channel.path.run(inner)
 
     def nested(self, method: str, params: JSON, caller: Caller) -> Self:
         """A step of this call, not yet run, as `gateway.request` makes it. Its progress is not passed on."""

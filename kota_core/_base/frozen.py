@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-FROZEN = 'A call is frozen once it is being decided on. Change it in an interceptor with phase="prepare".'
+FROZEN = 'A call is frozen once it is being decided on. Set call.params in an interceptor with phase="prepare".'
 
 
 def _refuse(*_: object, **__: object) -> NoReturn:

@@ -55,8 +55,9 @@ class CallPath:
         running = around(_run, "run", "limit")
         approving = around(partial(self._approve, running), "approve", "decide")
         deciding = partial(self._freeze_and_decide, approving)
-        preparing = around(deciding, "prepare", "observe")
-        recording = around(deciding if preparing is deciding else partial(self._admit, preparing), "record")
+        if any(each.phase in ("prepare", "observe") for each in interceptors):
+            deciding = partial(self._admit, around(partial(_then_thaw, deciding), "prepare", "observe"))
+        recording = around(deciding, "record")
         return _Chain(around(partial(self._resolve, recording), "resolve"), around(self._resolve_only, "resolve"))
 
     def _chain_for(self, caller: Caller) -> _Chain:
@@ -180,6 +181,14 @@ class CallPath:
 
 def _run(call: Call) -> Awaitable[JSON]:
     return call.entry.handler(call)
+
+
+async def _then_thaw(proceed: Handler, call: Call) -> JSON:
+    """For an interceptor that tries again with other arguments, which are then decided on anew."""
+    try:
+        return await proceed(call)
+    finally:
+        call.thaw()
 
 
 def _intercept(interceptor: Interceptor, proceed: Handler, call: Call) -> Awaitable[JSON]:

@@ -76,7 +76,7 @@ def changing(change):
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("phase", PHASES[4:])
 def test_nothing_changes_the_arguments_once_they_are_decided_on(kota, phase, change):
-    with pytest.raises(ToolError, match='Change it in an interceptor with phase="prepare"'):
+    with pytest.raises(ToolError, match='in an interceptor with phase="prepare"'):
         kota(plugins=shop((phase, changing(change)))).call("shop_order", items=[{"size": 1}])
 
 
@@ -103,6 +103,22 @@ def test_what_an_interceptor_keeps_from_before_the_freeze_changes_nothing_after_
 
     running = kota(plugins=shop(("prepare", keep), ("run", change)))
     assert running.call("shop_order", items=[{"size": 1}]) == {"items": [{"size": 1}]}
+
+
+def test_an_interceptor_may_try_again_with_other_arguments_which_are_decided_on_too(kota):
+    async def again(call, proceed):
+        size = call.arguments["items"][0]["size"]
+        await proceed(call)
+        call.params = {**call.params, "arguments": {"items": [{"size": size + 1}]}}
+        return await proceed(call)
+
+    def too_large(entries, context):
+        return entries if context.arguments and context.arguments["items"][0]["size"] > 2 else ()
+
+    running = kota(plugins=shop((None, again), rules=[Rule("shop", "size", "deny", too_large)]))
+    assert running.call("shop_order", items=[{"size": 1}]) == {"items": [{"size": 2}]}
+    with pytest.raises(ToolError, match="not run with these arguments"):
+        running.call("shop_order", items=[{"size": 2}])
 
 
 def test_a_guards_interceptor_stands_after_the_freeze(site):
