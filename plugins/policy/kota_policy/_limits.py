@@ -108,8 +108,9 @@ class _Slot:
 
 
 def counts(call: Call) -> bool:
-    """A call through `kota_call` or the like counts once. Each of a script's counts."""
-    return call.parent is None or _is_script(call.parent)
+    """A call through `kota_call`, or through its own route, counts once. Each that a script or a tool makes counts."""
+    route = call.parent if call.parent and call.parent.method == wire.ROUTE_METHOD else None
+    return not (call.is_passed_on or (route and route.entry.name == call.entry.name))
 
 
 def _is_script(call: Call) -> bool:
@@ -118,9 +119,11 @@ def _is_script(call: Call) -> bool:
 
 async def limited(limiter: Limiter, access: Access, call: Call, proceed: Handler) -> JSON:
     # A script holds no slot, or with one allowed it could call nothing. Its calls wait for their turns.
-    slot = _Slot(limiter, call.caller.name, None if _is_script(call) else access.concurrency)
+    # What any other tool calls runs in that tool's slot.
+    needs_slot = not _is_script(call) and (call.parent is None or _is_script(call.parent))
+    slot = _Slot(limiter, call.caller.name, access.concurrency if needs_slot else None)
     await slot.take(access.rate, patiently=call.parent is not None and call.parent.parent is None)
-    if access.concurrency:
+    if access.concurrency and needs_slot:
         call.while_user_is_asked(slot.lent)
     try:
         return await proceed(call)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from support.processes import STATELESS, HttpClient, Serving, StdioClient, eventually, fetch, run_kota
@@ -7,7 +8,7 @@ from support.servers import scripted, sdk_server, write_config
 from system.team.access_table import POST, check_that_nothing_gets_through, new_token
 from system.team.issuer import RESOURCE, Issuer
 
-from kota_core import Entry, Tool
+from kota_core import Call, Entry, Tool, hookimpl
 from kota_policy import Grant, caller_with
 
 
@@ -93,6 +94,21 @@ def test_limits_hold_for_one_token_and_spare_another(kota_home):
         assert "1 calls at a time" in single.error("up__echo")
         single.cancel(running)
         eventually(lambda: not single.call("up__echo").get("isError"))
+
+
+def test_what_a_tool_calls_for_its_caller_counts_against_the_rate_and_shares_its_slot(kota, kota_home):
+    @hookimpl
+    def kota_register(bundle):
+        async def many(call: Call):
+            return [(await bundle.gateway.call("up__echo", caller=call.caller)).get("isError") for _ in range(5)]
+
+        bundle.add_tool(many)
+
+    write_config(kota_home, {"up": scripted()})
+    token = new_token("slow", "--rate", "3", "--concurrency", "1")
+    running = kota("tokens", "toolbox", "stdio", plugins={"fan": SimpleNamespace(kota_register=kota_register)})
+    failed = HttpClient(running.serve(), token=token).greet().value("fan_many")["result"]
+    assert failed == [None, None, True, True, True]
 
 
 @pytest.mark.parametrize(("action", "outcome"), [("accept", None), ("decline", "declined"), (None, "cannot ask")])
