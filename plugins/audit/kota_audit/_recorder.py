@@ -20,6 +20,7 @@ from kota_core import (
     NotConnected,
     ProtocolError,
     Refusal,
+    Tool,
     acting_as,
     encode_json,
     wire,
@@ -122,9 +123,7 @@ class Recorder:
     def _values_of(self, attempt: _Attempt, ending: JSON | BaseException) -> Row:
         keeps_result = self._settings.results and not isinstance(ending, BaseException)
         return {
-            "arguments": self._masks.value(attempt.call.arguments if attempt.call.decision else attempt.arguments)
-            if self._settings.arguments
-            else None,
+            "arguments": self._masks.value(_less_fixed(attempt)) if self._settings.arguments else None,
             "result": self._masks.value(ending) if keeps_result else None,
         }
 
@@ -134,10 +133,23 @@ class Recorder:
         frozen = attempt.call.arguments if attempt.call.arguments != attempt.arguments else None
         without = {"own": attempt.arguments, "frozen": frozen, "inner": attempt.failed_with}
         if self._settings.arguments and not self._masks.withheld:
-            without = {}
+            without = _fixed(attempt.call)
         elif hasattr(attempt.call, "entry") and "script" in attempt.call.entry.tags:
             text = text.partition("\n")[0]  # the rest has its calls' arguments, and what it printed
         return await asyncio.to_thread(self._masks.error, text, without)
+
+
+def _fixed(call: Call) -> JSON:
+    """The config's own arguments. They are never kept, since they may hold a variable's value."""
+    entry = call.entry if call.decision else None
+    return entry.as_sent({}) if isinstance(entry, Tool) and entry.as_sent else {}
+
+
+def _less_fixed(attempt: _Attempt) -> JSON:
+    if attempt.call.decision is None:
+        return attempt.arguments
+    fixed = _fixed(attempt.call)
+    return {name: value for name, value in attempt.call.arguments.items() if name not in fixed}
 
 
 def _facts_of(attempt: _Attempt, ending: JSON | BaseException) -> Row:

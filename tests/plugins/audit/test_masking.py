@@ -58,6 +58,16 @@ def test_credentials_are_known_by_their_shapes_and_other_texts_are_kept(kota, ko
     assert holders(kota_home, BODY[:12], BODY[-12:], BODY[:12].upper(), BODY[:12].lower(), "5f5f5f5f") == []
 
 
+def test_fixed_arguments_are_not_kept_and_not_quoted(kota_home):
+    (kota_home / "kota.toml").write_text(KEEPING)
+    fixed = {"mirror": {"arguments": {"tenant": "${TENANT}"}}}
+    write_config(kota_home, {"up": scripted({"toolOverrides": fixed})})
+    with StdioClient(env={"TENANT": "the north office"}) as client:
+        client.error("up__mirror", result=failing("the north office is shut"))
+    (record,) = records()
+    assert (list(record["arguments"]), record["error"]) == (["result"], "*** is shut")
+
+
 def test_stored_secrets_are_masked_though_nobody_has_read_them(kota_home):
     (kota_home / "kota.toml").write_text(KEEPING)
     store("EARLY", early := "early bird/worm")
