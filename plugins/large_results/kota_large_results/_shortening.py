@@ -23,7 +23,9 @@ class Shortener:
         if call.method != "tools/call" or not call.from_client:
             return await proceed(call)
         if call.parent is not None:
-            self._tools_used.get(_outermost(call), []).append(call.entry)
+            # What a tool calls with rights of its own is no concern of its caller's.
+            if (outermost := _outermost(call)).caller.identity == call.caller.identity:
+                self._tools_used.get(outermost, []).append(call.entry)
             return await proceed(call)
         used = self._tools_used[call] = [call.entry]
         try:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import random
 import time
+from types import SimpleNamespace
 
 import pytest
 from mcp import Client
@@ -182,6 +183,21 @@ def test_only_the_caller_that_made_a_result_reads_it_and_only_while_it_may_use_t
     assert call("ann", READ, id=key)["isError"]
     callers.denied = {READ}
     assert call("ann", "log") == text(LOG)
+
+
+def test_a_result_is_read_though_its_tool_used_one_that_the_caller_may_not(start):
+    @kota_core.hookimpl
+    def kota_register(bundle):
+        async def report():
+            return kota_core.RawResult(await bundle.gateway.call("log"))
+
+        bundle.add_tool(report)
+
+    (callers := Callers()).denied = {"log"}
+    _, client = start(callers=callers, own=SimpleNamespace(kota_register=kota_register))
+    as_ann = {"_meta": {"caller": "ann"}}
+    key = stored_id(client.result("tools/call", name="own_report", **as_ann))
+    assert not client.result("tools/call", name=READ, arguments={"id": key}, **as_ann).get("isError")
 
 
 def test_blocking_a_tool_closes_its_stored_results(start, kota_home):
