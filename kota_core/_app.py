@@ -20,7 +20,7 @@ from kota_core._api.gateway import Audience, Gateway
 from kota_core._api.hooks import Hook
 from kota_core._api.plugins import Bundles, PluginInfo
 from kota_core._api.process import Process
-from kota_core._api.sessions import Connection, Origin, Session, serving
+from kota_core._api.sessions import Connection, Origin, Session, current_connection
 from kota_core._api.transport import OpenConnection
 from kota_core._api.users import acting_as, begin_as_owner, current_user, is_acting_as
 from kota_core._base.errors import ConfigError, KotaError, did_you_mean
@@ -191,7 +191,7 @@ class App:
         # What is done for another user is no part of this one's call, and must not reach this one's client.
         if (parent := running_call()) and parent.gateway is self and parent.caller.user == caller.user:
             return parent.nested(method, params, caller)
-        channel = Channel(self._path, serving.get() or self._own_connection)
+        channel = Channel(self._path, current_connection() or self._own_connection)
         channel.client_info = {"name": client} if client else {}
         return Call(self, method, params, caller, channel)
 

@@ -123,9 +123,16 @@ class Connection(Lifetime):
         """Whether it gets what a gateway of its own would give it. If not, it shares the gateway's servers."""
 
 
-serving: ContextVar[Connection | None] = ContextVar("connection", default=None)
+serving: ContextVar[Connection] = ContextVar("connection")
+_sole: Connection | None = None
+
+
+def serve_only(connection: Connection) -> None:
+    """In a process with one client, all work is for that one: also on a thread that has not copied the context."""
+    global _sole
+    _sole = connection
 
 
 def current_connection() -> Connection | None:
     """The one for which the running code works. It follows a request into its tasks and threads."""
-    return serving.get()
+    return serving.get(_sole)

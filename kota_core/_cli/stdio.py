@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from kota_core._api.callers import Endpoint
 from kota_core._api.commands import Command
 from kota_core._api.gateway import Gateway
-from kota_core._api.sessions import Origin, serving
+from kota_core._api.sessions import Origin, serve_only
 from kota_core._cli.serving import add_endpoint_flags, check_endpoint, endpoint_options, stop_on_signals
 from kota_core._mcp.line_client import LineClient
 from kota_core._mcp.streams import Pipes
@@ -42,7 +42,7 @@ async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
     client: LineClient = LineClient(
         gateway, Origin(folder=endpoint.folder, environ=dict(os.environ)), endpoint, pipes.write
     )
-    serving.set(client.connection)  # what plugins do by themselves is for this client too, and reaches its servers
+    serve_only(client.connection)
     async with gateway:
         await check_endpoint(gateway, endpoint)
         gc.freeze()  # what exists by now lives as long as the process, so the collector need not walk it again

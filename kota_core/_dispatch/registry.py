@@ -11,7 +11,7 @@ from kota_core._api.entries import Entry
 from kota_core._api.gateway import Audience
 from kota_core._api.hooks import Hook
 from kota_core._api.hookspecs import CORE_HOOKS, HOOKSPECS, INTERCEPTORS, RULES, SOURCES
-from kota_core._api.sessions import Connection, serving
+from kota_core._api.sessions import Connection, current_connection
 from kota_core._api.sources import Source
 from kota_core._api.users import current_user
 from kota_core._base.errors import KotaError
@@ -94,10 +94,10 @@ class Registry:
     def catalog(self) -> Catalog:
         """That of the user and the connection for which the running code works."""
         user = current_user()
-        return self._catalogs.get((user, serving.get())) or self.catalog_of(user)
+        return self._catalogs.get((user, current_connection())) or self.catalog_of(user)
 
     def catalog_of(self, user: str | None) -> Catalog:
-        connection = serving.get()
+        connection = current_connection()
         key = user, connection if connection and (connection.has_own_servers or connection in self._followed) else None
         if catalog := self._catalogs.get(key):
             return catalog

@@ -113,6 +113,9 @@ class Client(Connection):
         self.hub.stop_listening(self.announce)
         for exchange in list(self.running.values()):
             exchange.cancel()
+        for parked in list(self.hub.parked.values()) if self.has_own_servers else ():
+            if parked.connection is self:  # its servers end now, so nobody can take it up
+                parked.expire_if_parked()
         self.give_up_asking(None)
         while self.subscriptions:
             self.hub.unsubscribe(self.subscriptions.popitem()[1][1])

@@ -27,6 +27,7 @@ Subscription: TypeAlias = tuple[Audience, str]
 class InFlight(Protocol):
     method: str
     caller: Caller
+    connection: Connection
 
     def interrupt(self, why: str) -> None: ...
 

@@ -68,12 +68,14 @@ class Pipes(asyncio.BaseProtocol):
         self.congested = False
 
     async def open(self, streams: ClaimedStreams) -> None:
-        if _is_pollable(streams.output):
+        # uvloop's writing end would read from a socket that is both, as under inetd and socat.
+        are_two = not os.path.sameopenfile(streams.input, streams.output)
+        if are_two and _is_pollable(streams.output):
             self._writer, _ = await self._loop.connect_write_pipe(lambda: self, os.fdopen(streams.output, "wb", 0))
             self._writer.set_write_buffer_limits(HIGH_WATER)
         else:
             self._writer = _ThreadWriter(streams.output, self, HIGH_WATER)
-        if _is_pollable(streams.input):
+        if are_two and _is_pollable(streams.input):
             reading = _Reading(self._on_data, self._on_end)
             self._reader, _ = await self._loop.connect_read_pipe(lambda: reading, os.fdopen(streams.input, "rb", 0))
         else:

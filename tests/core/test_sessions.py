@@ -6,13 +6,15 @@ import json
 import random
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support.processes import HANDSHAKE, KOTA, STATELESS, HttpClient, StdioClient, eventually, is_running
+from support.packages import install_plugin
+from support.processes import HANDSHAKE, KOTA, STATELESS, HttpClient, Process, StdioClient, eventually, is_running
 from support.servers import HERE, scripted, write_config
 
 from kota_core import Call, Origin, RawResult, hookimpl
@@ -303,3 +305,51 @@ def test_a_nested_call_keeps_its_session_its_parent_and_its_client(host, tmp_pat
         assert ann.value("nest_outer") == {"same": True}
         assert ann.value("nest_relay", tool="up__facts")["pids"] == ann.value("up__facts")["pids"]
         assert ann.value("nest_relay", tool="up__ask")["content"] == {"name": "ann"}
+
+
+def test_a_call_from_a_plugins_own_thread_reaches_the_clients_server(servers, site, tmp_path):
+    source = """
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    @hookimpl
+    def kota_register(bundle):
+        async def relay():
+            loop = asyncio.get_running_loop()
+            work = lambda: asyncio.run_coroutine_threadsafe(bundle.gateway.call("up__facts"), loop).result()
+            return RawResult(await loop.run_in_executor(ThreadPoolExecutor(), work))
+
+        bundle.add_tool(relay)
+    """
+    install_plugin(site, "threaded", source)
+    with client_of("ann", (KOTA, "stdio"), tmp_path) as ann:
+        assert ann.value("threaded_relay")["pids"] == ann.value("up__facts")["pids"]
+
+
+def test_a_question_that_nobody_came_back_to_ends_with_its_connection(host, tmp_path):
+    ended = []
+
+    @hookimpl
+    def kota_register(bundle):
+        async def ask(call: Call):
+            try:
+                await call.ask("elicitation/create", {"message": "Well?", "requestedSchema": {"type": "object"}})
+            finally:
+                ended.append(True)
+
+        bundle.add_tool(ask)
+
+    running = host({"curious": SimpleNamespace(kota_register=kota_register)})
+    with client_of("ann", running.stub, tmp_path, version=STATELESS) as ann:
+        assert ann.begin("tools/call", name="curious_ask").result(20)["result"]["resultType"] == "input_required"
+        assert not ended
+    eventually(lambda: ended)
+
+
+def test_one_socket_may_be_both_streams(kota_home):
+    ours, theirs = socket.socketpair()
+    with ours, theirs, Process([KOTA, "stdio"], stdin=theirs, stdout=theirs), ours.makefile("rwb", 0) as lines:
+        ours.settimeout(20)
+        for number in range(3):
+            lines.write(b'{"jsonrpc": "2.0", "id": %d, "method": "ping"}\n' % number)
+            assert json.loads(lines.readline())["id"] == number
