@@ -61,8 +61,7 @@ def kota_register(bundle: Bundle) -> None:
     bundle.add_route("/ui/admin/{action}", for_admin, methods=["POST"])
     bundle.add_route("/ui/user/{action}", for_user, methods=["POST"], for_users=True)
     bundle.add_lifespan(partial(announced, bundle.gateway, secret))
-    if not bundle.gateway.bundles.is_off("status_page"):
-        add_status_page(bundle)
+    add_status_page(bundle)
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -83,8 +82,7 @@ def kota_commands() -> list[Command]:
 
 @hookimpl
 def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
-    calls = bundle.gateway.find_service(RecentCalls)
-    return [calls.forget] if calls else []
+    return [bundle.gateway.service(RecentCalls).forget]
 
 
 @hookimpl

@@ -17,18 +17,23 @@ __all__: list[str] = []
 
 
 class _HttpConnector:
-    types = ("http",)
     local = False
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return ("http",)
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
         return StreamableLink(await asyncio.to_thread(Remote, self._gateway, server, events))
 
 
 class _SseConnector(_HttpConnector):
-    types = ("sse",)
+    @property
+    def types(self) -> tuple[str, ...]:
+        return () if self._gateway.bundles.is_off("sse") else ("sse",)
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
         link = SseLink(await asyncio.to_thread(Remote, self._gateway, server, events))
@@ -38,8 +43,7 @@ class _SseConnector(_HttpConnector):
 
 @hookimpl
 def kota_connectors(bundle: Bundle) -> list[Connector]:
-    older = [] if bundle.gateway.bundles.is_off("sse") else [_SseConnector(bundle.gateway)]
-    return [_HttpConnector(bundle.gateway), *older]
+    return [_HttpConnector(bundle.gateway), _SseConnector(bundle.gateway)]
 
 
 @hookimpl

@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import sync_playwright
-from support.processes import HttpClient, fetch
+from support.processes import HttpClient, eventually, fetch
 from support.servers import QUIET_CHROMIUM, need, scripted, write_config
 from support.users import user_token
 
@@ -110,3 +110,12 @@ def test_the_page_stays_off_for_whoever_had_switched_off_its_plugin(kota, kota_h
         (kota_home / "context.json").write_text('{"disabled_bundles": ["status_page"]}')
     url = kota("console", settings='locked_bundles = ["status_page"]' * (how == "locked")).serve()
     assert (fetch(f"{url}/ui")[0], fetch(f"{url}/status")[0]) == (200, 404)
+
+
+def test_the_page_follows_the_context_while_the_gateway_runs(kota, kota_home):
+    url = kota("console").serve()
+    assert fetch(f"{url}/status")[0] == 200
+    (kota_home / "context.json").write_text('{"disabled_bundles": ["status_page"]}')
+    eventually(lambda: fetch(f"{url}/status")[0] == 404)
+    (kota_home / "context.json").write_text("{}")
+    eventually(lambda: fetch(f"{url}/status")[0] == 200)

@@ -113,3 +113,13 @@ def test_the_older_transport_stays_off_for_whoever_had_disabled_its_plugin(kota_
     (kota_home / "context.json").write_text('{"disabled_bundles": ["sse"]}')
     write_config(kota_home, {"up": {"url": url}})
     assert (run_kota("call", "up__facts", check=False).returncode == 0) == url.endswith("/mcp")
+
+
+@pytest.mark.parametrize("url", ["sse"], indirect=True)
+def test_the_older_transport_comes_back_without_a_restart(kota_home, url):
+    (kota_home / "context.json").write_text('{"disabled_bundles": ["sse"]}')
+    write_config(kota_home, {"up": {"url": url, "type": "sse"}})
+    with StdioClient() as client:
+        assert "no enabled connector" in client.error("up__facts")
+        run_kota("enable", "sse")
+        eventually(lambda: "up__facts" in client.tools() and not client.call("up__facts").get("isError"))

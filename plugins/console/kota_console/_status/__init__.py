@@ -13,6 +13,8 @@ def add_status_page(bundle: Bundle) -> None:
         from kota_console._status.facts import gather
         from kota_console._status.page import respond
 
+        if calls.is_off():
+            return HttpResponse(b"The status page is switched off.", 404, {"content-type": "text/plain"})
         return respond(await gather(bundle.gateway, calls, request.caller, request.query.get("q", "")))
 
     bundle.add_lifespan(partial(calls.recording, bundle))

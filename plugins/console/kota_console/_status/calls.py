@@ -25,6 +25,10 @@ class RecentCalls:
         self._gateway = gateway
         self.records: deque[Record] = deque(maxlen=_KEPT)
 
+    def is_off(self) -> bool:
+        """A preset may switch the page while the console stays loaded."""
+        return self._gateway.bundles.is_off("status_page")
+
     def forget(self, user: str) -> None:
         self.records = deque((each for each in list(self.records) if each.user != user), _KEPT)
 
@@ -35,7 +39,7 @@ class RecentCalls:
         yield
 
     def _intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
-        return self._record(call, proceed) if call.method == "tools/call" else proceed(call)
+        return self._record(call, proceed) if call.method == "tools/call" and not self.is_off() else proceed(call)
 
     async def _record(self, call: Call, proceed: Handler) -> JSON:
         began, outcome = time.perf_counter(), "error"
