@@ -98,6 +98,7 @@ def test_a_line_that_needs_a_shell_is_not_guessed_at(kota_home):
         ("A=1 run 'b c'", {"env": {"A": "1"}, "command": "run", "args": ["b c"]}),
         ("run http://host?a=1&b=2 name>=2", {"command": "run", "args": ["http://host?a=1&b=2", "name>=2"]}),
         ("run -c 'a && b' '|'", {"command": "run", "args": ["-c", "a && b", "|"]}),
+        ('run "{\\"a\\": \\"x | y\\"}" (a) p$(w', {"command": "run", "args": ['{"a": "x | y"}', "(a)", "p$(w"]}),
         ("/no/such folder/run", {"command": "/no/such folder/run"}),
         *((line, None) for line in ("a b&&c", "cd a; b", "a | b", "a 2>log", "a <in", "a &", "a $(b)", "a 'b")),
     ],

@@ -11,9 +11,9 @@ from kota_core import JSON, ConfigError
 
 # Their arguments are read on a machine with another home.
 _REACH_ELSEWHERE = ("ssh", "wsl", "kubectl")
-_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_QUOTED = re.compile(r""""(?:\\"|[^"])*"|'[^']*'""")
 # Inside a word a single sign is most likely text, as in `?a=1&b=2` or `name>=2`.
-_NEEDS_A_SHELL = re.compile(r"&&|\|\||\$\(|;\s|[&|](\s|$)|(^|\s)(\d?>|[<|;&(])")
+_NEEDS_A_SHELL = re.compile(r"^\(|&&|\|\||[\s=]\$\(|;\s|[&|](\s|$)|(^|\s)(\d?>|[<|;&])")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _HOME = re.compile(r"^(--?[\w-]+=)?~(?=/|\\|$)")
 

@@ -52,7 +52,7 @@ class Attempt:
                 self.habits["type"] = kind
                 return peer
         known = ", ".join(by_type) or "none"
-        missing = f"type: no enabled connector serves {wanted[0]} (there are: {known}). Install its plugin."
+        missing = f"type: no enabled connector serves {wanted[0]} (there are: {known}). Install or enable it."
         telling = (each for each in errors if wants_credentials(each) or isinstance(each, HandshakeRefused))
         raise next(telling, errors[0]) if errors else ConfigError(missing)
 
