@@ -8,11 +8,16 @@ from typing import Any
 from kota_core._base.errors import ConfigError
 
 # A proxy has another loopback.
-_NEVER_PROXIED = ("all://localhost", "all://127.0.0.1", "all://[::1]")
+_NEVER_PROXIED = {"localhost": "all://localhost", "127.0.0.1": "all://127.0.0.1", "::1": "all://[::1]"}
 
 
-def is_loopback(host: str | None) -> bool:
-    """Whether a host's name or address, as in a URL's `hostname`, can only mean this machine."""
+def is_loopback(host: str | None, *, unproxied: bool = False) -> bool:
+    """Whether a host's name or address, as in a URL's `hostname`, can only mean this machine.
+
+    With `unproxied`, it must also be one that `http_client_options` never reaches through a proxy.
+    """
+    if unproxied:
+        return host in _NEVER_PROXIED
     try:
         return ipaddress.ip_address(host or "").is_loopback
     except ValueError:
@@ -42,4 +47,4 @@ def http_client_options(environ: Mapping[str, str]) -> dict[str, Any]:
             context.load_verify_locations(extra)
     except OSError:
         raise ConfigError(f"{reading} is not a readable file of PEM certificates. Correct or unset it.") from None
-    return {"verify": context, "mounts": dict.fromkeys(_NEVER_PROXIED)}
+    return {"verify": context, "mounts": dict.fromkeys(_NEVER_PROXIED.values())}

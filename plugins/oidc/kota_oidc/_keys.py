@@ -18,7 +18,7 @@ _REFETCH_SECONDS = 2
 
 def is_safe(url: str) -> bool:
     parts = urlsplit(url)
-    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname, unproxied=True))
 
 
 class IssuerKeys:

@@ -40,7 +40,7 @@ class Outbound:
         """
         parts = urlsplit(base_url)
         if not parts.hostname or not (
-            parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
+            parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname, unproxied=True))
         ):
             raise ConfigError(f"kota.toml: {title}'s URL {base_url!r} must begin with https://, or http://127.0.0.1.")
         return Api(self, title, base_url.rstrip("/"), auth, headers or {}, judge, only_objects)

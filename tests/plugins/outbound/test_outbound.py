@@ -99,7 +99,7 @@ def test_a_redirect_is_not_followed(kota, service):
     assert len(service.requests) == 1
 
 
-@pytest.mark.parametrize("url", ["http://api.invalid", "api.invalid", "https://"])
+@pytest.mark.parametrize("url", ["http://127.0.0.2:1", "http://api.invalid", "api.invalid", "https://"])
 def test_credentials_need_tls_beyond_this_machine(kota, url):
     with pytest.raises(ConfigError, match="https://"):
         api_of(kota, url)

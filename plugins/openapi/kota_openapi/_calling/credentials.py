@@ -64,7 +64,7 @@ class Tokens:
             named = f" The description names {described[:200]}, on another host." if described else ""
             raise ConfigError(f"oauth.tokenUrl: is missing.{named} Give the address that may have the secret.")
         scheme, host, _ = origin(self._url) or ("", "", 0)
-        if scheme != "https" and not (scheme and (is_loopback(host) or oauth.get("allowHttp"))):
+        if scheme != "https" and not (scheme and (is_loopback(host, unproxied=True) or oauth.get("allowHttp"))):
             raise ConfigError('oauth.tokenUrl: expected an https:// address. For http://, add "allowHttp": true.')
         credentials.hide(oauth["clientSecret"])
         self._token, self._good_until, self._turn = "", 0.0, asyncio.Lock()
