@@ -76,7 +76,7 @@ def test_each_bad_server_is_explained_and_spares_the_rest(kota_home):
             "toolboxes.dev.mcpServers.unset.env.TOKEN: NO_SUCH is not",
         ),
         "absent": ({"command": "no-such-program", "env": {"PATH": "/nowhere"}}, "not found on PATH (/nowhere)"),
-        "spaced": ({"command": "not-installed -y thing"}, 'Put its arguments in "args"'),
+        "spaced": ({"command": "not-installed -y thing"}, "command: not-installed was not found"),
         "typed": ({"command": "x", "args": "-y"}, "typed.args: expected a list of strings"),
         "empty": ({}, 'give either "command"'),
         "asks": (scripted({"env": {"K": "${input:key}"}}), "cannot prompt"),
