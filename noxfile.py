@@ -14,7 +14,7 @@ nox.options.sessions = ["lint", "types", "tests", "slow"]
 PLUGINS = sorted(
     path.parent for path in Path("plugins").glob("*/pyproject.toml") if b"entry-points" in path.read_bytes()
 )
-BUILT_IN = [Path("plugins/sdk/kota_sdk"), Path("plugins/serve/kota_serve")]
+BUILT_IN = [Path(f"plugins/{key}/kota_{key}") for key in ("resident", "sdk", "serve")]
 SOURCES = ["kota_core", *map(str, BUILT_IN), *(str(plugin / f"kota_{plugin.name}") for plugin in PLUGINS)]
 # The suite needs a newer Node than Debian has.
 CONFORMANCE = ["@modelcontextprotocol/conformance@0.2.0-alpha.12", "node@22"]

@@ -46,6 +46,7 @@ from kota_core._plugins.bundles import Switching
 from kota_core._plugins.discovery import discover, successor_of, with_needs
 from kota_core._plugins.loader import Loader
 from kota_core._plugins.locks import Locks, as_key, keys_meant
+from kota_core._plugins.old_settings import old_settings
 from kota_core._plugins.switchboard import Switchboard
 
 if TYPE_CHECKING:
@@ -56,6 +57,12 @@ log = logging.getLogger("kota")
 T = TypeVar("T")
 
 _MOST_WARNINGS = 1000
+# A closed connection's last calls and servers may still be logged.
+_LAST_WORDS_SECONDS = 30
+
+
+class _Told(set[str]):
+    """A connection's state: the warnings that it has had."""
 
 
 def new_gateway(
@@ -97,9 +104,14 @@ class App:
         self.secrets = Secrets(current_user)
         self._home_is_set = bool(environ.get("KOTA_HOME"))
         self._registry = registry = Registry(self.warn)
+        self._background = Background()
+        self._watches = Watches(registry, self.process, self._background)
+        self._watches.own += [Watch(self.home / name, self._note_old_settings) for name in ("kota.toml", ".env")]
         self._dotenv = read_dotenv(self.home / ".env", refuse)
         self.environ = self._over_dotenv(environ)
-        settings = Settings(self.home / "kota.toml", self.environ, self.secrets, self.warn)
+        for variables in (self._dotenv, environ):
+            self.secrets.add_named(variables)
+        self._settings = settings = Settings(self.home / "kota.toml", self.environ, self.secrets, self.warn)
         self.process.settings = options = settings.read_top_level(refuse)
         self.process.settings_tables = frozenset(settings.tables())
         self.timezone = options.timezone
@@ -108,7 +120,6 @@ class App:
         self._check_names(installed, refuse, is_whole=is_whole)
 
         locks = Locks(self.home, installed, options, settings.tables())
-        self._background, self._watches = Background(), Watches(registry)
         self._filters = FilterSet(self.home / "filter-config.json", registry, self.warn)
         self._gate = gate = Gate(registry, self._filters, self.warn, locks.guards, self._reserved)
         self._path = CallPath(registry, gate)
@@ -125,9 +136,12 @@ class App:
         self.bundles: Bundles = Switching(self.home, self.board, locks, registry, loader)
 
     def _over_dotenv(self, environ: Mapping[str, str]) -> Environment:
-        variables = Environment(environ, self.home / ".env", self._dotenv, lambda: self.find_service(SecretStore))
-        self.secrets.add_named(variables)
-        return variables
+        return Environment(environ, self.home / ".env", self._dotenv, lambda: self.find_service(SecretStore))
+
+    def _note_old_settings(self) -> None:
+        found = old_settings(self.home, self._settings, self._dotenv, self._registry, self._gate.is_guard)
+        self.process.old_settings = found
+        self.process.changed()
 
     def _check_names(self, installed: Mapping[str, PluginInfo], refuse: Refuse, *, is_whole: bool) -> None:
         """Of the plugins that `kota.toml` names."""
@@ -241,15 +255,23 @@ class App:
         self._registry.notify(method, params, None if source is None else [source], users)
 
     def warn(self, message: str) -> None:
-        if (message := self.secrets.redact(message)) not in self.process.warnings:
+        if is_new := (message := self.secrets.redact(message)) not in self.process.warnings:
             self.process.warnings = [*self.process.warnings[-_MOST_WARNINGS:], message]
+        if self.process.is_resident and (connection := current_connection()):  # which has a log of its own
+            is_new = message not in (told := connection.state(_Told)) and len(told) < _MOST_WARNINGS
+            told.update([message] * is_new)
+        if is_new:
             log.warning("%s", message)
 
     def connect(self, origin: Origin, endpoint: Endpoint | None, push: Callable[[JSON], bool]) -> OpenConnection:
         if origin.folder and endpoint:
             endpoint = evolve(endpoint, folder=origin.folder)
         environ = self.environ if origin.environ is None else self._over_dotenv(origin.environ)
-        return Entrance(self._hub, origin, environ, endpoint, push)
+        connection = Entrance(self._hub, origin, environ, endpoint, push)
+        if origin.environ is not None:
+            unmask = self.secrets.add_for_now(origin.environ)
+            connection.on_close(lambda: self._path.loop.call_later(_LAST_WORDS_SECONDS, unmask))
+        return connection
 
     async def serve_stream(
         self,
@@ -259,6 +281,9 @@ class App:
         origin: Origin | None = None,
     ) -> None:
         await serve_stream(self, reader, writer, origin or Origin(), Endpoint.of(options))
+
+    async def apply_edits(self) -> None:
+        await self._watches.check()
 
     async def drain(self, seconds: float) -> None:
         await self._hub.drain(seconds)

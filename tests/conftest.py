@@ -44,6 +44,7 @@ def _own_home(kota_home, monkeypatch):
     """No test may touch the developer's real home or keyring."""
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", f"unix:path={kota_home}/no-bus")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.SecretService.Keyring")
+    monkeypatch.setenv("KOTA_RESIDENT_LINGER", "0")
 
 
 @pytest.fixture(autouse=True)

@@ -34,6 +34,8 @@ class Endpoint:
     """Not these servers."""
     folder: Path | None = None
     """Where the client works."""
+    shared: bool = False
+    """Whether it shares servers with the other clients in its folder, unless their entries say otherwise."""
 
     @classmethod
     def of(cls, options: Mapping[str, str]) -> Self:
@@ -52,6 +54,7 @@ class Endpoint:
             bundles=names("bundles") or None,
             without=names("without"),
             folder=Path(os.path.normpath(folder)) if os.path.isabs(folder) and "\0" not in folder else None,
+            shared=bool(options.get("shared")),
         )
 
     def reaches_bundle(self, key: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from attrs import Factory, field, frozen
 
+from kota_core._api.sessions import Connection
 from kota_core._base.errors import KotaError
 from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
@@ -48,6 +49,10 @@ class ServerSpec:
     """The variables of the client that it runs for, or else the gateway's."""
     is_congested: Callable[[], bool] = bool
     """True while the one client that it runs for is not reading. Stop reading from the server meanwhile."""
+    connection: Connection | None = None
+    """That of the one client that it runs for. None if several share it."""
+    on_resume: Callable[[], object] | None = None
+    """If there is one, the link may lead to a program that an earlier gateway has greeted. Call it if it does."""
 
 
 class LinkEvents(Protocol):

@@ -26,16 +26,25 @@ class Environment(Mapping[str, str]):
     def __init__(
         self, environ: Mapping[str, str], path: Path, stored: Mapping[str, str], store: Callable[[], SecretStore | None]
     ) -> None:
-        self._path, self._store = path, store
-        own = {name: value for name, value in stored.items() if name not in environ}
-        self.secret_names = {name: found[1] for name, value in own.items() if (found := _SECRET.fullmatch(value))}
-        """For each variable that `.env` gives as `${secret:NAME}`, that name."""
-        self._plain = {**{name: value for name, value in own.items() if name not in self.secret_names}, **environ}
+        self._environ, self._path, self._stored, self._store = environ, path, stored, store
+        self._secret = {name: found[1] for name, value in stored.items() if (found := _SECRET.fullmatch(value))}
+        self._plain = {name: value for name, value in stored.items() if name not in self._secret}
         self._read: dict[str, str] = {}
         self._failures: dict[str, tuple[float, str]] = {}
 
+    @property
+    def secret_names(self) -> dict[str, str]:
+        """For each variable that `.env` gives as `${secret:NAME}`, that name."""
+        return {name: secret for name, secret in self._secret.items() if name not in self._environ}
+
+    def as_now(self) -> "Environment":
+        """A copy. A resident gateway's own variables follow the client that it works for, and the copy's do not."""
+        return Environment(dict(self._environ), self._path, self._stored, self._store)
+
     def __getitem__(self, name: str) -> str:
-        if name not in self.secret_names:
+        if name in self._environ:
+            return self._environ[name]
+        if name not in self._secret:
             return self._plain[name]
         if name not in self._read:
             until, problem = self._failures.get(name, (0, ""))
@@ -45,17 +54,17 @@ class Environment(Mapping[str, str]):
                 problem = "is a secret, and is needed while no plugin keeps secrets. Install one, or export the value."
                 raise ConfigError(f"{self._path}: {name}: {problem}")
             try:
-                self._read[name] = store.get(self.secret_names[name])
+                self._read[name] = store.get(self._secret[name])
             except KotaError as error:
                 self._failures[name] = time.monotonic() + _RETRY_SECONDS, f"{self._path}: {name}: {error}"
                 raise ConfigError(self._failures[name][1]) from None
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._plain or name in self.secret_names
+        return name in self._environ or name in self._stored
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._plain)
+        return iter(dict.fromkeys([*self._plain, *self._environ]))
 
     def __len__(self) -> int:
-        return len(self._plain)
+        return len({*self._plain, *self._environ})

@@ -131,6 +131,9 @@ class Gateway(Protocol):
         `options` are as in the query of `/mcp`.
         """
 
+    async def apply_edits(self) -> None:
+        """Look at the files that it watches now, and not a moment later."""
+
     async def drain(self, seconds: float) -> None:
         """Give the clients' calls in flight this long, and end the rest."""
 

@@ -23,6 +23,11 @@ SESSIONS = Hook[Callable[[Session], object]](
     Callable[[Session], object],
     "Return what hears of each session, as its client first asks.",
 )
+LOADING = Hook[Callable[[str], object]](
+    "kota_load_listeners",
+    Callable[[str], object],
+    "Return what gets each later plugin's key before that loads or starts. A `KotaError` fails that plugin.",
+)
 SECTIONS = Hook[Section]("kota_context_sections", Section, "Return sections of the session context.")
 COMMANDS = Hook[Command]("kota_commands", Command, "Return subcommands of `kota`.")
 HOOKSPECS = Hook[Hook[Any]]("kota_hookspecs", Hook, "Return the hooks that this plugin collects from others.")
@@ -33,7 +38,7 @@ SERVER_HOSTS = Hook[Callable[[Any, Any], object]](
 
 CORE_HOOKS: dict[str, Hook[Any]] = {
     hook.name: hook
-    for hook in (REGISTER, CONNECTORS, FILTERS, RULES, SESSIONS, SECTIONS, COMMANDS, HOOKSPECS, SERVER_HOSTS)
+    for hook in (REGISTER, CONNECTORS, FILTERS, RULES, SESSIONS, LOADING, SECTIONS, COMMANDS, HOOKSPECS, SERVER_HOSTS)
 }
 
 # What a `Bundle` adds is kept as a hook's items are. No function can have these names.

@@ -25,10 +25,6 @@ class PluginInfo:
     """What its keyword `kota:kind:KIND` says. It sorts the plugin in lists, and changes nothing else."""
     needs: tuple[str, ...] = ()
     """The keys of the plugins without which it does not load."""
-    relays: tuple[str, ...] = ()
-    """From `kota:relays:COMMAND:--FLAG`. With that flag another gateway does the work, and no other plugin loads."""
-    skips: tuple[str, ...] = ()
-    """From `kota:skips:COMMAND:--FLAG`. With that flag it has nothing to do, and loads only if another needs it."""
     replaces: tuple[str, ...] = ()
     """From `kota:replaces:KEY`. Those plugins are not loaded, and whatever needs one needs this."""
     guard: bool = False
@@ -41,8 +37,6 @@ class PluginInfo:
     """Why it will never load."""
     load: Callable[[], object] = field(repr=False, eq=False)
     """Imports it."""
-    read_record: Callable[[], str | None] = field(default=lambda: None, repr=False, eq=False)
-    """Reads the installer's list of its files, with their hashes."""
 
 
 Check: TypeAlias = Callable[[JSON, JSON], object]

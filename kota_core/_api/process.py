@@ -1,7 +1,7 @@
 """Facts about one run of a gateway."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Annotated
 
@@ -50,11 +50,26 @@ class Process:
     """What `gateway.warn` has been told."""
     address: str | None = None
     """The URL that it serves, or "stdio". None when it runs for one command."""
+    is_resident: bool = False
+    """Whether it is handed many clients on stdio, and belongs to none of them."""
     is_listening: bool = False
-    """True once every plugin has started, and its URL takes requests."""
+    """True once every plugin has started, and while it takes new clients."""
     is_stopping: bool = False
     """True once it has been told to stop."""
     sessions: dict[Hashable, Session] = Factory(dict)
     """Those that are open, by their `Origin.client`."""
     erasures: Erasures = Factory(Erasures)
     """What it knows of erased users."""
+    broken_edits: list[str] = Factory(list)
+    """What is wrong with the files that it watches. It goes on with their last good contents."""
+    old_settings: dict[str, bool] = Factory(dict)
+    """The keys, tables and variables that were edited and that it cannot apply, and whether each bears on a guard."""
+    has_old_code: bool = False
+    """True once a resident gateway has found that its packages were changed."""
+    listeners: list[Callable[[], object]] = Factory(list)
+    """They are called by `changed`."""
+
+    def changed(self) -> None:
+        """Say that one of these facts, or one of a session's, has changed."""
+        for listener in list(self.listeners):
+            listener()

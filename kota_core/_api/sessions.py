@@ -1,8 +1,9 @@
 """Who is calling: a client's session, and each of its connections."""
 
+import contextlib
 import logging
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from attrs import field, frozen
 
 from kota_core._api.callers import Endpoint
 from kota_core._api.environment import Environment
+from kota_core._api.programs import Programs
 from kota_core._base.json import JSON
 
 log = logging.getLogger("kota")
@@ -28,6 +30,10 @@ class Origin:
     """Its client's variables. With them it gets servers of its own, and without them the gateway's."""
     client: Hashable = None
     """Connections that have the same, such as the id of their client's process, are one session."""
+    pid: int | None = None
+    """The process that its client has started for it."""
+    programs: Programs | None = field(default=None, repr=False)
+    """Has that process start its servers. Without this, the gateway starts them."""
 
 
 class Lifetime:
@@ -99,6 +105,9 @@ class Connection(Lifetime):
         "environ",
         "has_own_servers",
         "is_congested",
+        "kept",
+        "linger",
+        "on_keep",
         "origin",
         "session",
     )
@@ -121,6 +130,18 @@ class Connection(Lifetime):
         """True while its client is not reading. Whatever produces for it alone should then wait."""
         self.has_own_servers = origin.environ is not None
         """Whether it gets what a gateway of its own would give it. If not, it shares the gateway's servers."""
+        self.linger = 0.0
+        """Seconds that the servers which it shares, and a resident gateway, stay after it has closed."""
+        self.kept: JSON = {}
+        """What `keep` was given, here or by the gateway that had this client before."""
+        self.on_keep: Callable[[], object] = bool
+        """For the transport, which saves `kept`."""
+
+    def keep(self, key: str, value: Any) -> None:
+        """Note a small JSON value for the gateway that takes this client over if this one ends. None removes it."""
+        if self.kept.get(key) != value:
+            self.kept = {name: each for name, each in (self.kept | {key: value}).items() if each is not None}
+            self.on_keep()
 
 
 serving: ContextVar[Connection] = ContextVar("connection")
@@ -131,6 +152,16 @@ def serve_only(connection: Connection) -> None:
     """In a process with one client, all work is for that one: also on a thread that has not copied the context."""
     global _sole
     _sole = connection
+
+
+@contextlib.contextmanager
+def working_for(connection: Connection) -> Iterator[None]:
+    """Make this the `current_connection()`, also of the tasks that are started meanwhile."""
+    token = serving.set(connection)
+    try:
+        yield
+    finally:
+        serving.reset(token)
 
 
 def current_connection() -> Connection | None:

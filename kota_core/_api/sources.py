@@ -38,6 +38,9 @@ class Source:
         """Every configured server, also one that is not served here, with the `prefixes` of its entries."""
         return {}
 
+    def admit(self) -> None:
+        """Hear that `current_connection()` has opened, with servers of its own. A `KotaError` turns it away."""
+
     async def prepare(self, call: Call) -> None:
         """Publish what should be listed, before a list is answered."""
 

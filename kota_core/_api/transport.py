@@ -35,6 +35,14 @@ class OpenConnection(Connection, abc.ABC):
     __slots__ = ()
 
     @abc.abstractmethod
+    async def admit(self) -> None:
+        """Before its first request: raise `KotaError` if its endpoint names nothing."""
+
+    @abc.abstractmethod
+    async def drain(self, seconds: float) -> None:
+        """Give its calls in flight this long, and end the rest."""
+
+    @abc.abstractmethod
     def start(self, request: JSON, caller: Caller, reply: Reply) -> Running | None:
         """Begin to answer a request. None if it was refused, or has resumed a parked one."""
 

@@ -3,7 +3,9 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -24,6 +26,17 @@ _SHORTEST_SECRET = 6
 
 def _longest_first(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(values, key=len, reverse=True))
+
+
+def _is_maskable(value: str) -> bool:
+    return len(value) >= _SHORTEST_SECRET and not _ONLY_A_REFERENCE.fullmatch(value)  # errors must name references
+
+
+def _named_secret(values: Mapping[str, str]) -> Iterator[str]:
+    for name, value in values.items():
+        if _SECRET_NAME.search(name) and not _NOT_A_SECRET_NAME.search(name):
+            yield value
+            yield value.removeprefix("Bearer ").removeprefix("Basic ")
 
 
 def _forms_of(value: str) -> set[str]:
@@ -47,6 +60,9 @@ class Secrets:
     def __init__(self, current_user: Callable[[], str | None] = lambda: None) -> None:
         self._current_user = current_user
         self._values: tuple[str, ...] = ()
+        self._lasting: set[str] = set()
+        self._lent: Counter[str] = Counter()
+        self._gathering = threading.Lock()
         self._of_users: dict[str | None, tuple[str, ...]] = {}
         self._as_encoded: tuple[tuple[str, ...], set[bytes]] = (), set()
 
@@ -55,26 +71,40 @@ class Secrets:
 
         A `user` can choose any word for theirs, so it is masked only in logs and in the work that is done for them.
         """
-        # Errors must be able to name a reference.
-        if len(value) < _SHORTEST_SECRET or _ONLY_A_REFERENCE.fullmatch(value):
+        if not _is_maskable(value):
             return
-        if (forms := _forms_of(value)).issubset(self._values):
+        if (forms := _forms_of(value)).issubset(self._lasting):
             return
         if user is None:
-            self._values = _longest_first(forms.union(self._values))
+            self._lasting |= forms
+            self._gather()
         elif not forms.issubset(own := self._of_users.get(user, ())):
             self._of_users[user] = _longest_first(forms.union(own))
 
     def discard(self, value: str) -> None:
         """Stop masking a value that is no longer valid, so that renewals do not pile up."""
-        self._values = _longest_first(set(self._values) - _forms_of(value))
+        self._lasting -= _forms_of(value)
+        self._gather()
+
+    def add_for_now(self, values: Mapping[str, str]) -> Callable[[], None]:
+        """As `add_named`, until the function that it returns is called."""
+        forms = {form for value in _named_secret(values) if _is_maskable(value) for form in _forms_of(value)}
+
+        def count(lent: Counter[str]) -> None:
+            self._lent = lent
+            self._gather()
+
+        count(self._lent + Counter(forms))
+        return lambda: count(self._lent - Counter(forms))
+
+    def _gather(self) -> None:
+        with self._gathering:
+            self._values = _longest_first(self._lasting.union(self._lent))
 
     def add_named(self, values: Mapping[str, str], *, user: str | None = None) -> None:
         """Mask those of these variables or headers whose names say that they are secret."""
-        for name, value in values.items():
-            if _SECRET_NAME.search(name) and not _NOT_A_SECRET_NAME.search(name):
-                self.add(value, user=user)
-                self.add(value.removeprefix("Bearer ").removeprefix("Basic "), user=user)
+        for value in _named_secret(values):
+            self.add(value, user=user)
 
     def add_arguments(self, words: Iterable[str]) -> None:
         """Mask the secrets in a command line or a URL: `--token X`, `API_KEY=X`, `?key=X`, and long opaque words."""

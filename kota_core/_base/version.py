@@ -1,6 +1,5 @@
 """The core's version."""
 
-from kota_core._base.distributions import distributions
+from importlib import metadata
 
-_METADATA = distributions()["kota_core"].read_text("METADATA") or ""
-VERSION: str = _METADATA.partition("\nVersion:")[2].split(maxsplit=1)[0]
+VERSION = metadata.version("kota-core")

@@ -26,6 +26,7 @@ CORE_COMMANDS = [stdio.STDIO, bundles.BUNDLES]
 
 
 def main() -> NoReturn:
+    """Run the `kota` command that `sys.argv` gives, in this process, and exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe gets UTF-8 whatever the locale; a terminal gets escapes for what it cannot show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
@@ -97,9 +98,6 @@ def _load_commands(gateway: App, words: list[str], log_level: str | None) -> lis
     set_level(gateway, log_level or gateway.environ.get("LOG_LEVEL") or (early[0].log_level if early else "warning"))
     if early or not words:
         check_config(early)
-    if board.load_relay(words):
-        return known()
-    board.skip_for(words)
     # These work on the context alone, so they can switch off a plugin whose import hangs.
     if words[:2] == ["bundles", "disable"] or (early and not early[0].loads_plugins):
         board.load_protected()

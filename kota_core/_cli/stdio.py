@@ -1,4 +1,4 @@
-"""`kota stdio`: one connection, on this process's standard streams."""
+"""`kota stdio` in a process of its own: one connection, on the standard streams."""
 
 import gc
 import os
@@ -8,7 +8,7 @@ from kota_core._api.callers import Endpoint
 from kota_core._api.commands import Command
 from kota_core._api.gateway import Gateway
 from kota_core._api.sessions import Origin, serve_only
-from kota_core._cli.serving import add_endpoint_flags, check_endpoint, endpoint_options, stop_on_signals
+from kota_core._cli.serving import add_endpoint_flags, endpoint_options, stop_on_signals
 from kota_core._mcp.line_client import LineClient
 from kota_core._mcp.streams import Pipes
 
@@ -22,6 +22,7 @@ def _configure(parser: ArgumentParser) -> None:
     scope.add_argument("--server", metavar="NAME", help="serve only this server, as if it were connected directly")
     scope.add_argument("--bundles", metavar="KEY,…", help="serve only these bundles, and no server")
     scope.add_argument("--without", metavar="NAME,…", help="leave these servers out")
+    parser.add_argument("--shared", action="store_true", help="share servers with the other clients in this folder")
 
 
 async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
@@ -40,11 +41,11 @@ async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
     gateway.process.address = "stdio"
     pipes = Pipes(lambda data: client.lines.feed(data), on_end, on_congestion)
     client: LineClient = LineClient(
-        gateway, Origin(folder=endpoint.folder, environ=dict(os.environ)), endpoint, pipes.write
+        gateway, Origin(folder=endpoint.folder, environ=dict(os.environ), pid=os.getpid()), endpoint, pipes.write
     )
     serve_only(client.connection)
     async with gateway:
-        await check_endpoint(gateway, endpoint)
+        await client.connection.admit()
         gc.freeze()  # what exists by now lives as long as the process, so the collector need not walk it again
         await pipes.open(arguments.streams)
         await stop.wait()

@@ -1,11 +1,9 @@
 """Settings from `kota.toml` and the environment."""
 
-import contextlib
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, NoReturn, TypeVar
 
 import attrs
 
@@ -15,7 +13,7 @@ from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
 from kota_core._base.slips import is_slip
 from kota_core._config.files import TextFile
-from kota_core._typed.annotations import UNIONS, schema_of
+from kota_core._typed.annotations import schema_of
 
 T = TypeVar("T")
 _IN_OTHER_FILES = {
@@ -35,7 +33,7 @@ def _protects(key: str) -> bool:
     return key in _PROTECTING or any(is_slip(key, each) for each in _PROTECTING if each.endswith("_bundles"))
 
 
-def _raise(error: ConfigError) -> None:
+def refuse_at_once(error: ConfigError) -> None:
     raise error
 
 
@@ -55,7 +53,7 @@ class Settings:
         self._environ = environ
         self._secrets = secrets
         self._warn = warn
-        self._document: JSON = {}
+        self.document: JSON = {}
 
     def read_top_level(self, refuse: Refuse) -> GatewaySettings:
         """Read the file, which must be done first."""
@@ -71,17 +69,17 @@ class Settings:
             import tomllib
 
             try:
-                self._document = tomllib.loads(text)
+                self.document = tomllib.loads(text)
             except (tomllib.TOMLDecodeError, RecursionError) as error:
                 raise ConfigError(f"{self._path}: {error}. Correct the TOML there.") from None
 
     def _top_level(self) -> GatewaySettings:
         known = attrs.fields_dict(GatewaySettings)
-        for table, values in self._document.items():
+        for table, values in self.document.items():
             # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
             for key in filter(_protects, values) if isinstance(values, dict) else ():
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
-        scalars = {key: value for key, value in self._document.items() if key in known or not isinstance(value, dict)}
+        scalars = {key: value for key, value in self.document.items() if key in known or not isinstance(value, dict)}
         for key in scalars.keys() - known.keys():
             for file in (file for meant, file in _IN_OTHER_FILES.items() if scalars[key] and is_slip(key, meant)):
                 raise ConfigError(f"{self._path}: {key}: has no effect here. Write it in {file}.")
@@ -93,17 +91,20 @@ class Settings:
         return self._structure(GatewaySettings, scalars, "")
 
     def tables(self) -> set[str]:
-        return {key for key, value in self._document.items() if isinstance(value, dict)}
+        return {key for key, value in self.document.items() if isinstance(value, dict)}
+
+    def refuse_table(self, table: str, guard: str) -> NoReturn:
+        raise ConfigError(f"{self._path}: [{table}]: no such plugin. Did you mean [{guard}]?")
 
     def as_now(self) -> "Settings":
         """From the file as it is after an edit. Raises `ConfigError`."""
         fresh = Settings(self._path, self._environ, self._secrets, self._warn)
-        fresh.read_top_level(_raise)
+        fresh.read_top_level(refuse_at_once)
         return fresh
 
     def read(self, cls: type[T], table: str, *, strict: bool) -> T:
         """With `strict`, an unknown key is an error: ignoring one of a guard's could leave something unprotected."""
-        values = self._document.get(table, {})
+        values = self.document.get(table, {})
         if not isinstance(values, dict):
             raise ConfigError(f"{self._path}: {table}: expected a table. Write [{table}] on a line of its own.")
         known = attrs.fields_dict(cls)  # type: ignore[arg-type]
@@ -115,7 +116,7 @@ class Settings:
         return self._structure(cls, values, f"{table}.")
 
     def _refuse_misplaced(self, key: str, table: str) -> None:
-        for name, values in [("", self._document), *self._document.items()]:
+        for name, values in [("", self.document), *self.document.items()]:
             for typed, value in values.items() if isinstance(values, dict) else ():
                 if isinstance(value, list) and is_slip(typed, key):
                     place = f"{name}.{typed}".lstrip(".")
@@ -134,14 +135,8 @@ class Settings:
         values = {key: value for key, value in table.items() if key in fields}
         variables = {key: f"KOTA_{prefix}{key}".replace(".", "_").upper() for key in fields}
         overridden = {key for key, variable in variables.items() if variable in self._environ}
-        if not overridden:
-            # This spares each process the validator's import, in time and memory. A refusal is worded below.
-            with contextlib.suppress(Exception):
-                plain = cls(
-                    **{fields[key].alias or key: _plain(each, fields[key].type) for key, each in values.items()}
-                )
-                self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
-                return plain
+        if not values and not overridden and all(each.default is not attrs.NOTHING for each in fields.values()):
+            return cls()
         from kota_core._typed.arguments import Mismatch, Reader
 
         schema = schema_of(cls)
@@ -159,26 +154,6 @@ class Settings:
             place = variables[key] if key in overridden else f"{self._path}: {prefix}{path}".rstrip(".")
             fix = f" Set it there, or as {variables[key]}." if key in fields and key not in values else ""
             raise ConfigError(f"{place}: {problem}{fix}") from None
-
-
-def _plain(value: Any, hint: Any) -> Any:
-    """A flag, number, text or list of them that plainly fits its field. Raises `TypeError` for any other value."""
-    kind, *extras = get_args(hint) if get_origin(hint) is Annotated else [hint]
-    for bounds in (each for each in extras if not isinstance(each, str)):
-        is_range = type(bounds) is dict and bounds.keys() <= {"minimum", "maximum"}
-        if not (is_range and bounds.get("minimum", value) <= value <= bounds.get("maximum", value)):
-            raise TypeError
-    origin, members = get_origin(kind), get_args(kind)
-    if origin in UNIONS and len(members) == 2 and members[1] is type(None):
-        return _plain(value, members[0])
-    if type(value) is list and (origin is list or (origin is tuple and members[1:] == (...,))):
-        return origin(_plain(each, members[0]) for each in value)
-    if kind is float and type(value) in (int, float) and math.isfinite(value):
-        return float(value)
-    is_word = origin is Literal and type(value) is str and value in members
-    if is_word or (kind in (bool, int, str) and type(value) is kind):
-        return value
-    raise TypeError
 
 
 def _from_variable(text: str, schema: JSON) -> Any:

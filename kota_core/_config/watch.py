@@ -1,6 +1,7 @@
 """Noticing edits. Polling a handful of files is cheap, and works through symlinks and on every file system."""
 
 import asyncio
+import contextvars
 import inspect
 import logging
 import time
@@ -28,16 +29,18 @@ class Watch:
     """Calls `on_change`, plain or async, when a file differs from when it was last seen."""
 
     def __init__(self, path: Path, on_change: Callable[[], object]) -> None:
-        self._path = path
+        self.path = path
+        self.problem: str | None = None
+        """Why its last edit could not be applied."""
         self._on_change = on_change
         self._seen = _stamp(path)
         self._gone_since: float | None = None
         self._applying: asyncio.Task[None] | None = None
 
-    async def check(self) -> None:
+    async def check(self, context: contextvars.Context) -> None:
         # In a task of its own: the request that noticed the edit may be cancelled halfway.
         if self._changed():
-            self._applying = asyncio.create_task(self._apply(after=self._applying))
+            self._applying = asyncio.create_task(self._apply(after=self._applying), context=context.copy())
         if self._applying and not self._applying.done():
             await asyncio.wait([self._applying])
 
@@ -47,13 +50,14 @@ class Watch:
         try:
             if inspect.isawaitable(outcome := self._on_change()):
                 await outcome
+            self.problem = None
         except KotaError as error:
-            log.warning("%s The last good state stays in use.", error)
+            self.problem = str(error)
         except Exception:
-            log.exception("%s: applying the edit failed", self._path)
+            log.exception("%s: applying the edit failed", self.path)
 
     def _changed(self) -> bool:
-        stamp = _stamp(self._path)
+        stamp = _stamp(self.path)
         if stamp is None and self._seen is not None:
             self._gone_since = self._gone_since or time.monotonic()
             if time.monotonic() - self._gone_since < _GONE_SECONDS:

@@ -27,8 +27,6 @@ class FilterSet:
         self.hiding: list[ToolFilter] = []
         self.denying: dict[Rule, ToolFilter] = {}
         self.rules: list[Rule] = []
-        self.has_every_plugin = True
-        """If not, a key that nothing reads may be a skipped plugin's."""
         self._file = JsonFile(path)
         self._registry = registry
         self._warn = warn
@@ -90,10 +88,10 @@ class FilterSet:
         for key in config.keys() - claimed:
             if hint := did_you_mean(key.lower(), [_BLOCKLIST]):
                 raise ConfigError(f"{self._file.path}: {key}: unknown key.{hint}")
-            if key != "$schema" and self.has_every_plugin:
+            if key != "$schema":
                 self._warn(f"{self._file.path}: {key}: no enabled filter reads it.{did_you_mean(key, claimed)}")
         names = [installed.name for installed in self._installed]
-        for name in switches.keys() - set(names) if self.has_every_plugin else ():
+        for name in switches.keys() - set(names):
             self._warn(f"{self._file.path}: filters.{name}: no such filter.{did_you_mean(name, names)}")
         for installed in self._installed:
             self._configure(installed, config)

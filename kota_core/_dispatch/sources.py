@@ -39,6 +39,10 @@ class ContainedSource(Source):
             return dict(self._source.servers())
         return {}
 
+    def admit(self) -> None:
+        with self._contained("admit"):
+            self._source.admit()
+
     async def prepare(self, call: Call) -> None:
         with self._contained("prepare"):
             await self._source.prepare(call)

@@ -67,6 +67,7 @@ class Client(Connection):
                     listener(session)
                 except Exception as error:
                     self.hub.gateway.warn(explain(error, SESSIONS.name))
+            self.hub.gateway.process.changed()
 
     def take_response(self, response: JSON) -> None:
         asked = self._asked.get(response["id"]) if type(response.get("id")) is str else None
@@ -123,6 +124,8 @@ class Client(Connection):
         self.session.connections.remove(self)
         if not self.session.connections:
             self.hub.gateway.process.sessions.pop(self._session_key).close()
+        if self.has_own_servers or not self.session.connections:
+            self.hub.gateway.process.changed()
 
 
 def as_subscribed(message: JSON, subscriptions: dict[str, tuple[str, Subscription]]) -> JSON | None:

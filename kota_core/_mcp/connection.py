@@ -6,11 +6,12 @@ from collections.abc import Callable
 from kota_core import wire
 from kota_core._api.callers import OWNER, Caller, Endpoint, at_endpoint
 from kota_core._api.environment import Environment
-from kota_core._api.sessions import Origin, serving
+from kota_core._api.sessions import Origin, serving, working_for
 from kota_core._api.transport import OpenConnection, Reply
 from kota_core._api.users import acting_as, current_user
 from kota_core._base.errors import ProtocolError, explain
 from kota_core._base.json import JSON
+from kota_core._dispatch.endpoints import check_endpoint
 from kota_core._mcp import protocol
 from kota_core._mcp.client import Client
 from kota_core._mcp.exchange import Exchange
@@ -34,9 +35,18 @@ class Entrance(Client, OpenConnection):
     def is_idle(self) -> bool:
         return not self.running
 
+    async def admit(self) -> None:
+        with working_for(self):
+            await check_endpoint(self.hub.gateway, self.endpoint or Endpoint())
+            for source in self.hub.registry.sources if self.has_own_servers else ():
+                source.admit()
+
+    async def drain(self, seconds: float) -> None:
+        await self.hub.drain(seconds, self)
+
     def start(self, request: JSON, caller: Caller, reply: Reply) -> Exchange | None:
         try:
-            return self._admit(request, self._place(caller), reply)
+            return self._begin(request, self._place(caller), reply)
         except ProtocolError as error:
             reply.finish(protocol.error_response(request["id"], error))
             return None
@@ -48,12 +58,9 @@ class Entrance(Client, OpenConnection):
             if type(request_id := message["params"].get("requestId")) in (int, str) and request_id in self.running:
                 self.running[request_id].cancel()
         else:
-            token = serving.set(self)
-            try:
+            with working_for(self):
                 for source in self.hub.registry.sources:
                     source.notified(method, message["params"])
-            finally:
-                serving.reset(token)
 
     def _place(self, caller: Caller) -> Caller:
         """The caller, at this connection's endpoint."""
@@ -63,7 +70,7 @@ class Entrance(Client, OpenConnection):
             self._placed = caller, at_endpoint(caller, self.endpoint)
         return self._placed[1]
 
-    def _admit(self, request: JSON, caller: Caller, reply: Reply) -> Exchange | None:
+    def _begin(self, request: JSON, caller: Caller, reply: Reply) -> Exchange | None:
         hub, params = self.hub, request["params"]
         if request["id"] in self.running:
             raise ProtocolError(wire.INVALID_REQUEST, "A request with this id is still in flight. Use a new id.")
@@ -73,7 +80,9 @@ class Entrance(Client, OpenConnection):
             if wire.parked_on(params) and isinstance(parked := hub.parked.get(params["requestState"]), Exchange):
                 parked.resume(self, request, caller, reply)
                 return None
-        is_full = len(self.running) >= MOST_REQUESTS_PER_CLIENT or len(hub.running) >= MOST_REQUESTS
+        # Others' floods cost a connection with servers of its own nothing, as if it had the gateway to itself.
+        is_crowded = not self.has_own_servers and len(hub.running) >= MOST_REQUESTS
+        is_full = is_crowded or len(self.running) >= MOST_REQUESTS_PER_CLIENT
         if is_full and (request["method"] == "subscriptions/listen" or not self._drop_oldest_parked(caller)):
             raise ProtocolError(wire.OVERLOADED, "KOTA has too many requests in flight. Try again shortly.")
         exchange = Exchange(self, request, caller, reply)

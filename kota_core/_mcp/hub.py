@@ -36,7 +36,12 @@ class InFlight(Protocol):
 
 class Hub:
     def __init__(
-        self, gateway: Gateway, registry: Registry, path: CallPath, lists: Lists, background: Background
+        self,
+        gateway: Gateway,
+        registry: Registry,
+        path: CallPath,
+        lists: Lists,
+        background: Background,
     ) -> None:
         self.gateway = gateway
         self.registry = registry
@@ -111,14 +116,18 @@ class Hub:
             request.interrupt("This user has been erased.")
         self.parked = {state: each for state, each in self.parked.items() if each.caller.user != user}
 
-    async def drain(self, seconds: float) -> None:
+    async def drain(self, seconds: float, connection: Connection | None = None) -> None:
+        def running() -> list[tuple[asyncio.Task[None], InFlight]]:
+            return [(task, each) for task, each in self.running.items() if connection in (None, each.connection)]
+
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         while (remaining := deadline - loop.time()) > 0 and (
-            calls := [task for task, each in self.running.items() if each.method != "subscriptions/listen"]
+            calls := [task for task, each in running() if each.method != "subscriptions/listen"]
         ):
             await asyncio.wait(calls, timeout=remaining)
-        for task, request in list(self.running.items()):
+        for task, request in running():
             if task not in self._interrupted:  # a second cancellation would cut its cleaning up short
                 self._interrupted.add(task)
+                task.add_done_callback(self._interrupted.discard)
                 request.interrupt("KOTA stopped before the call finished.")

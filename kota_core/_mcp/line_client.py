@@ -18,18 +18,24 @@ HIGH_WATER = 4 << 20
 
 
 class LineClient:
+    """Feed `lines` what the client sends. `write` gets each line for it."""
+
     def __init__(self, gateway: Gateway, origin: Origin, endpoint: Endpoint, write: Callable[[bytes], None]) -> None:
         self.connection = gateway.connect(origin, endpoint, self.send)
+        """Close it when the client has gone."""
         self.lines = LineReader(MAX_LINE_BYTES, self._on_line, self._on_oversize)
+        """Splits what it is fed, and has each message taken."""
         self._write = write
 
     def send(self, message: JSON) -> bool:
+        """Send a notification or a request. False if the client is not reading."""
         if self.connection.is_congested and message["method"] not in protocol.LISTEN_FLAGS:
             return False
         self._write(encode_json(message) + b"\n")
         return True
 
     def finish(self, response: JSON | None) -> None:
+        """Send a response."""
         if response is not None:
             self._write(write_response(response) + b"\n")
 
@@ -40,6 +46,10 @@ class LineClient:
             if line.strip():
                 self.finish(bad.response)
             return
+        self.take(message)
+
+    def take(self, message: JSON) -> None:
+        """Hand a well-formed message to the connection."""
         if "id" in message and "method" in message:
             self.connection.start(message, OWNER, self)
         else:

@@ -1,12 +1,15 @@
 """What is known of a plugin without importing it: its entry point and its package's metadata."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
+from importlib.metadata import EntryPoint, entry_points
 
 from attrs import evolve
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from kota_core._api.plugins import API_VERSION, KINDS, PluginInfo
-from kota_core._base.distributions import EntryPoint, entry_points
 
 _CORE = "kota-core"
 _KEY = re.compile(r"[a-z][a-z0-9_]*")
@@ -15,12 +18,12 @@ _RESERVED = ("kota", "workbench", "core", "database", "redis")
 
 def discover() -> dict[str, PluginInfo]:
     """Every plugin of the entry-point group `kota`, by key."""
-    points = sorted(entry_points("kota"), key=lambda point: point.name)
+    points = sorted(entry_points(group="kota"), key=lambda point: point.name)
     described = [(point, _headers(point)) for point in points]
     keys_of_package: dict[str, list[str]] = {}
     packages_of_key: dict[str, list[str]] = {}
     for point, headers in described:
-        if (package := _normal(_first(headers, "name"))) != _CORE:  # which every plugin depends on
+        if (package := canonicalize_name(_first(headers, "name"))) != _CORE:  # which every plugin depends on
             keys_of_package.setdefault(package, []).append(point.name)
         packages_of_key.setdefault(point.name, []).append(_first(headers, "name"))
     plugins: dict[str, PluginInfo] = {}
@@ -71,8 +74,9 @@ def _describe(
 
     needs = list(said("needs"))
     for requirement in headers.get("requires-dist", ()):
-        if ";" not in requirement:
-            needs += keys_of_package.get(_normal(re.split(r"[^\w.-]", requirement)[0]), ())
+        with contextlib.suppress(InvalidRequirement):  # no installer has acted on it either
+            if ";" not in requirement:
+                needs += keys_of_package.get(canonicalize_name(Requirement(requirement).name), ())
     api = next(iter(said("api")), "1")
     package, problem, is_guard = _first(headers, "name"), None, "kota:guard" in keywords
     if len(packages) > 1:
@@ -84,7 +88,7 @@ def _describe(
             f"{package} needs version {api} of the plugin API, and this KOTA has version {API_VERSION}. "
             f"Upgrade kota-core, or install a release of {package} made for this one."
         )
-    is_built_in = _normal(package) == _CORE
+    is_built_in = canonicalize_name(package) == _CORE
     return PluginInfo(
         key=point.name,
         package=package,
@@ -93,31 +97,22 @@ def _describe(
         tags=tuple(word for word in keywords if not word.startswith("kota:")),
         kind=next((kind for kind in KINDS if f"kota:kind:{kind}" in keywords), "guard" if is_guard else "bundle"),
         needs=tuple(dict.fromkeys(need for need in needs if need != point.name)),
-        relays=said("relays"),
-        skips=said("skips"),
         replaces=said("replaces"),
         guard=is_guard,
         required=is_built_in or "kota:required" in keywords,
         built_in=is_built_in,
         problem=problem,
         load=point.load,
-        read_record=lambda: point.dist.read_text("RECORD"),
     )
 
 
 def _headers(point: EntryPoint) -> dict[str, list[str]]:
-    """The one-line fields of the package's metadata."""
-    text = point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO")
+    """The fields of the package's metadata, by their names in lower case."""
     headers: dict[str, list[str]] = {}
-    for line in (text or "").partition("\n\n")[0].splitlines():
-        name, _, value = line.partition(":")
-        headers.setdefault(name.lower(), []).append(value.strip())
+    for name in (metadata := point.dist.metadata) if point.dist else ():
+        headers[name.lower()] = metadata.get_all(name) or []
     return headers
 
 
 def _first(headers: dict[str, list[str]], name: str) -> str:
     return headers.get(name, [""])[0]
-
-
-def _normal(package: str) -> str:
-    return re.sub(r"[-_.]+", "-", package).lower()

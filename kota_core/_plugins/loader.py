@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import partial
 
 from kota_core._api.gateway import Gateway
-from kota_core._api.hookspecs import CORE_HOOKS
+from kota_core._api.hookspecs import CORE_HOOKS, LOADING
 from kota_core._api.plugins import PluginInfo
 from kota_core._base.errors import KotaError, StartupError
 from kota_core._dispatch.background import Background
@@ -56,7 +56,7 @@ class Loader:
     async def start_all(self) -> None:
         for plugin in list(self._registry.active.values()):
             try:
-                self._check_needs(plugin.info)
+                self._announce(plugin.info)
                 await self._start(plugin)
             except StartupError:
                 raise
@@ -88,13 +88,16 @@ class Loader:
         try:
             if info.problem:
                 raise KotaError(info.problem)
-            self._check_needs(info)
+            self._announce(info)
             return info.load()
         except (Exception, SystemExit) as error:
             self._fail(info, "load", error)
             return None
 
-    def _check_needs(self, info: PluginInfo) -> None:
+    def _announce(self, info: PluginInfo) -> None:
+        """Raises `KotaError` if it must not go on."""
+        for listener in self._registry.collect(LOADING):
+            listener(info.key)
         for need in info.needs:
             if need not in self._registry.active:
                 fix = "Mend or enable it" if need in self._installed else "Install it"

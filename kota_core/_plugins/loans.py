@@ -23,6 +23,8 @@ class Loans:
     def lend(self, key: str) -> None:
         connection = current_connection()
         borrower = connection if connection and connection.has_own_servers else None
+        if borrower:
+            borrower.keep("bundles", sorted({key, *borrower.kept.get("bundles", ())}))
         if borrower not in (borrowers := self.borrowers.setdefault(key, set())):
             borrowers.add(borrower)
             if borrower:
@@ -30,7 +32,8 @@ class Loans:
 
     def end(self, keys: Iterable[str]) -> None:
         for key in keys:
-            self.borrowers.pop(key, None)
+            for borrower in filter(None, self.borrowers.pop(key, ())):
+                borrower.keep("bundles", [each for each in borrower.kept["bundles"] if each != key])
 
     def private(self) -> dict[str, frozenset[Connection | None]]:
         return {key: frozenset(borrowers) for key, borrowers in self.borrowers.items() if None not in borrowers}

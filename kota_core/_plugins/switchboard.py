@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 
-from attrs import evolve
-
 from kota_core._api.access import Rule
 from kota_core._api.plugins import PluginInfo
 from kota_core._base.errors import ConfigError, StartupError, did_you_mean
@@ -51,7 +49,6 @@ class Switchboard:
         self._warn = warn
         self._file = ContextFile(home / "context.json")
         self._changing = asyncio.Lock()
-        self._skipped: set[str] = set()
         self._loaded = self._started = False
         self._switched: list[object] = [None] * (len(SWITCH_KEYS) + 2)
 
@@ -71,26 +68,6 @@ class Switchboard:
         for key in keys:
             if key not in self._registry.active and key not in self._loader.errors and key not in self._locks.locked:
                 self._loader.load(self.installed[key])
-
-    def load_relay(self, words: list[str]) -> bool:
-        """Load the one plugin that takes this command line to another gateway, if it is on."""
-        flags = _flags_in(words)
-        if (info := next((each for each in self.installed.values() if flags & set(each.relays)), None)) is None:
-            return False
-        try:
-            self.document = self._file.read()
-        except ConfigError:
-            return False
-        if not self.blockers(info.key):
-            self._loader.load(evolve(info, needs=()))
-        return info.key in self._registry.active
-
-    def skip_for(self, words: list[str]) -> None:
-        """Leave out the plugins that say that they have nothing to do on this command line."""
-        flags = _flags_in(words)
-        self._skipped = {key for key, each in self.installed.items() if flags.intersection(each.skips)}
-        self._skipped -= self._locks.protected.keys()
-        self._filters.has_every_plugin = not self._skipped
 
     def load(self) -> None:
         """Import and register every plugin that is on, unless that has been done."""
@@ -260,9 +237,4 @@ class Switchboard:
         return self.disabled_by(self.document or {})
 
     def _wanted(self) -> list[str]:
-        useful = (key for key in self.installed if key not in self._skipped)
-        return [key for key in with_needs(useful, self.installed) if not self.blockers(key)]
-
-
-def _flags_in(words: list[str]) -> set[str]:
-    return {f"{words[0]}:{word.partition('=')[0]}" for word in words}
+        return [key for key in with_needs(self.installed, self.installed) if not self.blockers(key)]

@@ -19,7 +19,7 @@ from importlib import metadata
 # What KOTA, or a library of its, imports only inside a function.
 LIBRARIES = """
     alembic.operations alembic.runtime.migration anyio._backends._asyncio dotenv filelock httpcore2 httpx2 jsonschema
-    mcp.server.mcpserver platformdirs sqlalchemy.dialects.sqlite sqlite3 tomlkit uvicorn.lifespan.on
+    mcp.server.mcpserver platformdirs psutil sqlalchemy.dialects.sqlite sqlite3 tomlkit uvicorn.lifespan.on
     uvicorn.protocols.http.httptools_impl uvloop zoneinfo
 """
 # Few tests need these, and each fork would pay for their memory. The last would change how packages are found.
@@ -79,6 +79,22 @@ def serve(control):
                 os.close(stream)
 
 
+def fork_resident(command, environ, stdin, stdout):
+    """In place of the stub's `spawn`, which would import everything anew."""
+    if pid := os.fork():
+        os.waitpid(pid, 0)
+        return
+    os.setsid()
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number, stream in enumerate((stdin, stdout, os.open(os.devnull, os.O_WRONLY))):
+        os.dup2(stream, number)
+    os.environ.clear()
+    os.environ.update(environ)
+    finish(lambda: runpy.run_module(command[-1], run_name="__main__"))
+
+
 def run(argv, env, cwd):
     os.chdir(cwd)
     os.environ.clear()
@@ -86,8 +102,13 @@ def run(argv, env, cwd):
     time.tzset()
     sys.argv = argv
     sys.path[:0] = [os.path.dirname(argv[0]), *filter(None, env.get("PYTHONPATH", "").split(os.pathsep))]
+    importlib.import_module("kota_resident._stub.starting").spawn = fork_resident
+    finish(lambda: runpy.run_path(argv[0], run_name="__main__"))
+
+
+def finish(program):
     try:
-        runpy.run_path(argv[0], run_name="__main__")
+        program()
         code = 0
     except SystemExit as stop:
         code = stop.code or 0

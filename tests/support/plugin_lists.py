@@ -70,7 +70,9 @@ def with_lists(text, packages):
     for extra, names in extras.items():
         lines = "".join(f'    "{name}",\n' for name in names)
         text = re.sub(rf"(?ms)^{extra} = \[.*?\]$", f"{extra} = [\n{lines}]", text, count=1)
-    modules = "".join(f'    "kota_{key}",\n' for key in ["core", "sdk", "serve", *(each.key for each in packages)])
+    modules = "".join(
+        f'    "kota_{key}",\n' for key in ["core", "resident", "sdk", "serve", *(each.key for each in packages)]
+    )
     text = re.sub(r"(?ms)^root_packages = \[.*?\]$", f"root_packages = [\n{modules}]", text, count=1)
     sources = "".join(f"{each.name} = {{ workspace = true }}\n" for each in packages)
     return re.sub(r"(?m)^(\[tool\.uv\.sources\]\n)(.+\n)*", rf"\1{sources}", text)

@@ -9,7 +9,7 @@ from support import plugin_lists
 from support.servers import ROOT
 
 PLUGINS = plugin_lists.plugin_folders()
-BUILT_IN = [ROOT / "plugins" / key for key in ("sdk", "serve")]
+BUILT_IN = [ROOT / "plugins" / key for key in ("resident", "sdk", "serve")]
 
 
 def project(folder):

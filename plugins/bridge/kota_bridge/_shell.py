@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
-from kota_bridge._targets import Address, given, shared_for_shell
+from kota_bridge._targets import Address, given
 from kota_core import (
     JSON,
     Gateway,
@@ -18,6 +18,7 @@ from kota_core import (
     http_client_options,
     wire,
 )
+from kota_resident.shell import Client, connected
 from kota_toolkit import call_from_shell
 
 _CONNECT_SECONDS = 10
@@ -81,8 +82,12 @@ async def call(gateway: Gateway, query: Mapping[str, str], arguments: Namespace)
     async def request(method: str, params: JSON) -> JSON:
         return client.request(method, params)
 
+    client: _Client | Client
     with contextlib.ExitStack() as stack:
-        url = arguments.connect
-        client = _Client(gateway, given(gateway, url) if url else stack.enter_context(shared_for_shell(gateway)), query)
-        with client.session():
-            return await call_from_shell(arguments, request)
+        if arguments.connect:
+            client = _Client(gateway, given(gateway, arguments.connect), query)
+            stack.enter_context(client.session())
+        else:
+            preset = [f"--context={arguments.context}"] if arguments.context else []
+            client = stack.enter_context(connected(gateway, "kota call", ["--shared", *preset]))
+        return await call_from_shell(arguments, request)

@@ -9,7 +9,7 @@ import platformdirs
 from attrs import frozen
 
 from kota_clients._documents import table
-from kota_core import JSON
+from kota_core import JSON, current_connection
 
 _GEMINI_TOP_KEYS = {"ui", "general", "security", "selectedAuthType", "excludeTools", "mcp", "allowMCPServers"}
 _GEMINI_SERVER_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
@@ -125,9 +125,14 @@ def files_in(projects: Iterable[Path], client: Client) -> list[Path]:
     return [path for path in paths if os.path.isfile(path) and project_of(path, client)]
 
 
+def working_folder() -> Path:
+    """That of the client that the gateway works for, or else of this process."""
+    return ((connection := current_connection()) and connection.origin.folder) or Path.cwd()
+
+
 def known_projects(document: JSON) -> list[Path]:
     """The working folder, and the projects that a client lists in its own file."""
-    return list(dict.fromkeys([Path.cwd(), *map(Path, table(document, "projects"))]))
+    return list(dict.fromkeys([working_folder(), *map(Path, table(document, "projects"))]))
 
 
 def project_of(path: Path, client: Client) -> Path | None:

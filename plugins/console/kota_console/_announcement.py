@@ -18,8 +18,7 @@ def folder_of(gateway: Gateway) -> Path:
 @contextlib.asynccontextmanager
 async def announced(gateway: Gateway, secret: str) -> AsyncIterator[None]:
     path = folder_of(gateway) / f"gateway-{gateway.process.id}.json"
-    # A shared gateway stops when its clients leave, and would take the console with it.
-    if (gateway.process.address or "").startswith("http") and "KOTA_SHARED_STATE" not in gateway.environ:
+    if (gateway.process.address or "").startswith("http"):
         facts = {
             "url": gateway.process.address,
             "config": str(gateway.service(Toolboxes).config_path),

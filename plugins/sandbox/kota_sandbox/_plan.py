@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from kota_core import JSON, ConfigError, Gateway, current_user, user_folder
+from kota_resident import folder_of_sockets
 from kota_sandbox._engine import Engine
 from kota_sandbox._guarding import guard_needs, guard_words
 from kota_sandbox._needs import needed_to_start
@@ -76,7 +77,8 @@ class Planner:
         return runs
 
     def _private(self) -> list[Path]:
-        return [Path.home(), *self._kotas()]
+        # Named apart, so that the resident's socket stays hidden from a server that may read the home.
+        return [Path.home(), *self._kotas(), Path(folder_of_sockets(str(self._gateway.home)))]
 
     def _kotas(self) -> list[Path]:
         return [self._gateway.home, self._gateway.cache_dir, self._gateway.log_dir, self._config_path]

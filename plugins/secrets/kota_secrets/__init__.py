@@ -51,9 +51,9 @@ def kota_register(bundle: Bundle) -> None:
         bundle.add_lifespan(users.following)
         bundle.add_lifespan(sign_ins.encrypted_at_start)
     if settings.guard:
-        from kota_secrets._guard import Guard
+        from kota_secrets._guard import Guards
 
-        bundle.add_interceptor(Guard(bundle, vault).intercept, phase="decide", order=95)
+        bundle.add_interceptor(Guards(bundle, vault).intercept, phase="decide", order=95)
         bundle.mark_configured()
 
 

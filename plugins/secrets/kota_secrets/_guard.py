@@ -3,7 +3,8 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from attrs import frozen
@@ -37,15 +38,32 @@ def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-class Guard:
+class Guards:
+    """A client with variables of its own has secrets of its own, and so its own guard."""
+
     def __init__(self, bundle: Bundle, vault: Vault) -> None:
+        self._new = partial(Guard, bundle, vault, _ValuesRead())
+        self._of_all = self._new()
+
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        guard = call.connection.state(self._new) if call.connection.has_own_servers else self._of_all
+        return guard.intercept(call, proceed)
+
+
+class _ValuesRead:
+    fresh_until = 0.0
+
+
+class Guard:
+    def __init__(self, bundle: Bundle, vault: Vault, values: _ValuesRead) -> None:
         self._bundle = bundle
         self._vault = vault
+        self._values = values
         self._known: list[_Known] = []
         self._servers: set[str] = set()
         self._learning = asyncio.Lock()
         self._learned: dict[str, str] = {}
-        self._fresh_until = self._values_fresh_until = 0.0
+        self._fresh_until = 0.0
 
     async def intercept(self, call: Call, proceed: Handler) -> JSON:
         await self._keep_fresh()
@@ -81,7 +99,7 @@ class Guard:
 
     def _learn(self) -> None:
         gateway, vault = self._bundle.gateway, self._vault
-        is_stale = time.monotonic() >= self._values_fresh_until
+        is_stale = time.monotonic() >= self._values.fresh_until
         for name, place in vault.places().items():
             if place == "keyring" and vault.store is vault.table:  # left from before there was a key
                 continue
@@ -89,7 +107,7 @@ class Guard:
             if name not in vault.handed_out or (is_stale and place != "command"):
                 vault.get(name)
         if is_stale:
-            self._values_fresh_until = time.monotonic() + _VALUES_FRESH_SECONDS
+            self._values.fresh_until = time.monotonic() + _VALUES_FRESH_SECONDS
         stored, servers = dict(vault.handed_out), servers_of(gateway)
         names = {key: name for key, (name, _) in plain_keys(gateway).items()}
         for name, value in gateway.environ.items():

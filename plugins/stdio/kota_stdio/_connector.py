@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from kota_core import Gateway, Link, LinkError, LinkEvents, ServerSpec
 from kota_stdio import _tree
 from kota_stdio._batch import through_cmd
+from kota_stdio._clients_child import ClientsChild
 from kota_stdio._launch import child_environment, command_line
 from kota_stdio._link import ChildLink
 
@@ -31,24 +32,58 @@ class StdioConnector:
         self._mark = os.urandom(12).hex()
         self._numbers = itertools.count()
         self._links: set[ChildLink] = set()
+        self._reaped: set[ChildLink] = set()
+        """Those that this process has started itself."""
         self._job_enders: dict[ChildLink, Callable[[], None]] = {}
         self._reaper: subprocess.Popen[bytes] | None = None
 
     async def connect(self, server: ServerSpec, events: LinkEvents) -> Link:
-        mark = f"{self._mark}-{next(self._numbers)}-"
-        environment = {**child_environment(server.options, server.environ), _tree.MARK: mark}
+        environment = child_environment(server.options, server.environ)
         command = command_line(server.options, environment)
         if sys.platform == "win32" and command[0].lower().endswith((".cmd", ".bat")):
             command, environment = through_cmd(command, environment)
+        try:
+            if (connection := server.connection) and (programs := connection.origin.programs):
+                return await self._through_client(
+                    ClientsChild(server, connection, programs, command, environment), server, events
+                )
+            return await self._own_child(server, events, command, environment)
+        except (OSError, ValueError) as error:
+            raise LinkError(f"could not be run ({command[0]}): {error}.", delivered=False) from None
+
+    async def _through_client(self, child: ClientsChild, server: ServerSpec, events: LinkEvents) -> ChildLink:
+        """It is not the reaper's, since it is meant to outlive this gateway."""
+
+        def new_link(mark: str | None) -> ChildLink:
+            async def end() -> None:
+                if not child.programs.has_moved:
+                    child.forget(link.pid)
+                    await self._end(link, mark)
+                self._links.discard(link)
+
+            link = ChildLink(server.is_congested, events, server.max_message_bytes, end, child.note_cut)
+            return link
+
+        self._links.add(link := await child.connect(new_link))
+        return link
+
+    async def _own_child(
+        self, server: ServerSpec, events: LinkEvents, command: list[str], environment: dict[str, str]
+    ) -> ChildLink:
+        mark = f"{self._mark}-{next(self._numbers)}-" if server.options.get("endDetached", True) else None
         link = ChildLink(server.is_congested, events, server.max_message_bytes, lambda: self._end(link, mark))
         self._links.add(link)
+        self._reaped.add(link)
         self._tell_reaper("")
         try:
-            await self._start(link, command, environment, server.options.get("cwd"))
-        except (OSError, ValueError) as error:
+            await self._start(
+                link, command, environment | ({_tree.MARK: mark} if mark else {}), server.options.get("cwd")
+            )
+        except (OSError, ValueError):
             self._links.discard(link)
+            self._reaped.discard(link)
             self._dismiss_idle_reaper()
-            raise LinkError(f"could not be run ({command[0]}): {error}.", delivered=False) from None
+            raise
         self._tell_reaper(f"+{link.pid}\n")
         return link
 
@@ -69,7 +104,7 @@ class StdioConnector:
             why = None if self._gateway.process.is_stopping else "was stopped with its connector."
             await asyncio.gather(*(link.abort(why) if why else link.close() for link in list(self._links)))
 
-    async def _end(self, link: ChildLink, mark: str) -> None:
+    async def _end(self, link: ChildLink, mark: str | None) -> None:
         await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
         if sys.platform == "win32":
             if end_job := self._job_enders.pop(link, None):
@@ -80,14 +115,17 @@ class StdioConnector:
                 await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
                 await asyncio.sleep(0.05)
                 _tree.signal_group(link.pid, signal.SIGKILL)
-            await asyncio.to_thread(_tree.kill_marked, mark)
+            if mark:
+                await asyncio.to_thread(_tree.kill_marked, mark)
         await asyncio.wait([link.exited], timeout=0.25)
         self._links.discard(link)
-        self._tell_reaper(f"-{link.pid}\n")
-        self._dismiss_idle_reaper()
+        if link in self._reaped:
+            self._reaped.remove(link)
+            self._tell_reaper(f"-{link.pid}\n")
+            self._dismiss_idle_reaper()
 
     def _tell_reaper(self, line: str) -> None:
-        if sys.platform == "win32" or not self._links:
+        if sys.platform == "win32" or not self._reaped:
             return
         if self._reaper is None or self._reaper.poll() is not None:
             self._reaper = subprocess.Popen(
@@ -99,13 +137,13 @@ class StdioConnector:
                 env={},
                 start_new_session=True,
             )
-            line = "".join(f"+{link.pid}\n" for link in self._links if link.pid)
+            line = "".join(f"+{link.pid}\n" for link in self._reaped if link.pid)
         with contextlib.suppress(OSError):
             if self._reaper.stdin:
                 self._reaper.stdin.write(line.encode())
 
     def _dismiss_idle_reaper(self) -> None:
-        if self._reaper and not self._links:
+        if self._reaper and not self._reaped:
             reaper, self._reaper = self._reaper, None
             reaper.kill()
             reaper.communicate()

@@ -46,7 +46,8 @@ def command_line(options: Mapping[str, Any], environment: Mapping[str, str]) -> 
     command, path = os.path.expanduser(command), environment.get("PATH", os.defpath)
     if os.path.dirname(command):
         command = os.path.abspath(os.path.join(cwd or "", command))
-    if (program := shutil.which(command, path=path)) is None:
+    from_cwd = os.pathsep.join(os.path.join(cwd or "", each) for each in path.split(os.pathsep))
+    if (program := shutil.which(command, path=from_cwd)) is None:
         where = "or is not executable" if os.path.dirname(command) else f"on PATH ({path})"
         fix = 'Put its arguments in "args".' if " " in command else "Install it, or give its full path."
         raise ConfigError(f"command: {command} was not found {where}. {fix}")

@@ -11,6 +11,7 @@ from kota_core import JSON, LineReader, LinkError, LinkEvents, decode_json, enco
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _MOST_QUEUED_BYTES = 64 << 20
+_SURELY_WHOLE_BYTES = 16 << 10
 _STDERR_TAIL_BYTES = 16 << 10
 _STDERR_TAIL_LINES = 12
 _LAST_WORDS_SECONDS = 0.25
@@ -31,7 +32,9 @@ class ChildLink(asyncio.SubprocessProtocol):
         events: LinkEvents,
         limit: int,
         end_tree: Callable[[], Coroutine[Any, Any, None]],
+        note_cut: Callable[[int, bool], None] | None = None,
     ) -> None:
+        """`note_cut` gets its pid, and whether a message may be only partly sent."""
         self.pid = 0
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = self._loop.create_future()
@@ -39,6 +42,7 @@ class ChildLink(asyncio.SubprocessProtocol):
         self._events = events
         self._limit = limit
         self._end_tree = end_tree
+        self._note_cut, self._is_cut = note_cut, False
         self._lines = LineReader(limit, self._on_line, self._on_oversize)
         self._noise: list[bytes] = []
         self._unasked = 0
@@ -58,9 +62,13 @@ class ChildLink(asyncio.SubprocessProtocol):
             raise LinkError("has stopped.", delivered=False, expired=True)
         if self._stdin.is_closing():
             return  # it is going; its exit will fail this request with the cause
-        if self._stdin.get_write_buffer_size() > _MOST_QUEUED_BYTES:
+        if (queued := self._stdin.get_write_buffer_size()) > _MOST_QUEUED_BYTES:
             raise LinkError("is not reading its input. Try again later.", delivered=False)
-        self._stdin.write(encode_json(message) + b"\n")
+        line = encode_json(message) + b"\n"
+        if self._note_cut and not self._is_cut and queued + len(line) > _SURELY_WHOLE_BYTES:
+            self._is_cut = True
+            self._note_cut(self.pid, True)
+        self._stdin.write(line)
 
     async def close(self) -> None:
         if not self.pid:
@@ -87,6 +95,9 @@ class ChildLink(asyncio.SubprocessProtocol):
             self._read(data)
 
     def _read(self, data: bytes) -> None:
+        if self._is_cut and self._note_cut and (self._stdin.is_closing() or not self._stdin.get_write_buffer_size()):
+            self._is_cut = False
+            self._note_cut(self.pid, False)
         if self._is_congested():
             self._backlog = data
             self._rest(_STDOUT, _CONGESTION_SECONDS, self._read_backlog)

@@ -9,24 +9,71 @@ from datetime import timedelta
 from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table, printable
 from kota_toolbox._config.servers import pick
 from kota_toolbox._service import Toolboxes
+from kota_toolbox._sessions import children_by_parent, memory_of
 from kota_toolbox._status import running_gateways
 from kota_toolbox._upstream.log import last_lines, log_path
 
 
 def _status(gateway: Gateway, arguments: Namespace) -> None:
     gateways = running_gateways(gateway.home)
+    children = children_by_parent() if gateways else {}
+    for each in gateways:
+        each["memory"] = memory_of([each["pid"]], None)
+        for session in each.setdefault("sessions", []):
+            session |= {"gateway": each["pid"], "memory": memory_of(session["pids"], children)}
+            session |= {"old_settings": each["old_settings"], "old_code": each["old_code"]}
+            for run in session["runs"]:
+                run["memory"] = memory_of(run["pids"], children)
     if arguments.json:
-        print_json({"gateways": gateways})
+        sessions = [session for each in gateways for session in each.pop("sessions")]
+        print_json({"resident": _resident_among(gateways, gateway), "sessions": sessions, "gateways": gateways})
         return
     if not gateways:
         print(f"No gateway is running on {gateway.home}.")
     for each in gateways:
-        uptime = timedelta(seconds=round(time.time() - each["started"]))
-        print(
-            "Gateway {pid} on {endpoint}, version {version}, up {uptime}, with {config}".format(uptime=uptime, **each)
+        _print_gateway(each)
+
+
+def _resident_among(gateways: list[JSON], gateway: Gateway) -> JSON | None:
+    """The one that a new session would most likely get."""
+    config = str(gateway.service(Toolboxes).config_path)
+    residents = [each for each in gateways if each.get("is_resident")]
+    best = max(
+        residents, key=lambda each: (each["takes_clients"], each["config"] == config, each["started"]), default=None
+    )
+    return best and {"pid": best["pid"], "memory": best["memory"]}
+
+
+def _print_gateway(facts: JSON) -> None:
+    uptime = timedelta(seconds=round(time.time() - facts["started"]))
+    place = "Resident gateway {pid}" if facts.get("is_resident") else "Gateway {pid} on {endpoint}"
+    line = f"{place}, version {{version}}, up {uptime}, {_megabytes(facts['memory'])} MB, with {{config}}"
+    print(printable(line.format(**facts)))
+    old = [f"the old settings of {', '.join(facts['old_settings'])}"] if facts.get("old_settings") else []
+    if old := old + ["the code from before a package was changed"] * bool(facts.get("old_code")):
+        fix = (
+            "Restart these sessions' clients" if facts["is_resident"] or facts["endpoint"] == "stdio" else "Restart it"
         )
-        _print_servers(each["servers"])
+        print(printable(f"It still has {' and '.join(old)}. {fix} to apply the change."))
+    if facts["sessions"]:
+        print_table(["SESSION", "CLIENT", "FOLDER", "MB", "SERVERS"], map(_session_row, facts["sessions"]))
         print()
+    _print_servers(facts["servers"])
+    print()
+
+
+def _session_row(session: JSON) -> list[object]:
+    def described(run: JSON) -> str:
+        notes = [run["state"]] * (run["state"] != "stopped")
+        notes += [f"shared, {_megabytes(run['memory'])} MB"] * (run["instances"] != "per-session" and bool(run["pids"]))
+        return f"{run['name']} ({', '.join(notes)})" if notes else str(run["name"])
+
+    servers = ", ".join(map(described, session["runs"])) or None
+    return [session["id"], session["client"], session["folder"], _megabytes(session["memory"]) or None, servers]
+
+
+def _megabytes(size: int) -> int:
+    return round(size / (1 << 20))
 
 
 def _print_servers(servers: list[JSON]) -> None:
@@ -107,7 +154,9 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
 
 COMMANDS = [
     Command("list", "Show the servers: state, tools, tokens and last error.", _list, group="Inspect"),
-    Command("status", "Show each gateway that runs on this home, and its servers.", _status, group="Inspect"),
+    Command(
+        "status", "Show the gateways that run on this home, with their sessions and servers.", _status, group="Inspect"
+    ),
     Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs, group="Inspect"),
     Command(
         "refresh", "Connect to servers, and renew their cached catalogs.", _refresh, _configure_refresh, group="Run"

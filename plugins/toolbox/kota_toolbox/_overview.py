@@ -8,7 +8,7 @@ from kota_toolbox._config.servers import Config
 from kota_toolbox._status import running_gateways
 from kota_toolbox._upstream.log import last_failure
 
-_BY_RANK = ("running", "starting", "failed", "stopped")
+BY_RANK = ("running", "starting", "failed", "stopped")
 
 
 def overview(gateway: Gateway, config_path: Path, config: Config, own_rows: Iterable[JSON]) -> list[JSON]:
@@ -17,7 +17,7 @@ def overview(gateway: Gateway, config_path: Path, config: Config, own_rows: Iter
     rows = []
     for own in own_rows:
         views = [own, *(row for row in elsewhere if row["name"] == own["name"])]
-        best = min(views, key=lambda row: _BY_RANK.index(row["state"]))
+        best = min(views, key=lambda row: BY_RANK.index(row["state"]))
         state, error = best["state"], best["last_error"]
         if state == "stopped" and (error := last_failure(gateway, own["name"])):
             state = "failed"

@@ -11,21 +11,24 @@ from kota_core import (
     Bundle,
     Caller,
     ConfigError,
+    Connection,
     JsonFile,
     KotaError,
     StartupError,
     ToolError,
     current_connection,
 )
+from kota_core.transport import working_for
 from kota_toolbox._config.overrides import unused
 from kota_toolbox._config.servers import ServerConfig, pick
 from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._config.tool_filters import admitted, held_back
-from kota_toolbox._overview import overview
+from kota_toolbox._overview import BY_RANK, overview
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.meta_tools import MetaTools
 from kota_toolbox._routing.source import ToolboxSource
 from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._sessions import session_rows
 from kota_toolbox._status import StatusFile
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import last_lines
@@ -72,8 +75,7 @@ class Toolboxes:
 
     def read_config(self) -> list[ServerConfig]:
         """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
-        follows = self._benches.pool.follows_clients
-        return self._source.read(self._source.document(), current_connection(), follows_clients=follows).servers
+        return self._source.read(self._source.document(), current_connection()).servers
 
     def personal_servers(self) -> list[ServerConfig]:
         """Those that are switched on and take each user's own credentials, as the running gateway has them."""
@@ -151,13 +153,6 @@ class Toolboxes:
         self._workbench.mark_open(toolbox)
         self._workbench.learn_for_listeners()
 
-    def follow_clients(self) -> None:
-        """Run a program in the folder that its caller's endpoint names, and with that client's roots.
-
-        For an HTTP gateway that only the owner's own clients can reach. Call it before the gateway starts.
-        """
-        self._benches.pool.follow_clients()
-
     def on_open(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each toolbox that is opened."""
         self._on_open.append(listener)
@@ -165,6 +160,24 @@ class Toolboxes:
     def _opened(self, toolbox: str) -> None:
         for listener in self._on_open:
             listener(toolbox)
+
+    def _facts(self) -> JSON:
+        """For `kota status`. Each server's row is from the session in which it has got furthest."""
+        furthest: dict[str, tuple[int, Server, Connection]] = {}
+        for session in self._gateway.process.sessions.values():
+            for connection in session.connections:
+                for name, server in bench.own.items() if (bench := self._benches.of_connection(connection)) else ():
+                    if (rank := BY_RANK.index(server.state)) < furthest.get(name, (len(BY_RANK),))[0]:
+                        furthest[name] = rank, server, connection
+        rows = {row["name"]: row for row in self.status()}
+        if self._gateway.process.is_resident:  # its own variables are no client's, so what they lack is no fault
+            rows = {name: row | {"state": "stopped", "last_error": None} for name, row in rows.items()}
+            for run in (each for each in self._benches.pool.all_runs() if each.peers and each.config.name in rows):
+                rows[run.config.name]["state"] = "running"
+        for name, (_, server, connection) in furthest.items():
+            with working_for(connection):
+                rows[name] = self._row(server, _OWNER)
+        return {"servers": list(rows.values()), "sessions": session_rows(self._gateway, self._benches)}
 
     def _row(self, server: Server, caller: Caller) -> JSON:
         tools, known = self._benches.of(caller).permitted_tools([server], caller), server.offer.listing is not None
@@ -190,8 +203,7 @@ class Toolboxes:
         except KotaError as error:
             raise StartupError(str(error)) from None
         self._workbench.on_open.append(self._opened)  # only now is there a workbench that lasts
-        status = StatusFile(self._gateway, self.config_path, self.status)
-        self._benches.state_changed = status.changed
+        status = StatusFile(self._gateway, self.config_path, self._facts)
         self._gateway.gate.on_switch(self._benches.follow_switches)
         try:
             async with status.kept():

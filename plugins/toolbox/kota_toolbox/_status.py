@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ _STALE_SECONDS = 45
 
 
 class StatusFile:
-    def __init__(self, gateway: Gateway, config: Path, servers: Callable[[], list[JSON]]) -> None:
+    def __init__(self, gateway: Gateway, config: Path, details: Callable[[], JSON]) -> None:
         self._path = gateway.home / "run" / f"{os.getpid()}.json"
         self._facts = {
             "pid": os.getpid(),
@@ -25,11 +24,15 @@ class StatusFile:
             "started": time.time(),
         }
         self._facts["version"] = __version__
-        self._servers = servers
+        self._process = gateway.process
+        self._details = details
         self._dirty = asyncio.Event()
 
-    def changed(self) -> None:
-        self._dirty.set()
+    def _now(self) -> JSON:
+        process = self._process
+        standing = {"is_resident": process.is_resident, "takes_clients": process.is_listening}
+        outdated = {"old_settings": list(process.old_settings), "old_code": process.has_old_code}
+        return {**self._facts, **standing, **outdated, **self._details()}
 
     @contextlib.asynccontextmanager
     async def kept(self) -> AsyncIterator[None]:
@@ -37,9 +40,11 @@ class StatusFile:
             yield
             return
         writing = asyncio.create_task(self._keep())
+        self._process.listeners.append(self._dirty.set)
         try:
             yield
         finally:
+            self._process.listeners.remove(self._dirty.set)
             writing.cancel()
             with contextlib.suppress(OSError):
                 self._path.unlink()
@@ -49,7 +54,7 @@ class StatusFile:
             await asyncio.sleep(0.1)  # changes come in bursts
             self._dirty.clear()
             with contextlib.suppress(OSError):
-                write_private(self._path, encode_json({**self._facts, "servers": self._servers()}))
+                write_private(self._path, encode_json(self._now()))
             while not self._dirty.is_set():
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._dirty.wait(), _BEAT_SECONDS)
@@ -73,11 +78,9 @@ def running_gateways(home: Path) -> list[JSON]:
 
 
 def _exists(pid: int) -> bool:
+    import psutil
+
     try:
-        if sys.platform != "win32":  # there, any signal would end the process; the file's age must do
-            os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)

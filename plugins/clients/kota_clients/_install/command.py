@@ -20,7 +20,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
     path = absolute(arguments.file or client.path)
     if arguments.undo:
         return undo_install(gateway, client, path, arguments)
-    if (arguments.shared or arguments.connect) and not _has_bridge(gateway):
+    if arguments.connect and not _has_bridge(gateway):
         raise KotaError("That needs the bridge plugin. Run `kota plugins add bridge`, or `kota bundles enable bridge`.")
     limits = Copies(gateway, client, path, arguments)  # a bad file is refused before any server starts
     limits.take_limits()
@@ -71,7 +71,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
 
 
 def _has_bridge(gateway: Gateway) -> bool:
-    return any(command.when == "--shared" for command in gateway.collect("kota_commands"))
+    return any(command.when == "--connect" for command in gateway.collect("kota_commands"))
 
 
 def _choose_view(

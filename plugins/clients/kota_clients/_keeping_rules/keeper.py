@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from kota_clients._clients import Client, known_clients
@@ -18,14 +19,24 @@ _FRESH_SECONDS = 0.5
 _SHELL = "kota call"
 
 
+class _Read:
+    """A connection's state, since its folder and variables say where its client's rules are."""
+
+    def __init__(self) -> None:
+        self.clients, self.at = known_clients(), float("-inf")
+        self.files: dict[Client, list[Path]] = {}
+        self.rules: dict[Client, ClientRules] = {}
+
+
 class Keeper:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._gateway = bundle, bundle.gateway
         self._config = self._gateway.service(Toolboxes).config_path
         self._names: tuple[object, FormerNames] | None = None
-        self._clients, self._read_at = known_clients(), float("-inf")
-        self._files: dict[Client, list[Path]] = {}
-        self._rules: dict[Client, ClientRules] = {}
+
+    @cached_property
+    def _of_all(self) -> _Read:
+        return _Read()
 
     def names(self) -> FormerNames:
         state = [_state_of(path) for path in (self._config, self._gateway.home / "installs.json")]
@@ -70,11 +81,12 @@ class Keeper:
 
     def _entries_behind(self, call: Call, tool: Tool) -> Iterator[tuple[ClientRules, Found]]:
         """Each entry that may have made this call. A client that KOTA does not know by its name could be any."""
-        if time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self._files, self._rules, self._read_at = self._recorded_files(), {}, time.monotonic()
-        said, endpoint, read = str(call.client_info.get("name")), call.caller.endpoint or Endpoint(), self._rules
-        is_known = any(said == client.says for client in self._clients.values())
-        for client, files in self._files.items():
+        own = call.connection.state(_Read) if call.connection.has_own_servers else self._of_all
+        if time.monotonic() - own.at > _FRESH_SECONDS:
+            own.files, own.rules, own.at = self._recorded_files(own.clients), {}, time.monotonic()
+        said, endpoint, read = str(call.client_info.get("name")), call.caller.endpoint or Endpoint(), own.rules
+        is_known = any(said == client.says for client in own.clients.values())
+        for client, files in own.files.items():
             if is_known and said != client.says:
                 continue
             if client not in read:
@@ -83,11 +95,11 @@ class Keeper:
                 if _could_start(found, endpoint, tool, in_any_view=is_known):
                     yield read[client], found
 
-    def _recorded_files(self) -> dict[Client, list[Path]]:
+    def _recorded_files(self, clients: dict[str, Client]) -> dict[Client, list[Path]]:
         files: dict[Client, list[Path]] = {}
         for ledger in (SETUPS, INSTALLS):
             for path, record in Records(self._gateway, ledger).all().items():
-                if client := self._clients.get(record["client"]):
+                if client := clients.get(record["client"]):
                     files.setdefault(client, []).append(path)
         return files
 

@@ -4,13 +4,17 @@ import fnmatch
 from collections.abc import Iterator
 from pathlib import Path
 
+from kota_clients._clients import working_folder
 from kota_clients._documents import items, table
 from kota_clients._permissions.rule import Rule, Sources, setting, spellings, split
 from kota_core import JSON
 
 
 def rules(sources: Sources) -> Iterator[Rule]:
-    folders = [sources.client.path.parent, *(project / ".opencode" for project in [Path.cwd(), *sources.projects])]
+    folders = [
+        sources.client.path.parent,
+        *(project / ".opencode" for project in [working_folder(), *sources.projects]),
+    ]
     for file, document, condition in sources.configs():
         yield from _permissions(sources, file, document, condition)
         for agent in table(document, "agent"):

@@ -131,6 +131,7 @@ class ConfigReader:
             error=problem,
             ignored=tuple(ignored),
             references=frozenset(expansion.late),
+            variables=frozenset(expansion.used.items()),
         )
 
     def _kind_of(self, entry: JSON) -> EntryKind | None:

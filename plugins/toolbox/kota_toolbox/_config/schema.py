@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from jsonschema import Draft202012Validator
+
 from kota_core import JSON, Gateway
 from kota_toolbox._config.extensions import ENTRY_KINDS
 from kota_toolbox._config.overrides import OVERRIDE_KEYS
@@ -58,6 +60,10 @@ SERVER_KEYS: dict[str, JSON] = {
     "timeout": _key(_SECONDS, "Seconds that a call may go without an answer or progress."),
     "startTimeout": _key(_SECONDS, "Seconds that it may take to start."),
     "idleTimeout": _key(_SECONDS, "Stop it after this many seconds without a call."),
+    "instances": _key(
+        {"enum": ["per-session", "per-folder", "one"]}, "Which of the owner's sessions on stdio share one run of it."
+    ),
+    "endDetached": _key("boolean", "End with it the processes that it has detached on purpose."),
     "serial": _key("boolean", "Send it one call at a time."),
     "roots": _key(
         {"anyOf": [{"enum": ["auto", "client"]}, {"type": "array"}]}, 'Folders, or "auto" for its client\'s.'
@@ -79,14 +85,7 @@ TOP_KEYS: dict[str, JSON] = {
     "servers": _key("object", "The same as mcpServers."),
 }
 
-_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "number": (int, float),
-    "integer": (int,),
-    "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-}
+_ANY = Draft202012Validator({})
 _WORDS = {"integer": "a whole number", "boolean": "true or false", "array": "a list", "object": "an object"}
 
 
@@ -108,18 +107,10 @@ def config_schema(gateway: Gateway | None = None) -> JSON:
 
 
 def fits(value: Any, schema: JSON) -> bool:
-    """Checks the few keywords used above, which spares launch the import of a validator."""
-    if "anyOf" in schema:
-        return any(fits(value, option) for option in schema["anyOf"])
-    if "enum" in schema or "const" in schema:
-        return value in schema.get("enum", [schema.get("const")])
-    if not any(type(value) in _TYPES[kind] for kind in _kinds(schema)):
-        return False
-    if isinstance(value, list) and "items" in schema:
-        return all(fits(item, schema["items"]) for item in value)
-    if isinstance(value, dict) and "additionalProperties" in schema:
-        return all(item is None or fits(item, schema["additionalProperties"]) for item in value.values())
-    return "exclusiveMinimum" not in schema or value > 0
+    """A null within an object counts as left out."""
+    given = {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+    # The keys of an inner object are checked one by one, for a message that names them.
+    return _ANY.evolve(schema={key: each for key, each in schema.items() if key != "properties"}).is_valid(given)
 
 
 def expectation(schema: JSON) -> str:

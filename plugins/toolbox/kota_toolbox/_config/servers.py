@@ -16,7 +16,7 @@ USER_SECRET = "${user_secret:"
 # A change of one of these needs no restart, and leaves the cached catalog true.
 _LIVE_KEYS = {"description", "prefix", "toolFilters", "timeout", "startTimeout", "idleTimeout", "trustAnnotations"}
 _LIVE_KEYS |= {"serial", "disabled", "autoApprove", "alwaysAllow", "folders", "flattenSchemas", "toolOverrides"}
-_LIVE_KEYS |= {"forUsers"}
+_LIVE_KEYS |= {"forUsers", "instances"}
 
 
 @frozen(kw_only=True)
@@ -41,6 +41,8 @@ class ServerConfig:
     """Whether it is given a credential that is no user's own."""
     taken_prefixes: frozenset[str] = field(default=frozenset(), repr=False)
     """The `prefix` of every server in its config."""
+    variables: frozenset[tuple[str, str | None]] = field(default=frozenset(), repr=False)
+    """Those that its entry names, with the values that it was read with."""
     environ: Mapping[str, str] = field(factory=dict, repr=False, eq=False)
     """The variables of the client that it was read for, or else the gateway's."""
 

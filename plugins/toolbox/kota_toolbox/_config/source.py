@@ -24,18 +24,15 @@ class ConfigSource:
             raise ConfigError(f"{self.path}: no such file. Check --config and WORKBENCH_CONFIG.")
         return JsonFile(self.path).read(live=live)
 
-    def read(self, document: JSON, connection: Connection | None, *, follows_clients: bool) -> Config:
+    def read(self, document: JSON, connection: Connection | None) -> Config:
         gateway = self._gateway
-        knows_clients = (
-            follows_clients or gateway.process.address is None or bool(connection and connection.has_own_servers)
-        )
-        return ConfigReader(gateway, self.path, (connection or gateway).environ, knows_clients=knows_clients).read(
-            document
-        )
+        knows_clients = gateway.process.address is None or bool(connection and connection.has_own_servers)
+        environ = connection.environ if connection else gateway.environ.as_now()
+        return ConfigReader(gateway, self.path, environ, knows_clients=knows_clients).read(document)
 
     def child_variables(self, connection: Connection | None) -> dict[str, str]:
         own = hashlib.sha256(os.fsencode(self.path.resolve())).hexdigest()[:12]
-        ancestors = (connection or self._gateway).environ.get(_ANCESTORS, "").split()
+        ancestors = (connection.environ if connection else self._gateway.environ.as_now()).get(_ANCESTORS, "").split()
         if own in ancestors and self._gateway.process.address:
             raise ConfigError(f"{self.path} names KOTA itself as a server. Remove or disable that entry.")
         return {_ANCESTORS: " ".join([*ancestors, own])}

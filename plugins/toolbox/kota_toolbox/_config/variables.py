@@ -57,6 +57,7 @@ class Expansion:
         self._late_kinds = late_kinds
         self.late: set[str] = set()
         """The references that it has left for the server's start."""
+        self.used: dict[str, str | None] = {}
 
     def expand(self, value: Any, path: str) -> Any:
         return map_texts(value, lambda text, at: _REFERENCE.sub(lambda found: self._replace(found, at), text), path)
@@ -78,6 +79,7 @@ class Expansion:
             raise ConfigError(f"{path}: KOTA cannot prompt for {reference[0]}. Use a variable, such as ${{MY_TOKEN}}.")
         if name in self._secret_variables:
             return str(self.expand(f"${{secret:{self._secret_variables[name]}}}", path))
+        self.used[name] = self._variables.get(name)
         if name in self._variables:
             return self._variables[name]
         if default is None:

@@ -22,7 +22,6 @@ _RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubsc
 class Alone:
     def __init__(self, benches: Benches) -> None:
         self._benches = benches
-        self._named: dict[Server, tuple[object, dict[tuple[str, str], Entry]]] = {}
 
     async def introduce(self, call: Call) -> JSON:
         server = await self._known(self._server(call), call)
@@ -40,6 +39,7 @@ class Alone:
             raise ProtocolError(wire.METHOD_NOT_FOUND, "Method not found")
         if not call.gateway.gate.is_server_on(server.config.name, call.caller):
             return []
+        self._benches.of(call.caller).start_ahead(call)
         await self._benches.of(call.caller).refresh_for_list([server], key)
         return list(self._entries_of(server, call).values())
 
@@ -118,13 +118,12 @@ class Alone:
     def _entries_of(self, server: Server, call: Call) -> dict[tuple[str, str], Entry]:
         """By kind and own name. They are made anew when the catalog's are."""
         host = self._benches.of(call.caller).host_of(server)
-        published = host.tools.get(server.config.name)
-        if server not in self._named or self._named[server][0] is not published:
+        published, named = host.tools.get(name := server.config.name), host.named_alone
+        if name not in named or named[name][0] is not published:
             make = host.entries
             entries = [*make.tools(server, "", listed=True, alone=True), *make.others(server, listed=True, alone=True)]
-            self._named = {each: value for each, value in self._named.items() if not each.gone.is_set()}
-            self._named[server] = published, {(each.kind, each.own_name): each for each in entries}
-        return self._named[server][1]
+            named[name] = published, {(each.kind, each.own_name): each for each in entries}
+        return named[name][1]
 
 
 def _refusal(failure: str, call: Call) -> KotaError:

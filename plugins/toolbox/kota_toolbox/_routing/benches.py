@@ -2,12 +2,12 @@
 
 import asyncio
 import shutil
-from collections.abc import Callable
 
 from kota_core import JSON, Bundle, Caller, Connection, acting_as, current_connection, user_digest
 from kota_toolbox._config.servers import USER_SECRET, Config, pick_one
 from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._config.source import ConfigSource
+from kota_toolbox._routing.habits import Habits
 from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._upstream.pool import Pool
 from kota_toolbox._upstream.server import Scope, Server
@@ -22,7 +22,6 @@ class Benches:
         self.pool = Pool(bundle.gateway, self._settings)
         self.config = _NOTHING
         """As it was last read, for any scope. Its names are the same for all."""
-        self.state_changed: Callable[[], None] = lambda: None
         self._bundle = bundle
         self._source = source
         self._document: JSON | None = None
@@ -39,9 +38,12 @@ class Benches:
         connection = connection if connection and connection.has_own_servers else None
         return self._of_owner.get(connection) or self._open(connection)
 
+    def of_connection(self, connection: Connection) -> Workbench | None:
+        return self._of_owner.get(connection)
+
     def apply(self, document: JSON) -> None:
         """Take the config file's contents, or raise `ConfigError` and change nothing."""
-        configs = {bench: self._read(document, each) for each, bench in self._of_owner.items()}
+        configs = {bench: self._source.read(document, each) for each, bench in self._of_owner.items()}
         self._document = document
         for bench, config in configs.items():
             self._give(bench, config)
@@ -73,9 +75,8 @@ class Benches:
         bench = Workbench(self._bundle, self.pool, self._settings, Scope(connection=connection))
         if self._document is None or (connection and connection.is_closed):
             return bench  # it has no servers, and nobody keeps it
-        config = self._read(self._document, connection)
+        config = self._source.read(self._document, connection)
         bench.child_variables = self._source.child_variables(connection)
-        bench.state_changed = lambda: self.state_changed()
         if connection and connection.endpoint and connection.endpoint.server:
             bench.only_server = pick_one(config.servers, connection.endpoint.server[:200]).name
         self._of_owner[connection] = bench
@@ -88,10 +89,10 @@ class Benches:
 
     def _close(self, connection: Connection) -> None:
         why = "KOTA is stopping." if self._bundle.gateway.process.is_stopping else "its client has left."
-        self._of_owner.pop(connection).apply(_NOTHING, why)
-
-    def _read(self, document: JSON, connection: Connection | None) -> Config:
-        return self._source.read(document, connection, follows_clients=self.pool.follows_clients)
+        bench = self._of_owner.pop(connection)
+        if bench.only_client:
+            Habits(self._bundle.gateway.cache_dir, connection).note(bench.own, bench.called)
+        bench.apply(_NOTHING, why)
 
     def _give(self, bench: Workbench, config: Config) -> None:
         self.config, self._has_personal = config, any(each.is_personal for each in config.servers)

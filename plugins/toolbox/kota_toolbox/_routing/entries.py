@@ -17,6 +17,7 @@ from kota_toolbox._routing.tasks import Tasks
 from kota_toolbox._routing.uris import Uris, with_app_uris
 from kota_toolbox._upstream.relay import Check, relay
 from kota_toolbox._upstream.server import Server, as_told_to
+from kota_toolbox._upstream.subscriptions import holder_of
 from kota_toolbox._upstream.unions import flattened
 
 CONNECT = "connect"
@@ -173,7 +174,7 @@ class Entries:
     async def _relay(self, server: Server, field: str, own: str, alone: bool, check: Check | None, call: Call) -> JSON:
         if call.method == "resources/unsubscribe":
             for run in self._runs_of(server):
-                await run.subscriptions.remove(own)
+                await run.subscriptions.remove(own, holder_of(call))
             return {}
         if call.method == "completion/complete":
             if server.offer.capability("completions") is None and not alone:

@@ -52,10 +52,14 @@ class ToolboxSource(Source):
         if method == "notifications/roots/list_changed":
             self._benches.of().roots_changed()
 
+    def admit(self) -> None:
+        self._benches.of()
+
     async def prepare(self, call: Call) -> None:
         workbench = self._benches.of(call.caller)
         workbench.note_client(call)
         workbench.last_list = call
+        workbench.start_ahead(call)
         # Each server is waited for once, so that one that never answers delays one list and no more.
         now, waits = time.monotonic(), []
         for server, learning in workbench.learn_open(call).items():

@@ -9,15 +9,18 @@ from kota_toolbox._config.servers import Config, folders_of
 from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._config.tool_filters import held_back
 from kota_toolbox._routing.entries import Entries
+from kota_toolbox._routing.habits import Habits
 from kota_toolbox._routing.learning import Learning
 from kota_toolbox._routing.tasks import Tasks
 from kota_toolbox._routing.uris import Uris, UsersUris, app_uris
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.pool import Pool
-from kota_toolbox._upstream.roots import ClientRoots
+from kota_toolbox._upstream.resuming import was_running
 from kota_toolbox._upstream.server import Scope, Server, as_told_to
 
 _TOOLS_FRESH_SECONDS = 10
+# The client's other entries list first, or the start would take their processor.
+_AHEAD_SECONDS = 0.2
 
 
 class Workbench:
@@ -34,16 +37,17 @@ class Workbench:
         self.own: dict[str, Server] = {}
         """Those of `servers` that run for its scope."""
         self.tools: MutableMapping[str, list[Tool]] = ChainMap({}, common.tools) if common else {}
-        self.opened: set[str] = set()
+        self.opened: set[str] = set(scope.connection.kept.get("toolboxes", ()) if scope.connection else ())
+        self.called: set[str] = set()
+        self.named_alone: dict[str, tuple[object, dict[tuple[str, str], Entry]]] = {}
         self.with_uris: set[Server] = set()
         self.child_variables: dict[str, str] = common.child_variables if common else {}
         self.only_server: str | None = None
         self.served_alone: set[str] = set()
         self.only_client: Call | None = None
         self.last_list: Call | None = None
-        self.state_changed: Callable[[], None] = lambda: None
         self.on_open: list[Callable[[str], None]] = []
-        self.client_roots = ClientRoots()
+        self.client_roots = pool.client_roots
         self.make_room, self.runs_of = pool.make_room, pool.runs_of
         uris, tasks = (UsersUris(common.entries.uris), common.entries.tasks) if common else (Uris(), Tasks())
         self.entries: Entries = Entries(settings.name_limit, self._run_for, self.runs_of, uris, tasks)
@@ -53,6 +57,10 @@ class Workbench:
         self._bundle = bundle
         self._pool = pool
         self._common = common
+        self._has_started_ahead = False
+
+    def state_changed(self) -> None:
+        self.gateway.process.changed()
 
     def is_open(self, server: Server) -> bool:
         return server.config.toolbox in self.opened
@@ -75,13 +83,15 @@ class Workbench:
                 self.servers[wanted.name] = self._common.servers[wanted.name]
             elif self.only_server in (None, wanted.name):
                 self.servers[wanted.name] = self.own[wanted.name] = self._pool.take(self, wanted, self.persona)
-                if wanted.error:
+                # A resident's own variables are no client's, and what they lack is no fault.
+                if wanted.error and (self.scope.connection or not self.gateway.process.is_resident):
                     self.gateway.warn(wanted.error)
         for name, server in previous.items():
             if name not in self.own:
-                self._pool.release(name, self.scope, why)
+                self._pool.release(name, self, why)
             if name not in self.own or self.own[name].config.is_personal != server.config.is_personal:
                 self.tools.pop(name, None)
+                self.named_alone.pop(name, None)
                 self._put(server, [])
         self._publish_all()
 
@@ -115,12 +125,24 @@ class Workbench:
     def mark_open(self, toolbox: str) -> None:
         if toolbox not in self.opened and toolbox in self.config.toolboxes:
             self.opened.add(toolbox)
+            if self.scope.connection:
+                self.scope.connection.keep("toolboxes", sorted(self.opened))
             self._publish(each for each in self.servers_of(toolbox) if each.config.name in self.own)
             self.state_changed()
             for listener in self.on_open:
                 listener(toolbox)
         if self._common:
             self._common.mark_open(toolbox)
+
+    def start_ahead(self, call: Call) -> None:
+        """At a client's first list: the servers that it usually calls here, and those that were running for it."""
+        if (connection := self.scope.connection) is None or self._has_started_ahead or not call.from_client:
+            return
+        self._has_started_ahead, usual = True, Habits(self.gateway.cache_dir, connection).usual()
+        for server in self.offered_to(call.caller):
+            if server.may_start and (server.config.name in usual or was_running(connection, server.config.name)):
+                server.roots.latest = server.roots.latest or call
+                server.spawn(_start_soon(server, call.stateless))
 
     def note_client(self, call: Call) -> None:
         """With one client, what a server says between calls can only be for that one, once it has been greeted."""
@@ -133,22 +155,15 @@ class Workbench:
         self.note_client(call)
         if call.method == "tools/call" and not (call.caller.endpoint and call.caller.endpoint.server):
             self.mark_open(server.config.toolbox)
-        return (
-            server
-            if self.scope.connection or not self._pool.follows_clients
-            else await self._pool.for_call(server, call)
-        )
+        self.called.add(server.config.name)
+        return await self._pool.for_call(server, call) if server.turns else server
 
     def offer_changed(self, server: Server, announce: str | None) -> None:
-        if server.main is not server and server.state == "running" and server.offer.listing:
-            server.main.offer.store(server.offer.listing, announce)  # what a copy adds as it runs must be callable
-        elif server.main is not server and server.main.offer.is_from_cache and server.offer.listing:
-            server.main.offer.store_learned(server.offer.listing)
         if self.own.get(server.config.name) is not server:
             return
         if announce:  # nothing differs, but the server says that clients should look again
             if self.is_open(server) or server.config.name in self.served_alone:
-                self.gateway.notify(announce, source=server.config.name, users=_audience(server))
+                self.gateway.notify(announce, source=server.config.name, users=self._audience(server))
             return
         if server in self.with_uris or _has_uris(server):
             self.with_uris.add(server)
@@ -166,7 +181,7 @@ class Workbench:
             if isinstance(uri := params.get("uri"), str):
                 exposed = self.entries.uris.expose(server.main, uri)
                 self.gateway.notify(
-                    method, {**params, "uri": exposed}, source=server.config.name, users=_audience(server)
+                    method, {**params, "uri": exposed}, source=server.config.name, users=self._audience(server)
                 )
         elif method.startswith("notifications/tasks"):
             self.entries.tasks.heard(server, method, params)
@@ -187,13 +202,19 @@ class Workbench:
             if before not in (None, [tool.definition for tool in self.tools[name]]) and (
                 self.config.proxy or not is_open
             ):
-                self.gateway.notify("notifications/tools/list_changed", source=name, users=_audience(server))
+                self.gateway.notify("notifications/tools/list_changed", source=name, users=self._audience(server))
 
     def _put(self, server: Server, entries: list[Entry]) -> None:
-        if audience := _audience(server):
+        if audience := self._audience(server):
             self._bundle.publish_for(audience[0], f"server {server.config.name}", entries)
         else:
             self._bundle.publish(f"server {server.config.name}", entries)
+
+    def _audience(self, server: Server) -> list[str | Connection | None] | None:
+        """Who has this run from this workbench, unless everyone has."""
+        if self.scope.connection:
+            return [self.scope.connection]
+        return [server.user] if server.config.is_personal else None
 
     def offered_to(self, caller: Caller, servers: Iterable[Server] | None = None) -> list[Server]:
         """Those that are switched on, that are not kept from the caller, and that its endpoint does not leave out."""
@@ -224,10 +245,10 @@ class Workbench:
         return len(self.permitted_tools([server], caller)) == len(server.offer.items("tools"))
 
     def roots_changed(self) -> None:
-        self.client_roots.forget()
-        # With several clients, each call finds out for itself whether a server holds its roots.
-        for server in () if self._pool.follows_clients and not self.scope.connection else self.servers.values():
-            if server.follows_roots and (peer := server.peers.get(False)):
+        self.client_roots.forget(self.scope.connection)
+        # Of a shared server, each call finds out for itself whether it holds its roots.
+        for server in self.servers.values():
+            if server.follows_roots and not server.turns and (peer := server.peers.get(False)):
                 peer.notify("notifications/roots/list_changed")
 
     def learn_open(self, call: Call) -> dict[Server, asyncio.Task[None]]:
@@ -261,11 +282,9 @@ class Workbench:
         return list(filter(None, await asyncio.gather(*map(update, servers))))
 
 
-def _audience(server: Server) -> list[str | Connection | None] | None:
-    """Who has this run, unless everyone has."""
-    if connection := server.host.scope.connection:
-        return [connection]
-    return [server.user] if server.config.is_personal else None
+async def _start_soon(server: Server, stateless: bool) -> None:
+    await asyncio.sleep(_AHEAD_SECONDS)
+    await server.peer(stateless)
 
 
 def _has_uris(server: Server) -> bool:

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from attrs import frozen
 
-from kota_core import JSON, ConfigError, Connector, LinkError, ServerSpec, wire
+from kota_core import JSON, ConfigError, Connection, Connector, LinkError, ServerSpec, wire
 from kota_toolbox._upstream.greeting import HandshakeRefused, greet, wants_credentials
 from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.resuming import keep_greeting, take_greeting, was_running
 from kota_toolbox._upstream.revisions import next_revision
 
 MESSAGE_BYTES = 64 << 20
@@ -38,6 +40,7 @@ class Attempt:
     discard: Callable[[Peer, LinkError], asyncio.Task[None]]
     environ: Mapping[str, str]
     is_congested: Callable[[], bool]
+    connection: Connection | None
 
     async def connect(self, connectors: list[Connector]) -> Peer:
         """A greeted link."""
@@ -86,6 +89,9 @@ class Attempt:
         options = self.program_options if connector.local else dict(self.options)
         limit, peer = options.get("maxMessageBytes", MESSAGE_BYTES), self.new_peer()
         peer.is_local = connector.local
+        resume = None
+        if self.connection and was_running(self.connection, self.name):
+            resume = partial(take_greeting, self.connection, self.name, peer)
         spec = ServerSpec(
             name=self.name,
             options=options,
@@ -93,13 +99,17 @@ class Attempt:
             secrets=peer.secrets,
             environ=self.environ,
             is_congested=self.is_congested,
+            connection=self.connection,
+            on_resume=resume,
         )
         peer.link = await connector.connect(spec, peer)
         try:
-            await greet(peer, eras, timeout=self.timeout + 1, revision=revision)
+            if not peer.hello:
+                await greet(peer, eras, timeout=self.timeout + 1, revision=revision)
         except BaseException as error:
             closing = self.discard(peer, LinkError("failed to start."))
             if connector.local and isinstance(error, HandshakeRefused):
                 await asyncio.wait([closing])  # the next process may want its lock or port
             raise
+        keep_greeting(self.connection, self.name, peer)
         return peer

@@ -15,6 +15,7 @@ MOST_REQUESTS = 512
 _MOST_QUESTIONS = 64
 # A server may go on with a call that was cancelled or timed out, and still ask things on its behalf.
 _ABANDONED_SECONDS = 10
+_PLACING_SECONDS = 30
 _ONLY_SERVERS_ANSWER = ("initialize", "server/", "tools/", "prompts/", "resources/", "completion/", "logging/")
 
 
@@ -28,6 +29,21 @@ class _Request:
         self.deadline = now + timeout
         self.questions = 0
         self.task_id: object = None
+
+
+async def _left_waiting(suspects: list[_Request]) -> _Request | None:
+    """The call that has asked cannot end before it has its answer. So it is the one that outlasts other sessions'."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_PLACING_SECONDS):
+            while True:
+                ended = [each.response for each in suspects if each.response.done()]
+                if any(each.cancelled() or isinstance(each.exception(), LinkError) for each in ended):
+                    return None  # the server may still be at work on that one
+                waiting = [each for each in suspects if not each.response.done()]
+                if len({each.call.connection for each in waiting if each.call}) <= 1:
+                    return waiting[-1] if waiting else None
+                await asyncio.wait([each.response for each in waiting], return_when=asyncio.FIRST_COMPLETED)
+    return None
 
 
 class Listener(Protocol):
@@ -54,19 +70,22 @@ class Peer:
         self._log = log
         self.overhear: Callable[[str], None] | None = None
         """Gets what goes to the log as well."""
-        self.is_local = self.stateless = False
+        self.is_local = self.is_shared = self.stateless = False
         self.hello: JSON = {}
         self.failure: LinkError | None = None
         self.requests: dict[int, _Request] = {}
         self._listener = listener
         self._loop = asyncio.get_running_loop()
-        self._ids = itertools.count(1)
+        self.number_from(1)
         self._questions: dict[Any, asyncio.Task[None]] = {}
         self._abandoned: dict[int, tuple[object, float]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = 0.0
         self._callers: set[str] = set()
         """Enough of their names to tell whether there are several."""
+
+    def number_from(self, first_id: int) -> None:
+        self.first_id, self._ids = first_id, itertools.count(first_id)
 
     async def request(self, method: str, params: JSON, timeout: float, call: Call | None = None) -> JSON:
         """Raises `ProtocolError` for the server's own error, and `LinkError` when it gives no answer."""
@@ -248,13 +267,25 @@ class Peer:
         elif len(self._questions) >= _MOST_QUESTIONS or question_id in self._questions:
             self._send({"id": question_id, "error": {"code": INTERNAL_ERROR, "message": "Too many open requests."}})
         else:
-            task = self._loop.create_task(self._answer(question_id, method, params, *self._cause(related_id, params)))
+            request, call = self._cause(related_id, params)
+            suspects = []
+            if self.is_shared and call is None and related_id is None and not self._abandoned:
+                suspects = [each for each in self.requests.values() if each.call]
+            task = self._loop.create_task(self._answer(question_id, method, params, request, call, suspects))
             self._questions[question_id] = task
             task.add_done_callback(lambda _: self._questions.pop(question_id))
 
     async def _answer(
-        self, question_id: Any, method: str, params: JSON, request: _Request | None, call: Call | None
+        self,
+        question_id: Any,
+        method: str,
+        params: JSON,
+        request: _Request | None,
+        call: Call | None,
+        suspects: list[_Request],
     ) -> None:
+        if suspects and (request := await _left_waiting(suspects)):
+            call = request.call
         asking = asyncio.ensure_future(self._listener.ask(self, call, method, params))
         if request:
             request.questions += 1

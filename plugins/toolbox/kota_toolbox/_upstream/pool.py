@@ -1,17 +1,18 @@
 """Every run of every server, by the server's name and the scope that it runs for."""
 
 import asyncio
-import os
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 from kota_core import Call, Gateway, ToolError
 from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._upstream.persona import Persona
+from kota_toolbox._upstream.roots import ClientRoots
 from kota_toolbox._upstream.seats import Seats
 from kota_toolbox._upstream.server import Host, Scope, Server
+from kota_toolbox._upstream.sharing import Sharing, likeness
 
 MOST_COPIES = 64
 _GRACE_SECONDS = 5
@@ -21,34 +22,70 @@ class Pool:
     def __init__(self, gateway: Gateway, settings: ToolboxSettings) -> None:
         self._gateway = gateway
         self._runs: dict[tuple[str, Scope], list[Server]] = {}
-        """The first is in the catalog. Any other is a copy, for a client with another folder or other roots."""
+        """The first is in the catalog. Any other is a copy of a shared one, for a client with other roots."""
         self._leaving: set[Server] = set()
         self._stopping: set[asyncio.Task[None]] = set()
         self._programs = Seats(settings.user_programs, "programs", "user_programs")
         self._links = Seats(settings.user_links, "links", "user_links")
-        self._own_folder: str | None = None
-
-    @property
-    def follows_clients(self) -> bool:
-        return self._own_folder is not None
-
-    def follow_clients(self) -> None:
-        """Only where every caller is the owner: a folder is the client's own word, and a program trusts its folder."""
-        self._own_folder = os.getcwd()
+        self.client_roots = ClientRoots()
+        self._held: dict[tuple[str, Scope], Sharing] = {}
+        """The shared servers that each connection's scope has."""
 
     def take(self, host: Host, config: ServerConfig, persona: Persona, *, anew: bool = False) -> Server:
         """The run for the host's scope. The one that it has stays, unless it would now be started differently."""
-        old = next(iter(self._runs.get((config.name, host.scope), ())), None)
-        if old and not anew and old.persona == persona and fingerprint(old.config) == fingerprint(config):
+        held, alike = self._held.get((config.name, host.scope)), likeness(config, host.scope)
+        old = next(iter(self._runs.get((config.name, (held or host).scope), ())), None)
+        if held:
+            stays = held.scope.shared == alike
+        else:
+            stays = bool(
+                old and not alike and old.persona == persona and fingerprint(old.config) == fingerprint(config)
+            )
+        if old and stays and not anew:
             old.config = config
             return old
-        self.release(config.name, host.scope, "its config changed.")
-        self._runs[config.name, host.scope] = [server := Server(host, config, persona, predecessor=old)]
+        if alike and (runs := self._runs.get((config.name, Scope(shared=alike)))):
+            server = runs[0]
+            server.config = config
+        elif alike:
+            sharing = Sharing(host, alike, self.client_roots)
+            server = Server(sharing, config, sharing.persona(config), predecessor=old)
+        else:
+            server = Server(host, config, persona, predecessor=old)
+        if old and not config.error:
+            server.subscriptions.take_over(old.subscriptions, host.scope.connection)
+        self.release(config.name, host, "its config changed.")
+        self._runs.setdefault((config.name, server.host.scope), [server])
+        if isinstance(server.host, Sharing):
+            server.host.holders.append(host)
+            self._held[config.name, host.scope] = server.host
         return server
 
-    def release(self, name: str, scope: Scope, why: str) -> None:
-        """Stop its runs, once their calls are done."""
+    def release(self, name: str, host: Host, why: str) -> None:
+        """Stop its runs once their calls are done, unless another session still has them."""
+        connection = host.scope.connection
+        if (sharing := self._held.pop((name, host.scope), None)) is None or connection is None:
+            self._end(name, host.scope, why)
+            return
+        sharing.holders.remove(host)
+        for run in self._runs[name, sharing.scope]:
+            run.spawn(run.subscriptions.remove_all(connection))
+        sharing.stays_until = max(sharing.stays_until, time.monotonic() + connection.linger)
+        left = sharing.stays_until - time.monotonic() if connection.is_closed else 0
+
+        def end_if_unheld() -> None:
+            if not sharing.holders and not main.is_released and sharing.stays_until == due:
+                self._end(name, sharing.scope, why)
+
+        due, main = sharing.stays_until, self._runs[name, sharing.scope][0]
+        if left > 0:
+            main.spawn(_after(left, end_if_unheld))
+        else:
+            end_if_unheld()
+
+    def _end(self, name: str, scope: Scope, why: str) -> None:
         for run in self._runs.pop((name, scope), ()):
+            run.is_released = True
             self._leaving.add(run)
             self._spawn(self._stop(run, why))
 
@@ -57,12 +94,11 @@ class Pool:
         return runs if server in runs else [server]
 
     async def for_call(self, main: Server, call: Call) -> Server:
-        """The run of this server that is in the caller's folder, and holds no other client's roots."""
-        persona, options = self._persona(main, call), main.config.options
-        for server in [each for each in self.runs_of(main) if each.persona == persona]:
+        """The run of a shared server that holds no other client's roots."""
+        if not main.follows_roots:
+            return main
+        for server in list(self.runs_of(main)):
             server.config = main.config
-            if not persona.follows_roots(options):
-                return server
             if not server.peers:
                 server.roots.latest = server.roots.latest if server.state == "starting" else call
                 await server.peer(call.stateless)
@@ -71,7 +107,7 @@ class Pool:
         if main not in self._runs.get((main.config.name, main.host.scope), ()):
             return main  # it has been replaced meanwhile, and will say so
         self._make_room_for_copy(main)
-        self.runs_of(main).append(copy := Server(main.host, main.config, persona, main=main))
+        self.runs_of(main).append(copy := Server(main.host, main.config, main.persona, main=main))
         copy.roots.latest = call
         return copy
 
@@ -81,7 +117,7 @@ class Pool:
             await (self._programs if "command" in server.config.options else self._links).take(server)
 
     def follow_switches(self) -> None:
-        for run in self._all():
+        for run in self.all_runs():
             if not self._gateway.gate.is_server_on(run.config.name):
                 run.spawn(self._rest_while_off(run))
 
@@ -91,28 +127,19 @@ class Pool:
             await asyncio.wait(self._stopping)
 
     async def close(self) -> None:
-        await asyncio.gather(*(run.stop("KOTA is stopping.") for run in [*self._all(), *self._leaving]))
+        await asyncio.gather(*(run.stop("KOTA is stopping.") for run in [*self.all_runs(), *self._leaving]))
         await self.settled()
 
-    def _all(self) -> Iterator[Server]:
+    def all_runs(self) -> Iterator[Server]:
         return (run for runs in list(self._runs.values()) for run in runs)
 
-    def _persona(self, main: Server, call: Call) -> Persona:
-        endpoint, options = call.caller.endpoint, main.config.options
-        if endpoint is None or call.caller.permits is not None:
-            return main.persona
-        folder = str(endpoint.folder or self._own_folder)
-        runs_elsewhere = "command" in options and "cwd" not in options and folder != self._own_folder
-        lends_roots = bool(endpoint.server) and "roots" not in options and call.capabilities.get("roots") is not None
-        return Persona(folder=folder if runs_elsewhere else None, lends_roots=lends_roots)
-
     def _make_room_for_copy(self, main: Server) -> None:
-        if len(copies := [run for run in self._all() if run.main is not run]) < MOST_COPIES:
+        if len(copies := [run for run in self.all_runs() if run.main is not run]) < MOST_COPIES:
             return
         if not (idle := [each for each in copies if not each.calls and not each.subscriptions.uris]):
             raise ToolError(f"{main.config.name} cannot start: {MOST_COPIES} copies of servers are busy. Try again.")
         self.runs_of(oldest := min(idle, key=lambda each: each.last_used)).remove(oldest)
-        self._spawn(oldest.stop("it had been idle the longest, and another folder needed a server."))
+        self._spawn(oldest.stop("it had been idle the longest, and a client with other roots needed a server."))
 
     async def _stop(self, run: Server, why: str) -> None:
         try:
@@ -137,3 +164,8 @@ async def _calls_done(run: Server) -> None:
     deadline = time.monotonic() + _GRACE_SECONDS
     while run.calls and time.monotonic() < deadline:
         await asyncio.sleep(0.05)
+
+
+async def _after(seconds: float, then: Callable[[], None]) -> None:
+    await asyncio.sleep(seconds)
+    then()

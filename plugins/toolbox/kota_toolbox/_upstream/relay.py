@@ -11,6 +11,7 @@ from kota_toolbox._upstream import eras, urls_first
 from kota_toolbox._upstream.peer import Peer
 from kota_toolbox._upstream.revisions import versions_named_in
 from kota_toolbox._upstream.server import Server, as_told_to
+from kota_toolbox._upstream.subscriptions import holder_of
 
 Check = Callable[[Call], None]
 CALL_SECONDS = 120
@@ -32,6 +33,10 @@ async def relay(
     try:
         if server.config.options.get("serial"):
             return await _in_turn(server, call, params, needs_task, check)
+        if server.turns:
+            is_vague = "command" in server.config.options and True not in server.peers
+            async with server.turns.taken(call, str(params.get("name", call.method)), must_tell_apart=is_vague):
+                return await _with_one_retry(server, call, params, needs_task, check)
         return await _with_one_retry(server, call, params, needs_task, check)
     except LinkError as error:
         if error.unauthorized and server.user is not None:
@@ -90,7 +95,9 @@ async def _bring_roots(server: Server, call: Call) -> None:
 
 
 def _offered(server: Server, peer: Peer, call: Call) -> JSON:
-    return {} if server.follows_roots and call.capabilities.get("roots") is None else peer.offered
+    if not server.follows_roots or server.gets_roots_of(call):
+        return peer.offered
+    return {key: each for key, each in peer.offered.items() if key != "roots"}
 
 
 async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool, check: Check | None) -> JSON:
@@ -105,7 +112,7 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
         if check:
             check(call)
         if call.method == "resources/subscribe":
-            await server.subscriptions.add(peer, params["uri"])
+            await server.subscriptions.add(peer, params["uri"], holder_of(call))
             return {}
         if peer.stateless:
             first = eras.for_stateless_server(params, call, peer.persona.client_info, _offered(server, peer, call))

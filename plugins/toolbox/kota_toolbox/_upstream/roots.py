@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from kota_core import JSON, Call, LinkError, ProtocolError, wire
+from kota_core import JSON, Call, Connection, LinkError, ProtocolError, wire
 from kota_toolbox._upstream.peer import Peer
 
 _ANSWER_SECONDS = 10
@@ -27,26 +27,33 @@ class ClientRoots:
 
     async def of(self, call: Call, *, fresh: bool = False) -> JSON:
         """Raises `ProtocolError` if this client cannot answer now."""
-        if call.capabilities.get("roots") is None:
-            return _NO_ROOTS
         asked_in, roots = self._known.get(call.connection, (None, None))
         if roots is None or (asked_in is not call if call.stateless else fresh):
             roots = await call.ask("roots/list", {})
             self._known[call.connection] = call if call.stateless else None, roots
         return roots
 
-    def forget(self) -> None:
-        self._known.clear()
+    def forget(self, connection: Connection | None) -> None:
+        if connection:
+            self._known.pop(connection, None)
+        else:
+            self._known.clear()
 
 
 class Roots:
     """What one run of a handshake-era server has been told. It asks once, when it starts, and keeps the answer."""
 
-    def __init__(self, clients: ClientRoots, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]) -> None:
+    def __init__(
+        self,
+        clients: ClientRoots,
+        spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
+        is_lent: Callable[[Call], bool],
+    ) -> None:
         self.latest: Call | None = None
         """The last call that it was wanted for, whose client answers a question that belongs to no call."""
         self._clients = clients
         self._spawn = spawn
+        self._is_lent = is_lent
         self._told = _UNASKED
         self._busy: set[asyncio.Future[None]] = set()
         self._asked = asyncio.Event()
@@ -65,7 +72,7 @@ class Roots:
         try:
             if call is None:
                 raise ProtocolError(wire.INTERNAL_ERROR, "No client can be asked for its roots yet.")
-            if (told := await self._clients.of(call, fresh=True)) is _NO_ROOTS:
+            if (told := await self._of(call, fresh=True)) is _NO_ROOTS:
                 raise ProtocolError(wire.METHOD_NOT_FOUND, "The client has no roots.")
             return told
         finally:
@@ -82,7 +89,7 @@ class Roots:
         if self._told is _UNASKED or (call.stateless and call.method not in _CAN_ASK_STATELESS):
             return True
         try:
-            return self._told == await self._clients.of(call)
+            return self._told == await self._of(call)
         except ProtocolError:
             return "roots" not in self._told
 
@@ -95,6 +102,9 @@ class Roots:
         if not self._asked.is_set():
             self._told = _UNASKED  # it asks when it needs them, or never again: do not delay each call
         await self._until_settled()
+
+    async def _of(self, call: Call, *, fresh: bool = False) -> JSON:
+        return await self._clients.of(call, fresh=fresh) if self._is_lent(call) else _NO_ROOTS
 
     async def _until_settled(self) -> None:
         if self._busy:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Hashable
 from functools import partial
 from typing import Any, Protocol
 
@@ -38,9 +38,11 @@ from kota_toolbox._upstream.offer import Offer
 from kota_toolbox._upstream.peer import Peer
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.references import References
+from kota_toolbox._upstream.resuming import forget_greeting
 from kota_toolbox._upstream.roots import ClientRoots, Roots
 from kota_toolbox._upstream.seats import NoSeat
 from kota_toolbox._upstream.subscriptions import Subscriptions
+from kota_toolbox._upstream.turns import Turns
 
 log = logging.getLogger("kota")
 
@@ -66,10 +68,11 @@ def as_told_to(caller: Caller, failure: str) -> str:
 
 @frozen
 class Scope:
-    """Whom a run is for: one user, one connection, or with neither, everyone."""
+    """Whom a run is for: one user, one connection, the connections that are alike, or with none of these, everyone."""
 
     user: str | None = None
     connection: Connection | None = None
+    shared: Hashable = None
 
     def is_congested(self) -> bool:
         return self.connection is not None and self.connection.is_congested
@@ -82,9 +85,11 @@ class Host(Protocol):
     scope: Scope
     idle_seconds: float | None
     child_variables: dict[str, str]
-    only_client: Call | None
+    only_server: str | None
     client_roots: ClientRoots
 
+    @property
+    def only_client(self) -> Call | None: ...
     async def make_room(self, server: "Server") -> None: ...
     def offer_changed(self, server: "Server", announce: str | None) -> None: ...
     def state_changed(self) -> None: ...
@@ -103,7 +108,7 @@ class Server:
         main: "Server | None" = None,
     ) -> None:
         self.main = main or self
-        """The run whose lists are in the catalog, if this is a copy for another folder or other roots."""
+        """The run whose lists are in the catalog, if this is a copy for other roots."""
         self.persona = persona
         self.host = host
         self.config = config
@@ -115,12 +120,13 @@ class Server:
         cache_dir = user_folder(host.gateway.cache_dir, self.user)
         cache = Cache(cache_dir, fingerprint(config), persona.variant(config.options))
         self.offer = Offer(self, None if main or config.error else cache, self.warn, partial(host.offer_changed, self))
-        self.roots = Roots(host.client_roots, self.spawn)
+        self.roots = Roots(host.client_roots, self.spawn, self.gets_roots_of)
         self.subscriptions = Subscriptions(self)
         self.secrets = Secrets()
         """Those that it has been given."""
         self.references = References(host.gateway, self.secrets)
         self.one_at_a_time = asyncio.Lock()
+        self.turns = Turns() if host.scope.shared else None
         self.last_error = config.error
         self.failures = 0
         self.calls = 0
@@ -135,9 +141,9 @@ class Server:
         self._closing: set[asyncio.Task[None]] = set()
         self._stopped = False
         self.gone = asyncio.Event()
-        self._predecessor_gone = predecessor.gone if predecessor else None
-        if predecessor and not config.error:
-            self.subscriptions.take_over(predecessor.subscriptions)
+        self.is_released = False
+        """Whether the pool has let it go."""
+        self._predecessor = predecessor
 
     @property
     def state(self) -> str:
@@ -169,6 +175,15 @@ class Server:
     @property
     def follows_roots(self) -> bool:
         return self.persona.follows_roots(self.config.options)
+
+    def gets_roots_of(self, call: Call) -> bool:
+        """A shared run gets those that the client's own would."""
+        is_lent = (
+            not self.turns
+            or "roots" in self.config.options
+            or bool(call.caller.endpoint and call.caller.endpoint.server)
+        )
+        return is_lent and call.capabilities.get("roots") is not None
 
     @property
     def start_timeout(self) -> float:
@@ -237,10 +252,14 @@ class Server:
             return {"roots": roots}
         if method == "roots/list" and not peer.stateless:
             return await self.roots.answer(peer, self._whose_roots(peer, call))
+        if self.turns:
+            self.turns.note_question(call)
         if call is None:
             problem = "KOTA cannot tell which client this is for: no call, or calls of several clients, are in flight."
             self.log.write(f"Refused {method}. {problem} Setting serial on the server avoids the latter.")
             raise ProtocolError(INTERNAL_ERROR, problem)
+        if method == "roots/list" and not self.gets_roots_of(call):
+            raise ProtocolError(METHOD_NOT_FOUND, "The client has no roots.")
         return await call.ask(method, params)
 
     def _whose_roots(self, peer: Peer, cause: Call | None) -> Call | None:
@@ -294,7 +313,7 @@ class Server:
             await asyncio.wait(self._closing)
 
     async def stop(self, why: str) -> None:
-        self._stopped = True
+        self._stopped, self._predecessor = True, None
         for task in self._tasks:
             task.cancel()
         self.rest(why)
@@ -304,6 +323,7 @@ class Server:
         self.gone.set()
 
     def _close(self, peer: Peer, error: LinkError) -> asyncio.Task[None]:
+        forget_greeting(self.host.scope.connection, self.config.name, peer)
         with acting_as(self.user):
             task = asyncio.create_task(peer.close(error))
         self._closing.add(task)
@@ -333,8 +353,9 @@ class Server:
         try:
             await asyncio.sleep(self._retry_at - time.monotonic())
             # The old process may hold a lock or a port.
-            if self._predecessor_gone:
-                await self._predecessor_gone.wait()
+            if self._predecessor and self._predecessor.is_released:
+                await self._predecessor.gone.wait()
+            self._predecessor = None
             await self.rested()
             async with asyncio.timeout(self.start_timeout):
                 peer = await self._connect(stateless)
@@ -388,7 +409,8 @@ class Server:
         options = await self.references.fill(self.config, self.config.options)
         await self.host.make_room(self)
         variables = {**options.get("env", {}), **self.host.child_variables}
-        program_options = {**self.persona.launch_options(options), "env": variables}
+        usual = {"endDetached": self.host.only_server is None}  # a client by itself would leave them running
+        program_options = {**usual, **self.persona.launch_options(options), "env": variables}
         for secret in secrets_in(self.persona.launch_options(self.config.options), self.config.environ):
             self.secrets.add(secret)
         for step in steps:
@@ -400,16 +422,22 @@ class Server:
             eras=order,
             habits=self.offer.habits,
             timeout=self.start_timeout,
-            new_peer=lambda: Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options)),
+            new_peer=partial(self._new_peer, options),
             discard=self._close,
             environ=self.config.environ,
             is_congested=self.host.scope.is_congested,
+            connection=self.host.scope.connection,
         )
         if not self.peers:
             self.roots.reset()
         peer = await attempt.connect(self.host.gateway.collect("kota_connectors"))
         self._local = peer.is_local
         self.offer.eras |= {_ERA_NAMES[order[0]]: False, _ERA_NAMES[peer.stateless]: True}
+        return peer
+
+    def _new_peer(self, options: JSON) -> Peer:
+        peer = Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options))
+        peer.is_shared = self.turns is not None
         return peer
 
     async def _rest_when_idle(self, peer: Peer) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from kota_core import JSON, LinkError, ProtocolError, ToolError
+from kota_core import JSON, Call, Connection, LinkError, ProtocolError, ToolError
 from kota_core.wire import INVALID_PARAMS
 from kota_toolbox._upstream.listing import capabilities_of
 from kota_toolbox._upstream.peer import MOST_REQUESTS, Peer
@@ -16,11 +16,17 @@ _LISTEN_SECONDS = 86_400
 _LONGEST_RETRY_SECONDS = 30
 
 
+def holder_of(call: Call) -> Connection | None:
+    """The core counts the subscribers of the gateway's own servers, and speaks for them all."""
+    return call.connection if call.connection.has_own_servers else None
+
+
 class Subscriptions:
     def __init__(self, server: Supervisor) -> None:
         self._server = server
         self.uris: dict[str, Peer] = {}
         """Each subscribed resource, by the server's own URI, and the link that it is subscribed on."""
+        self._holders: dict[str, set[Connection | None]] = {}
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._unacknowledged: list[tuple[Peer, asyncio.Future[None]]] = []
         self._reviving: asyncio.Task[None] | None = None
@@ -34,7 +40,11 @@ class Subscriptions:
         if peer.stateless and kinds:
             await self._listen(peer, {f"{kind}ListChanged": True for kind in kinds})
 
-    async def add(self, peer: Peer, uri: str) -> None:
+    async def add(self, peer: Peer, uri: str, holder: Connection | None) -> None:
+        await self._subscribe(peer, uri)
+        self._holders.setdefault(uri, set()).add(holder)
+
+    async def _subscribe(self, peer: Peer, uri: str) -> None:
         if uri in self.uris and not self.uris[uri].failure and self.uris[uri] in self._server.peers.values():
             return
         if peer.stateless:
@@ -48,7 +58,15 @@ class Subscriptions:
             await peer.request("resources/subscribe", {"uri": uri}, self._server.start_timeout)
         self.uris[uri] = peer
 
-    async def remove(self, uri: str) -> None:
+    async def remove_all(self, holder: Connection) -> None:
+        for uri in self.held_by(holder):
+            with contextlib.suppress(ProtocolError):
+                await self.remove(uri, holder)
+
+    async def remove(self, uri: str, holder: Connection | None) -> None:
+        if others := self._holders.pop(uri, set()) - {holder}:
+            self._holders[uri] = others
+            return
         self._stop_listening(uri)
         if (peer := self.uris.pop(uri, None)) and not peer.stateless:
             with contextlib.suppress(LinkError):
@@ -59,11 +77,16 @@ class Subscriptions:
         if peer in self.uris.values() and (self._reviving is None or self._reviving.done()):
             self._reviving = self._server.spawn(self._revive(peer.stateless))
 
-    def take_over(self, earlier: "Subscriptions") -> None:
-        """Carry on those of the server that this one replaces."""
-        self.uris = dict(earlier.uris)
+    def take_over(self, earlier: "Subscriptions", holder: Connection | None) -> None:
+        """Carry on this holder's, from the server that this one replaces."""
+        for uri in earlier.held_by(holder):
+            self.uris.setdefault(uri, earlier.uris[uri])
+            self._holders.setdefault(uri, set()).add(holder)
         for peer in set(self.uris.values()):
             self.lost(peer)
+
+    def held_by(self, holder: Connection | None) -> list[str]:
+        return [uri for uri in self.uris if holder in self._holders.get(uri, ())]
 
     def heard(self, peer: Peer, method: str) -> bool:
         if method != "notifications/subscriptions/acknowledged":
@@ -77,7 +100,7 @@ class Subscriptions:
     async def _revive(self, stateless: bool) -> None:
         while lapsed := [uri for uri, peer in self.uris.items() if peer not in self._server.peers.values()]:
             try:
-                await self.add(await self._server.peer(stateless), lapsed[0])
+                await self._subscribe(await self._server.peer(stateless), lapsed[0])
             except ProtocolError:
                 self.uris.pop(lapsed[0], None)
             except (ToolError, LinkError):
