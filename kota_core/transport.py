@@ -5,6 +5,7 @@ from kota_core._api.programs import Programs
 from kota_core._api.routes import Route
 from kota_core._api.sessions import working_for
 from kota_core._api.transport import OpenConnection, Reply, Running
+from kota_core._base.threads import follow_callers_onto_threads
 from kota_core._cli.main import main
 from kota_core._cli.serving import add_endpoint_flags, endpoint_options, stop_on_signals
 from kota_core._dispatch.endpoints import check_endpoint
@@ -29,6 +30,7 @@ __all__ = [
     "check_version",
     "endpoint_options",
     "error_response",
+    "follow_callers_onto_threads",
     "main",
     "read_message",
     "stop_on_signals",

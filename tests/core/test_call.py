@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support.processes import KOTA, Serving, eventually, run_kota
+from support.processes import KOTA, Serving, run_kota
 from support.servers import scripted, write_config
 
 from kota_toolkit._assignments import WrongWords, arguments_of
@@ -66,14 +66,13 @@ def test_a_wrong_word_is_explained(words, said):
 
 
 @pytest.fixture(params=["own", "shared", "connect"])
-def way(request, kota_home, monkeypatch):
-    monkeypatch.setenv("KOTA_BRIDGE_LINGER", "4")
+def way(request):
     if request.param == "connect":
         with Serving() as server:
             yield ["--connect", server.url]
     else:
         yield ["--shared"] * (request.param == "shared")
-    eventually(lambda: not list(kota_home.glob("shared/*.json")))
+    run_kota("stop")
 
 
 def test_a_call_prints_only_its_result_and_a_running_gateway_keeps_its_servers(way, tmp_path):

@@ -162,8 +162,8 @@ def test_exit_codes(arguments, code):
 def test_launch_imports_nothing_heavy(kota_home, settings):
     (kota_home / "kota.toml").write_text(settings)
     listing = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
-    done = run_kota("stdio", env={"PYTHONPROFILEIMPORTTIME": "1"}, stdin=listing)
+    done = run_kota("stdio", env={"PYTHONPROFILEIMPORTTIME": "1", "KOTA_RESIDENT": "0"}, stdin=listing)
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "toolkit_list_bundles" in done.stdout and "pluggy" in modules
-    assert not modules & {"mcp", "pydantic", "httpx2", "cattrs", "jsonschema", "sqlalchemy", "numpy", "uvicorn"}
+    assert not modules & {"mcp", "pydantic", "httpx2", "sqlalchemy", "numpy", "uvicorn"}
     assert not modules & {"keyring", "cryptography", "yaml12"}

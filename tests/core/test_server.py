@@ -97,11 +97,15 @@ def test_progress_questions_cancellation_and_list_changes_work_everywhere(client
 
 
 @pytest.mark.fresh
-def test_stray_output_does_not_corrupt_stdio():
-    with StdioClient() as client:
+@pytest.mark.parametrize("resident", ["1", "0"])
+def test_stray_output_does_not_corrupt_stdio(kota_home, resident):
+    with StdioClient(env={"KOTA_RESIDENT": resident}) as client:
         client.value("busy_shout")
         assert client.value("other_ping") == {"result": "pong"}
-        assert all(text in client.stderr for text in ("at import", "from print", "the descriptor", "from a child"))
+        eventually(lambda: "at import" in client.stderr and "from print" in client.stderr)
+        of_the_process = (kota_home / "logs/resident.log").read_text() if resident == "1" else client.stderr
+        assert "the descriptor" in of_the_process
+        assert "from a child" in of_the_process
 
 
 @pytest.mark.fresh

@@ -128,10 +128,11 @@ def conversation(command, tmp_path, flags, version, seed):
 
 
 @pytest.mark.parametrize(("flags", "seed"), [([], 1), (["--server", "up"], 2)], ids=["whole", "alone"])
-def test_two_sessions_get_what_two_processes_would(host, kota_home, tmp_path, version, flags, seed):
-    apart = conversation((KOTA, "stdio"), tmp_path, flags, version, seed)
+def test_two_sessions_get_what_two_processes_would(servers, kota_home, tmp_path, version, flags, seed):
+    apart = conversation(("env", "KOTA_RESIDENT=0", KOTA, "stdio"), tmp_path, flags, version, seed)
     shutil.rmtree(kota_home / "cache")
-    together = conversation(host().stub, tmp_path, flags, version, seed)
+    together = conversation((KOTA, "stdio"), tmp_path, flags, version, seed)
+    assert (kota_home / "logs/resident.log").exists()
     assert together == apart
     assert "of_ann" in json.dumps(apart)
     assert "of_bob" in json.dumps(apart)
@@ -307,8 +308,9 @@ def test_a_nested_call_keeps_its_session_its_parent_and_its_client(host, tmp_pat
         assert ann.value("nest_relay", tool="up__ask")["content"] == {"name": "ann"}
 
 
-def test_a_call_from_a_plugins_own_thread_reaches_the_clients_server(servers, site, tmp_path):
-    source = """
+@pytest.mark.parametrize(("resident", "threads"), [("0", "ThreadPoolExecutor()"), ("1", "None")])
+def test_a_call_from_a_plugins_thread_reaches_the_clients_server(servers, site, tmp_path, resident, threads):
+    source = f"""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
@@ -317,12 +319,12 @@ def test_a_call_from_a_plugins_own_thread_reaches_the_clients_server(servers, si
         async def relay():
             loop = asyncio.get_running_loop()
             work = lambda: asyncio.run_coroutine_threadsafe(bundle.gateway.call("up__facts"), loop).result()
-            return RawResult(await loop.run_in_executor(ThreadPoolExecutor(), work))
+            return RawResult(await loop.run_in_executor({threads}, work))
 
         bundle.add_tool(relay)
     """
     install_plugin(site, "threaded", source)
-    with client_of("ann", (KOTA, "stdio"), tmp_path) as ann:
+    with client_of("ann", (KOTA, "stdio"), tmp_path, KOTA_RESIDENT=resident) as ann:
         assert ann.value("threaded_relay")["pids"] == ann.value("up__facts")["pids"]
 
 
@@ -346,7 +348,9 @@ def test_a_question_that_nobody_came_back_to_ends_with_its_connection(host, tmp_
     eventually(lambda: ended)
 
 
-def test_one_socket_may_be_both_streams(kota_home):
+@pytest.mark.parametrize("resident", ["1", "0"])
+def test_one_socket_may_be_both_streams(monkeypatch, resident):
+    monkeypatch.setenv("KOTA_RESIDENT", resident)
     ours, theirs = socket.socketpair()
     with ours, theirs, Process([KOTA, "stdio"], stdin=theirs, stdout=theirs), ours.makefile("rwb", 0) as lines:
         ours.settimeout(20)

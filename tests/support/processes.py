@@ -60,6 +60,20 @@ def is_running(pid):
     return bool(state) and not state.startswith("Z")
 
 
+def status():
+    return json.loads(run_kota("status", "--json").stdout)
+
+
+def resident_pid(other_than=None):
+    """That of the one which takes new sessions."""
+
+    def find():
+        listening = (each["pid"] for each in status()["gateways"] if each["is_resident"] and each["takes_clients"])
+        return next((pid for pid in listening if pid != other_than), None)
+
+    return eventually(find)
+
+
 class Process:
     """A process whose stderr is kept. Use it in `with`."""
 
@@ -197,6 +211,13 @@ class StdioClient(Process, RawClient):
         except BaseException:
             self.close()
             raise
+
+    @property
+    def stderr(self):
+        """A stub writes what its resident has logged, so this waits until the stub has nothing left to do."""
+        with contextlib.suppress(OSError, AssertionError):
+            eventually(lambda: Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2][1] not in "RD", 2)
+        return super().stderr
 
     def write(self, data):
         with self._writing:

@@ -6,6 +6,7 @@ import io
 import os
 import socket
 import sys
+import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -138,6 +139,9 @@ class Guest:
             connection.is_congested = is_congested
 
         def say(text: str) -> None:
+            if threading.current_thread() is threading.main_thread():
+                self._line.say(text)  # and so ahead of the answer that it is about
+                return
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self._line.say, text)
 

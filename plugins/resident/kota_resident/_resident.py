@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kota_core import JSON, Gateway, KotaError, new_gateway
-from kota_core.transport import stop_on_signals
+from kota_core.transport import follow_callers_onto_threads, stop_on_signals
 from kota_resident import folder_of_sockets
 from kota_resident._clients import Clients
 from kota_resident._code import packages
@@ -49,6 +49,7 @@ class Resident:
     async def run(self) -> None:
         gateway, signalled = self._gateway, stop_on_signals()
         self._process.address, self._process.is_resident = "stdio", True
+        follow_callers_onto_threads()
         _ = gateway.cache_dir  # now, since variables choose it
         async with gateway:
             self._home = _HeldFolder(gateway.home)

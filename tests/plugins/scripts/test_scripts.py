@@ -1,12 +1,14 @@
 """The view `code`."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 from functools import partial
 
 import pytest
-from support.processes import Serving, StdioClient, eventually, is_running, run_kota
+from support.processes import Serving, StdioClient, eventually, is_running, resident_pid, run_kota
 from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
@@ -157,19 +159,20 @@ def test_a_crashed_interpreter_fails_its_script_alone():
             "tools/call", name="kota_run", arguments={"code": "await call('up__echo')\nwhile True: pass"}
         )
         eventually(lambda: '"name": "echo"' in seen(client))
-        (pid,) = subprocess.check_output(["pgrep", "-P", str(client.process.pid), "monty"], text=True).split()
+        (pid,) = subprocess.check_output(["pgrep", "-P", str(resident_pid()), "monty"], text=True).split()
         subprocess.run(["kill", "-KILL", pid], check=True)
         assert "crashed" in str(running.result(20)) and client.value("kota_run", code="2") == {"result": 2}
 
 
-def test_the_interpreter_ends_with_a_gateway_that_is_killed(kota_home):
+@pytest.mark.parametrize("killed", ["resident", "stub"])
+def test_the_interpreter_ends_with_a_gateway_or_a_session_that_is_killed(kota_home, killed):
     (kota_home / "kota.toml").write_text("[scripts]\nseconds = 600")
-    with StdioClient("--view", "code") as client:
+    with StdioClient("--view", "code") as client, StdioClient():
         client.begin("tools/call", name="kota_run", arguments={"code": "while True: pass"})
         # One that has only begun might still find its gateway gone.
-        children = f"ps -o pid=,cputimes=,comm= --ppid {client.process.pid}"
+        children = f"ps -o pid=,cputimes=,comm= --ppid {(resident := resident_pid())}"
         busy = eventually(lambda: re.search(r"(\d+) +[1-9]\d* monty", subprocess.getoutput(children)), 200)
-        client.process.kill()
+        os.kill(resident if killed == "resident" else client.process.pid, signal.SIGKILL)
         eventually(lambda: not is_running(busy[1]))
 
 

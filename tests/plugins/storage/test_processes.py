@@ -18,7 +18,8 @@ PROCESSES = 8
 ROUNDS = 10
 
 
-def test_eight_writers_from_the_first_migration_on_and_one_is_killed(kota, engine):
+def test_eight_writers_from_the_first_migration_on_and_one_is_killed(kota, engine, monkeypatch):
+    monkeypatch.setenv("KOTA_RESIDENT", "0")
     together = threading.Barrier(PROCESSES, timeout=120)
     stored, appended, created, claimed = [], [], [], []
 

@@ -28,8 +28,7 @@ def client_in(folder, *arguments, roots=None, **options):
 @pytest.fixture
 def shared(kota_home):
     (kota_home / "kota.toml").write_text("[bridge]\nlinger = 0.2")
-    yield "--shared"
-    eventually(lambda: not list(kota_home.glob("shared/*.json")))
+    return "--shared"
 
 
 @pytest.mark.parametrize("era", ["handshake", "stateless"])

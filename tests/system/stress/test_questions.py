@@ -1,11 +1,10 @@
 """A yes belongs to one question, and an unanswered one holds nothing up."""
 
-import json
 import os
 import signal
 
 import pytest
-from support.processes import STATELESS, Serving, StdioClient, eventually
+from support.processes import STATELESS, Serving, StdioClient, eventually, resident_pid
 from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
@@ -16,9 +15,7 @@ YES = {"action": "accept", "content": {}}
 
 @pytest.fixture(autouse=True)
 def _confirmed_tools(kota_home):
-    (kota_home / "kota.toml").write_text(
-        'max_requests_per_caller = 2\n[policy]\nconfirm = ["*mirror", "*ask"]\n[bridge]\nlinger = 0'
-    )
+    (kota_home / "kota.toml").write_text('max_requests_per_caller = 2\n[policy]\nconfirm = ["*mirror", "*ask"]')
     write_config(kota_home, {"up": scripted(era="stateless")})
 
 
@@ -33,12 +30,12 @@ class SlowUser(StdioClient):
         self._send({"jsonrpc": "2.0", "id": question, "result": result}, None)
 
 
-def test_a_late_yes_to_a_dead_gateway_confirms_nothing(kota_home):
+def test_a_late_yes_to_a_dead_gateway_confirms_nothing():
     arguments = {"result": {"content": []}}
-    with SlowUser("--shared", answers={"elicitation/create": None}) as client:
+    with SlowUser(answers={"elicitation/create": None}) as client:
         first = client.begin("tools/call", name="up__mirror", arguments=arguments)
         (stale,) = eventually(client.questions)
-        os.kill(json.loads(next(kota_home.glob("shared/*.json")).read_text())["pid"], signal.SIGKILL)
+        os.kill(resident_pid(), signal.SIGKILL)
         assert "error" in first.result(20)
         assert eventually(lambda: client.notifications("notifications/cancelled"))[0]["requestId"] == stale
         second = client.begin("tools/call", name="up__mirror", arguments=arguments)

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from attrs import frozen
 
-from kota_core import JSON, Call, NamePatterns
-from kota_toolbox._config.servers import ServerConfig, fingerprint
+from kota_core import JSON, Call, Endpoint, NamePatterns
+from kota_toolbox._config.servers import ServerConfig, fingerprint, folders_of
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.roots import ClientRoots
 from kota_toolbox._upstream.server import Host, Scope, Server
@@ -24,11 +24,13 @@ class Likeness:
 def instances_of(config: ServerConfig, scope: Scope) -> str:
     if scope.connection is None:
         return "one"
-    if config.error or config.is_personal:
+    endpoint = scope.connection.endpoint or Endpoint()
+    # A session that cannot use it must not keep it running.
+    if config.error or config.is_personal or not endpoint.reaches_server(config.name, folders_of(config)):
         return "per-session"
     if "instances" in config.options:
         return str(config.options["instances"])
-    if not (scope.connection.endpoint and scope.connection.endpoint.shared):
+    if not endpoint.shared:
         return "per-session"
     return "per-folder" if "command" in config.options and "cwd" not in config.options else "one"
 

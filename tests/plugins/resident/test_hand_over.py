@@ -1,0 +1,308 @@
+"""What a session keeps though one process serves them all, and when that process starts and ends."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from plugins.resident.visiting import client_in, pid_of, waiting_call
+from support.packages import install_plugin
+from support.processes import KOTA, StdioClient, eventually, is_running, resident_pid, run_kota, status
+from support.servers import scripted, write_config
+
+pytestmark = [pytest.mark.plugins("memory"), pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
+
+PING = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n'
+# A client of its own, which starts its arguments as a child.
+CLIENT = (sys.executable, "-S", "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))", KOTA, "stdio")
+
+
+@pytest.fixture(autouse=True)
+def _one_server(kota_home):
+    write_config(kota_home, {"up": scripted(), "other": scripted()})
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+@pytest.mark.fresh
+def test_a_server_is_its_stubs_child_and_the_resident_keeps_nothing_of_its_starter(tmp_path):
+    limited = ("sh", "-c", 'ulimit -n 321; exec 7</dev/zero nice -n 3 "$@"', "sh", KOTA, "stdio")
+    with (
+        client_in(tmp_path / "ann", "--server", "up", env={"ANNS": "her own", "LANG": "de_DE.UTF-8"}) as ann,
+        client_in(tmp_path / "bob", "--server", "up", env={"LANG": "C.UTF-8"}, command=limited) as bob,
+    ):
+        anns, bobs = ann.value("facts"), bob.value("facts")
+        assert (anns["cwd"], anns["env"]["LANG"], anns["env"]["ANNS"]) == (
+            str(tmp_path / "ann"),
+            "de_DE.UTF-8",
+            "her own",
+        )
+        assert (bobs["cwd"], bobs["env"]["LANG"], bobs["env"].get("ANNS")) == (str(tmp_path / "bob"), "C.UTF-8", None)
+        assert parent_of(server := bobs["pids"][0]) == bob.process.pid
+        assert " 321 " in Path(f"/proc/{server}/limits").read_text()
+        assert os.getpriority(os.PRIO_PROCESS, server) == min(19, os.getpriority(os.PRIO_PROCESS, 0) + 3)
+        (resident,) = (each["pid"] for each in status()["gateways"])
+        assert os.readlink(f"/proc/{resident}/cwd") == "/"
+        assert not {b"ANNS", b"LANG"} & {
+            e.partition(b"=")[0] for e in Path(f"/proc/{resident}/environ").read_bytes().split(b"\0")
+        }
+        assert parent_of(resident) not in (ann.process.pid, os.getpid())
+        assert os.getsid(resident) != os.getsid(ann.process.pid)
+
+
+@pytest.mark.fresh
+def test_a_stub_imports_next_to_nothing():
+    def imported(*command):
+        env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+        done = subprocess.run(command, env=env, input=PING, capture_output=True, text=True)
+        return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+    with StdioClient():
+        stub = imported(sys.executable, "-c", "from kota_resident._stub import main; main()", "stdio")
+    more = stub - imported(sys.executable, "-c", "")
+    assert "kota_resident._stub.session" in more
+    assert {name for name in more if not name.startswith("kota_resident")} <= {"__future__", "_socket", "errno"}
+
+
+def test_status_shows_each_clients_entries_as_one_session(tmp_path):
+    with (
+        client_in(tmp_path / "shop", "--server", "up") as up,
+        client_in(tmp_path / "elsewhere", "--server", "other"),  # an entry with a cwd of its own
+        client_in(tmp_path / "blog", "--server", "up"),  # the same entry again, for another project
+        client_in(tmp_path / "shop", "--server", "up", command=CLIENT) as apart,
+    ):
+        server = pid_of(up, "")
+        sessions = eventually(lambda: [s for s in [status()["sessions"]] if len(s) == 3 and s[0]["runs"][1]["pids"]])[0]
+        assert [(each["client"], Path(each["folder"]).name, each["servers"], each["marks"]) for each in sessions] == [
+            ("test", "shop", ["other", "up"], []),
+            ("test", "blog", ["up"], []),
+            ("test", "shop", ["up"], []),
+        ]
+        assert {"name": "up", "state": "running", "pids": [server]}.items() <= sessions[0]["runs"][1].items()
+        assert sessions[0]["memory"] > sessions[0]["runs"][1]["memory"] > 1 << 20
+        said = run_kota("status").stdout
+        assert f"Resident gateway {resident_pid()}" in said
+        assert ", up (running)" in said
+        apart.process.stdin.close()
+        eventually(lambda: len(status()["sessions"]) == 2)
+
+
+def test_two_stubs_that_race_get_one_resident(site):
+    install_plugin(site, "counted", "import time; time.sleep(0.3)")
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+        clients = list(pool.map(stack.enter_context, [StdioClient() for _ in range(6)]))
+        assert [each.value("up__echo", a=1) for each in clients] == [{"a": 1}] * 6
+    assert (site / "imported").read_text() == "counted "
+
+
+@pytest.mark.parametrize("how", ["end of input", "SIGTERM", "SIGKILL"])
+def test_a_sessions_servers_end_with_it_and_no_others(kota_home, how):
+    write_config(kota_home, {"up": scripted(clingy=True)})
+    with StdioClient() as staying, StdioClient() as leaving:
+        kept, pids = pid_of(staying), leaving.value("up__facts")["pids"]
+        leaving.process.stdin.close() if how == "end of input" else leaving.process.send_signal(getattr(signal, how))
+        assert leaving.process.wait(10) == (-9 if how == "SIGKILL" else 0)
+        eventually(lambda: not any(map(is_running, pids)), 20 if how == "SIGKILL" else 1)
+        assert pid_of(staying) == kept
+
+
+@pytest.mark.parametrize("resident", ["1", "0"])
+@pytest.mark.parametrize(("key", "ends"), [({}, False), ({"endDetached": True}, True)])
+def test_under_server_a_process_that_was_detached_stays(kota_home, resident, key, ends):
+    write_config(kota_home, {"up": scripted(key, clingy=True)})
+    with StdioClient("--server", "up", env={"KOTA_RESIDENT": resident}) as client:
+        *own, detached = client.value("facts")["pids"]
+    eventually(lambda: not any(map(is_running, [*own, *[detached] * ends])))
+    if not ends:
+        assert is_running(detached)
+        os.kill(detached, signal.SIGKILL)
+
+
+def test_it_outlives_its_last_session_for_as_long_as_it_is_told(monkeypatch):
+    monkeypatch.setenv("KOTA_RESIDENT_LINGER", "3")
+    with StdioClient():
+        first = resident_pid()
+    with StdioClient():
+        assert resident_pid() == first
+    eventually(lambda: not is_running(first))
+
+
+@pytest.mark.parametrize("has_a_session", [False, True])
+def test_by_default_it_stays_until_its_home_is_gone(kota_home, monkeypatch, has_a_session):
+    monkeypatch.delenv("KOTA_RESIDENT_LINGER")
+    with StdioClient() as client:
+        server, resident = pid_of(client), resident_pid()
+        if not has_a_session:
+            client.close()
+            time.sleep(0.6)
+        assert is_running(resident)
+        kota_home.rename(kota_home.with_name("old"))
+        eventually(lambda: not is_running(resident) and not is_running(server))
+        assert client.process.wait(10) == has_a_session
+    assert not kota_home.exists()
+
+
+def test_stop_finishes_the_calls_and_ends_the_sessions():
+    assert "No resident" in run_kota("stop").stdout
+    with StdioClient() as busy, StdioClient() as idle, ThreadPoolExecutor() as pool:
+        resident, server, call = resident_pid(), pid_of(busy), waiting_call(busy, seconds=2)
+        stopping = pool.submit(run_kota, "stop", "--json")
+        assert idle.process.wait(20) == 0
+        assert "result" in call.result(20)
+        assert json.loads(stopping.result().stdout) == {"stopped": [{"pid": resident, "sessions": 1}]}
+        assert busy.process.wait(5) == 0
+        eventually(lambda: not is_running(resident) and not is_running(server), 2)
+    assert status() == {"resident": None, "sessions": [], "gateways": []}
+
+
+@pytest.mark.parametrize("value", ["0", "false"])
+def test_it_can_be_turned_off(kota_home, value):
+    with StdioClient(env={"KOTA_RESIDENT": value}) as client:
+        assert parent_of(pid_of(client)) == client.process.pid
+        assert eventually(lambda: status()["sessions"])[0]["gateway"] == client.process.pid
+        assert status()["resident"] is None
+    assert not (kota_home / "resident").exists()
+
+
+def test_a_long_home_path_and_a_stale_socket_are_no_obstacle(kota_home, monkeypatch):
+    monkeypatch.setenv("KOTA_HOME", str(home := kota_home / ("deep " * 20) / ("é" * 60)))
+    with StdioClient() as first:
+        os.kill(first.process.pid, signal.SIGSTOP)  # so that it starts no successor
+        os.kill(dead := resident_pid(), signal.SIGKILL)
+        first.process.kill()
+    (stale,) = home.glob("resident/*.sock")
+    os.utime(stale, (0, 0))
+    with StdioClient() as client:
+        assert client.tools()
+        assert resident_pid() != dead
+        assert not stale.exists()
+        assert "has ended" in run_kota("stop").stdout
+
+
+def test_files_and_streams_that_do_not_block_are_served_as_pipes_are(tmp_path):
+    ping = '{"jsonrpc":"2.0","id":%s,"method":"ping","params":{"text":"%s"}}'
+    lines = ["nonsense", "", "[]", '{"id":[1],"method":"ping"}', ping % (7, "x" * (65 << 20)), ping % ('"é"', "")]
+    (tmp_path / "in").write_text(text := "\r\n".join(lines))
+    own, handed = (run_kota("stdio", stdin=text, env={"KOTA_RESIDENT": each}).stdout for each in "01")
+    with open(tmp_path / "in") as requests, open(tmp_path / "out", "w") as answers:
+        subprocess.run([KOTA, "stdio"], stdin=requests, stdout=answers, check=True)
+    assert own == handed == (tmp_path / "out").read_text()
+    assert "larger than 64 MiB" in own
+    assert '"id":"é","result"' in own
+    unblock = (
+        "import os, sys; os.set_blocking(0, False); os.set_blocking(1, False); os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    with StdioClient(command=(sys.executable, "-c", unblock, KOTA, "stdio")) as client:
+        assert len(client.value("up__echo", text="x" * 1_000_000)["text"]) == 1_000_000
+
+
+@pytest.mark.parametrize(
+    "flags", [["--server", "nots"], ["--view", "none"], ["--server", "up", "--without", "up"], ["-x"]]
+)
+def test_a_wrong_command_line_is_refused_as_by_a_process_of_its_own(flags):
+    with StdioClient() as other:
+        own, handed = (run_kota("stdio", *flags, env={"KOTA_RESIDENT": each}, check=False) for each in "01")
+        assert (handed.returncode, handed.stderr) == (own.returncode, own.stderr)
+        assert own.returncode
+        assert other.tools()
+
+
+def test_a_sessions_log_and_secrets_stay_with_it(kota_home):
+    write_config(kota_home, {"up": scripted({"env": {"MY_TOKEN": "${MY_TOKEN}"}})})
+    with StdioClient(env={"MY_TOKEN": "anns-long-secret"}) as ann, StdioClient() as bob:
+        assert "***" in ann.error("up__die", words="anns-long-secret")
+        assert "MY_TOKEN is not set" in bob.error("up__echo")
+        assert ("exited with code 3" in ann.stderr, "MY_TOKEN is not set" in ann.stderr) == (True, False)
+        assert ("exited with code 3" in bob.stderr, "MY_TOKEN is not set" in bob.stderr) == (False, True)
+        assert "anns-long-secret" not in ann.stderr + bob.stderr + (kota_home / "logs/resident.log").read_text()
+
+
+READER = """
+import os, subprocess
+
+AT_IMPORT = os.environ.get("AT_IMPORT")
+
+@hookimpl
+def kota_register(bundle):
+    at_register = bundle.gateway.environ.get("AT_REGISTER")
+
+    def read():
+        of_child = subprocess.check_output(["sh", "-c", "echo $LATE"], env=os.environ, text=True).strip()
+        late = [os.getenv("LATE"), bundle.gateway.environ.get("LATE"), of_child]
+        return {"early": [AT_IMPORT, at_register], "late": late, "pid": os.getpid()}
+
+    bundle.add_tool(read)
+"""
+
+
+def test_a_plugin_reads_its_own_clients_variables_whenever_it_does(site):
+    install_plugin(site, "reader", READER)
+    given = [("a", "b", "1"), ("a", "b", "2"), ("a", "other", "3"), ("other", "b", "4"), ("a", "other", "5")]
+    with contextlib.ExitStack() as stack:
+        environs = (dict(zip(("AT_IMPORT", "AT_REGISTER", "LATE"), each, strict=True)) for each in given)
+        clients = [stack.enter_context(StdioClient(env=env)) for env in environs]
+        read = [client.value("reader_read") for client in clients]
+    assert [(*each["early"], *set(each["late"])) for each in read] == given
+    assert [[each["pid"] for each in read].index(each["pid"]) for each in read] == [0, 0, 2, 3, 2]
+
+
+def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
+    flood = (
+        "import os, subprocess, sys\n"
+        "stub = subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)\n"
+        "for n in range(10**9):\n"
+        '    stub.stdin.write(b\'{"jsonrpc":"2.0","id":%d,"method":"tools/list"}\\n\' % n)\n'
+        "    n % 100 or open(sys.argv[1], 'w').write(str(n))"
+    )
+    with StdioClient() as client, contextlib.ExitStack() as stack:
+        for number in range(5):
+            stack.callback(
+                subprocess.Popen([sys.executable, "-c", flood, tmp_path / f"sent{number}", KOTA, "stdio"]).kill
+            )
+
+        def sent():
+            assert client.value("up__echo", a=1) == {"a": 1}
+            time.sleep(0.3)
+            return [path.read_text() for path in sorted(tmp_path.glob("sent*"))]
+
+        (counts,) = eventually(lambda: [now for now in [sent()] if len(now) == 5 and all(now) and now == sent()], 90)
+        assert max(map(int, counts)) < 50_000
+
+
+def test_a_server_that_is_kota_in_disguise_starts_no_loop(kota_home, tmp_path):
+    (wrapper := tmp_path / "wrapper").write_text(f'KOTA_HOME="{kota_home}" KOTA_RESIDENT_LINGER=0 exec "{KOTA}" stdio')
+    write_config(kota_home, {"loop": {"command": "sh", "args": [str(wrapper)]}})
+    with StdioClient() as client:
+        assert "names KOTA itself" in client.error("loop__anything")
+
+
+def test_a_server_that_the_client_usually_calls_here_starts_ahead(kota_home, tmp_path):
+    starts = {name: tmp_path / f"{name}.starts" for name in ("up", "other")}
+    write_config(kota_home, {name: scripted(starts=str(path)) for name, path in starts.items()})
+    run_kota("refresh")
+
+    def starts_ahead(folder, *, calls):
+        before = [len(path.read_text().split()) for path in starts.values()]
+        with client_in(tmp_path / folder) as client:
+            client.tools()
+            time.sleep(0.4)
+            rows = eventually(lambda: [s["runs"] for s in status()["sessions"] if s["folder"].endswith(folder)])[0]
+            ahead = [run["name"] for run in rows if run["state"] != "stopped"]
+            assert not calls or pid_of(client)
+        assert [len(path.read_text().split()) for path in starts.values()] == [
+            before[0] + (calls or bool(ahead)),
+            before[1],
+        ]
+        return ahead
+
+    assert [starts_ahead("shop", calls=True) for _ in range(3)] == [[], [], ["up"]]
+    assert starts_ahead("blog", calls=False) == []
+    assert [starts_ahead("shop", calls=False) for _ in range(3)] == [["up"], ["up"], []]

@@ -1,0 +1,98 @@
+"""Edits of kota.toml and .env under open sessions."""
+
+import json
+
+import pytest
+from plugins.resident.visiting import pid_of, waiting_call
+from support.processes import StdioClient, eventually, is_running, resident_pid, run_kota, status
+from support.servers import scripted, write_config
+
+pytestmark = pytest.mark.plugins("memory")
+
+
+@pytest.fixture(autouse=True)
+def _one_server(kota_home):
+    write_config(kota_home, {"up": scripted({"env": {"REGION": "${REGION:-none}"}})})
+
+
+def save(path, text):
+    (draft := path.with_name("draft")).write_text(text)
+    draft.replace(path)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "name"),
+    [(".env", "REGION=eu", "REGION"), ("kota.toml", "[large_results]\nmax_tokens = 500", "large_results")],
+)
+def test_what_cannot_apply_live_is_for_new_sessions_and_status_names_the_old(kota_home, file, text, name):
+    def has_it(client):
+        if file == ".env":
+            return client.value("up__facts")["env"]["REGION"] == "eu"
+        return "large_results_read" in client.tools()
+
+    with StdioClient() as old:
+        before, server = resident_pid(), pid_of(old)
+        save(kota_home / file, text)
+        with StdioClient() as new:
+            assert (has_it(old), has_it(new)) == (False, True)
+            eventually(lambda: sorted(each["old_settings"] for each in status()["sessions"]) == [[], [name]])
+            assert f"the old settings of {name}. Restart these sessions' clients" in run_kota("status").stdout
+            assert pid_of(old) == server
+            old.close()
+            eventually(lambda: not is_running(before))
+
+
+def test_a_comment_or_a_live_setting_changes_no_resident(kota_home):
+    with StdioClient() as client:
+        before = resident_pid()
+        save(kota_home / "kota.toml", '# mine\n[policy]\nconfirm = ["up__echo"]')
+        with StdioClient() as new:
+            assert all("cannot ask" in each.error("up__echo") for each in (client, new))
+            assert [each["pid"] for each in status()["gateways"]] == [before]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [("kota.toml", '[audit]\nrecord = "all"'), (".env", "KOTA_AUDIT_RECORD=all")]
+)
+def test_a_guards_setting_reaches_open_sessions_which_lose_no_call_and_no_server(kota_home, version, file, text):
+    with StdioClient(version=version) as client:
+        before, server, running = resident_pid(), pid_of(client.listen()), waiting_call(client, seconds=1.5)
+        save(kota_home / file, text)
+        eventually(lambda: not any(each["takes_clients"] and each["pid"] == before for each in status()["gateways"]))
+        assert client.value("up__echo", a=1) == {"a": 1}
+        assert "result" in running.result(20)
+        assert [each["name"] for each in json.loads(run_kota("audit", "--json").stdout)["records"]] == ["up__echo"]
+        assert pid_of(client) == server
+        eventually(lambda: not is_running(before))
+        assert [each["old_settings"] for each in eventually(lambda: status()["sessions"])] == [[]]
+        assert client.unmatched.empty()
+
+
+def test_a_lock_reaches_open_sessions_and_they_are_told(kota_home, version):
+    with StdioClient(version=version) as client:
+        assert "memory_list" in client.listen().tools()
+        save(kota_home / "kota.toml", 'locked_bundles = ["memory"]')
+        eventually(lambda: client.notifications("notifications/tools/list_changed"))
+        assert "memory_list" not in client.tools()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "said"),
+    [
+        ("kota.toml", "[audit", "Correct the TOML"),
+        ("kota.toml", '[audit]\nrecrod = "all"', "Did you mean record"),
+        ("kota.toml", '[audti]\nrecord = "all"', "Did you mean [audit]"),
+        ("filter-config.json", "{oops", "filter-config.json: line 1"),
+    ],
+)
+def test_a_broken_edit_refuses_new_sessions_and_spares_the_open_ones(kota_home, file, text, said):
+    with StdioClient() as client:
+        before, server = resident_pid(), pid_of(client)
+        save(kota_home / file, text)
+        done = run_kota("stdio", check=False)
+        assert (done.returncode, said in done.stderr) == (1, True)
+        assert pid_of(client) == server
+        assert said in client.stderr
+        save(kota_home / file, "{}" if file.endswith(".json") else "")
+        with StdioClient():
+            assert [each["pid"] for each in status()["gateways"]] == [before]
