@@ -94,7 +94,8 @@ class Guest:
         with contextlib.closing(streams):
             conversation = self._open(streams, record)
             connection = conversation.connection
-            listening = asyncio.create_task(self._listen())
+            with working_for(connection):
+                listening = asyncio.create_task(self._listen())
             try:
                 with working_for(connection):
                     await self._begin(conversation, streams)

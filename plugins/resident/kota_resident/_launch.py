@@ -44,7 +44,7 @@ class Start:
     def succeed(self) -> None:
         faulthandler.cancel_dump_traceback_later()
         self.variables.forget_starter()
-        self.output.is_starting = False
+        self.output.finish_start()
         self._end(READY)
 
     def fail(self, problem: str) -> None:

@@ -27,7 +27,7 @@ class Output(io.TextIOBase):
     encoding = "utf-8"
 
     def __init__(self) -> None:
-        self.is_starting = True
+        self._is_starting = True
         self.last_line = ""
         self._of_the_start: list[tuple[int, str]] = []
         self._warned_at_start: set[str] = set()
@@ -47,18 +47,24 @@ class Output(io.TextIOBase):
         handler.setFormatter(root.handlers[0].formatter)
         root.handlers = [handler]
 
+    def finish_start(self) -> None:
+        self._is_starting = False
+        self._follow_levels()
+        with contextlib.suppress(OSError):
+            self._open_log()  # again, since the core has put descriptor 1 back as it found it
+
     def listen(self, connection: Connection, level: str, say: Callable[[str], None]) -> None:
         """`say` may be called on any thread. It first gets what the start has said, as a process of its own would."""
         self._listeners[connection] = listener = _Listener(_LEVELS.get(level.upper(), logging.INFO), say)
         for text in (text for of, text in self._of_the_start if of >= listener.level):
             say(text)
-        self.follow_levels()
+        self._follow_levels()
 
     def stop_listening(self, connection: Connection) -> None:
         self._listeners.pop(connection, None)
-        self.follow_levels()
+        self._follow_levels()
 
-    def follow_levels(self) -> None:
+    def _follow_levels(self) -> None:
         logging.getLogger("kota").setLevel(min([logging.INFO, *(each.level for each in self._listeners.values())]))
 
     def write(self, text: str) -> int:
@@ -72,7 +78,7 @@ class Output(io.TextIOBase):
         return 2
 
     def write_record(self, record: logging.LogRecord, text: str) -> None:
-        if self.is_starting:
+        if self._is_starting:
             self._warned_at_start.add(record.getMessage())
         elif current_connection() and record.getMessage() in self._warned_at_start:
             return
@@ -88,7 +94,7 @@ class Output(io.TextIOBase):
                 each.say(text)
         if not (connection and listeners):
             self._write_log(text)
-        if self.is_starting:
+        if self._is_starting:
             self.last_line = text.strip() or self.last_line
             self._of_the_start = [*self._of_the_start[-_MOST_LINES_OF_THE_START:], (level, text)]
 

@@ -57,7 +57,6 @@ class Resident:
             self._process.is_listening = True
             self._process.listeners.append(self._follow_settings)
             self._start.code.has_changed()
-            self._start.output.follow_levels()
             self._start.succeed()
             gc.freeze()  # what exists by now lives as long as the process, so the collector need not walk it again
             tasks = [asyncio.create_task(each) for each in (self._accept(), self._move_all_on(signalled))]

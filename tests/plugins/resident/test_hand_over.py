@@ -218,10 +218,15 @@ def test_a_wrong_command_line_is_refused_as_by_a_process_of_its_own(flags):
 def test_a_sessions_log_and_secrets_stay_with_it(kota_home):
     write_config(kota_home, {"up": scripted({"env": {"MY_TOKEN": "${MY_TOKEN}"}})})
     with StdioClient(env={"MY_TOKEN": "anns-long-secret"}) as ann, StdioClient() as bob:
+        ann.tools()
         assert "***" in ann.error("up__die", words="anns-long-secret")
         assert "MY_TOKEN is not set" in bob.error("up__echo")
         assert ("exited with code 3" in ann.stderr, "MY_TOKEN is not set" in ann.stderr) == (True, False)
         assert ("exited with code 3" in bob.stderr, "MY_TOKEN is not set" in bob.stderr) == (False, True)
+        write_config(kota_home, {"new": scripted({"env": {"A": "${MY_TOKEN}"}}, broken=True)})
+        ann.tools()
+        eventually(lambda: "no licence key" in ann.stderr and "new.env.A: MY_TOKEN is not set" in bob.stderr)
+        assert ("is not set" in ann.stderr, "no licence key" in bob.stderr) == (False, False)
         assert "anns-long-secret" not in ann.stderr + bob.stderr + (kota_home / "logs/resident.log").read_text()
 
 

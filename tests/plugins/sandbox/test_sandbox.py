@@ -122,9 +122,10 @@ def test_kotas_home_and_port_stay_closed_within_what_is_open(user, listen, monke
 
 def test_the_resident_is_hidden_even_from_a_server_that_may_read_the_home(kota_home):
     write_config(kota_home, {"free": PROBE, "held": PROBE | {"sandbox": {"read": [str(kota_home)]}}})
+    (kota_home / "note").touch()
     with StdioClient() as client:
         (path,), (name,) = kota_home.glob("resident/*.sock"), kota_home.glob("resident/*.name")
-        assert "done" in attempt(client, "held", "read", f"{kota_home}/workbench-config.json")
+        assert "done" in attempt(client, "held", "read", f"{kota_home}/note")
         for action in [("read", str(name)), ("shell", f"test -S {path}", "/")]:
             assert ("done" in attempt(client, "free", *action), "done" in attempt(client, "held", *action)) == (
                 True,

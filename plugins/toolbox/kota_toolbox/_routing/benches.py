@@ -1,9 +1,11 @@
 """A workbench for each scope that has asked: everyone, a user, or a connection with servers of its own."""
 
 import asyncio
+import contextlib
 import shutil
 
 from kota_core import JSON, Bundle, Caller, Connection, acting_as, current_connection, user_digest
+from kota_core.transport import working_for
 from kota_toolbox._config.servers import USER_SECRET, Config, pick_one
 from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._config.source import ConfigSource
@@ -96,7 +98,10 @@ class Benches:
 
     def _give(self, bench: Workbench, config: Config) -> None:
         self.config, self._has_personal = config, any(each.is_personal for each in config.servers)
-        bench.apply(config)
+        with (
+            working_for(bench.connection) if bench.connection else contextlib.nullcontext()
+        ):  # whose warnings these are
+            bench.apply(config)
 
     def _open_for_user(self, user: str) -> Workbench:
         if len(self._of_users) >= _MOST_USERS:

@@ -30,7 +30,7 @@ class Workbench:
         self, bundle: Bundle, pool: Pool, settings: ToolboxSettings, scope: Scope, common: "Workbench | None" = None
     ) -> None:
         self.gateway = bundle.gateway
-        self.scope = scope
+        self.scope, self.connection = scope, scope.connection
         self.idle_seconds = settings.user_idle if common else None
         self.config = Config(False, {})
         self.servers: dict[str, Server] = {}
@@ -84,7 +84,7 @@ class Workbench:
             elif self.only_server in (None, wanted.name):
                 self.servers[wanted.name] = self.own[wanted.name] = self._pool.take(self, wanted, self.persona)
                 # A resident's own variables are no client's, and what they lack is no fault.
-                if wanted.error and (self.scope.connection or not self.gateway.process.is_resident):
+                if wanted.error and (self.connection or not self.gateway.process.is_resident):
                     self.gateway.warn(wanted.error)
         for name, server in previous.items():
             if name not in self.own:
@@ -125,8 +125,8 @@ class Workbench:
     def mark_open(self, toolbox: str) -> None:
         if toolbox not in self.opened and toolbox in self.config.toolboxes:
             self.opened.add(toolbox)
-            if self.scope.connection:
-                self.scope.connection.keep("toolboxes", sorted(self.opened))
+            if self.connection:
+                self.connection.keep("toolboxes", sorted(self.opened))
             self._publish(each for each in self.servers_of(toolbox) if each.config.name in self.own)
             self.state_changed()
             for listener in self.on_open:
@@ -136,7 +136,7 @@ class Workbench:
 
     def start_ahead(self, call: Call) -> None:
         """At a client's first list: the servers that it usually calls here, and those that were running for it."""
-        if (connection := self.scope.connection) is None or self._has_started_ahead or not call.from_client:
+        if (connection := self.connection) is None or self._has_started_ahead or not call.from_client:
             return
         self._has_started_ahead, usual = True, Habits(self.gateway.cache_dir, connection).usual()
         for server in self.offered_to(call.caller):
@@ -146,7 +146,7 @@ class Workbench:
 
     def note_client(self, call: Call) -> None:
         """With one client, what a server says between calls can only be for that one, once it has been greeted."""
-        if self.scope.connection and call.from_client and call.method != "initialize":
+        if self.connection and call.from_client and call.method != "initialize":
             self.only_client = call
 
     async def _run_for(self, server: Server, call: Call) -> Server:
@@ -212,8 +212,8 @@ class Workbench:
 
     def _audience(self, server: Server) -> list[str | Connection | None] | None:
         """Who has this run from this workbench, unless everyone has."""
-        if self.scope.connection:
-            return [self.scope.connection]
+        if self.connection:
+            return [self.connection]
         return [server.user] if server.config.is_personal else None
 
     def offered_to(self, caller: Caller, servers: Iterable[Server] | None = None) -> list[Server]:
@@ -245,7 +245,7 @@ class Workbench:
         return len(self.permitted_tools([server], caller)) == len(server.offer.items("tools"))
 
     def roots_changed(self) -> None:
-        self.client_roots.forget(self.scope.connection)
+        self.client_roots.forget(self.connection)
         # Of a shared server, each call finds out for itself whether it holds its roots.
         for server in self.servers.values():
             if server.follows_roots and not server.turns and (peer := server.peers.get(False)):

@@ -1,9 +1,10 @@
 """One upstream server, supervised: started when needed, restarted with backoff, stopped when idle."""
 
 import asyncio
+import contextlib
 import logging
 import time
-from collections.abc import Coroutine, Hashable
+from collections.abc import Coroutine, Hashable, Iterator
 from functools import partial
 from typing import Any, Protocol
 
@@ -25,6 +26,7 @@ from kota_core import (
     printable,
     user_folder,
 )
+from kota_core.transport import working_for
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND
 from kota_toolbox._config.credentials import secrets_in
 from kota_toolbox._config.extensions import launch_steps
@@ -87,6 +89,10 @@ class Host(Protocol):
     child_variables: dict[str, str]
     only_server: str | None
     client_roots: ClientRoots
+
+    @property
+    def connection(self) -> Connection | None:
+        """The one whose variables and log its runs use."""
 
     @property
     def only_client(self) -> Call | None: ...
@@ -205,11 +211,18 @@ class Server:
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Run something that ends when the server is stopped."""
-        with acting_as(self.user):  # and not as whoever happens to start a server that all share
+        with self._as_its_own():
             task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
+
+    @contextlib.contextmanager
+    def _as_its_own(self) -> Iterator[None]:
+        """Not for whoever happens to start a server that all share, and not for nobody after an edit of the config."""
+        connection = self.host.connection
+        with acting_as(self.user), working_for(connection) if connection else contextlib.nullcontext():
+            yield
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
@@ -324,7 +337,7 @@ class Server:
 
     def _close(self, peer: Peer, error: LinkError) -> asyncio.Task[None]:
         forget_greeting(self.host.scope.connection, self.config.name, peer)
-        with acting_as(self.user):
+        with self._as_its_own():
             task = asyncio.create_task(peer.close(error))
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from attrs import frozen
 
-from kota_core import JSON, Call, Endpoint, NamePatterns
+from kota_core import JSON, Call, Connection, Endpoint, NamePatterns, current_connection
 from kota_toolbox._config.servers import ServerConfig, fingerprint, folders_of
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.roots import ClientRoots
@@ -75,6 +75,11 @@ class Sharing:
             (empty := self.gateway.cache_dir / "no-folder").mkdir(mode=0o700, parents=True, exist_ok=True)
             folder = str(empty)
         return Persona(folder=folder, lends_roots=True)
+
+    @property
+    def connection(self) -> Connection | None:
+        connections = [holder.connection for holder in self.holders]
+        return current_connection() if current_connection() in connections else next(iter(connections), None)
 
     @property
     def only_client(self) -> Call | None:
