@@ -28,6 +28,8 @@ _LOOK_SECONDS = 0.25
 _CODE_SECONDS = 2
 _FIRST_STUB_SECONDS = 10
 _HELLO_SECONDS = 20
+# A client starts all its entries at once.
+_RETRY_SECONDS = 2
 # Under an old guard, calls in flight get this long. Later ones wait for the next resident meanwhile.
 _MOVE_SECONDS = 10
 STOP_SECONDS = 120
@@ -58,6 +60,7 @@ class Resident:
             self._process.listeners.append(self._follow_settings)
             self._start.code.has_changed()
             self._start.succeed()
+            self._retried_at = time.monotonic()
             gc.freeze()  # what exists by now lives as long as the process, so the collector need not walk it again
             tasks = [asyncio.create_task(each) for each in (self._accept(), self._move_all_on(signalled))]
             try:
@@ -178,12 +181,22 @@ class Resident:
         self._start.variables.lend_ambient(facts["environ"])
         if not self._has_had_a_guest:
             self._has_had_a_guest, self._stays_until = True, 0
+        if not facts["is_resumed"] and time.monotonic() > self._retried_at + _RETRY_SECONDS:
+            self._retried_at = time.monotonic()
+            self._spawn(self._retry_failed_plugins())
         try:
             await guest.stay(str(self._door.folder))
         finally:
             self._guests.remove(guest)
             linger = max(self._linger, guest.connection.linger if guest.connection else 0)
             self._stays_until = max(self._stays_until, time.monotonic() + linger)
+
+    async def _retry_failed_plugins(self) -> None:
+        """Restarting a client must give one another try, as it does where each has a process of its own."""
+        for row in self._gateway.bundles.describe()["bundles"]:
+            with contextlib.suppress(KotaError):  # it has been logged
+                if "error" in row:
+                    await self._gateway.bundles.enable(row["key"], persist=False)
 
     def _stop_for(self, line: Line) -> None:
         self._stoppers.append(line)

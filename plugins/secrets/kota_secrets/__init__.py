@@ -1,6 +1,7 @@
 """`${secret:NAME}`, `kota secret`, encrypted sign-ins, and the guard for known secrets."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from kota_auth import Encryption, UserAccount, UserCredentials
 from kota_core import Bundle, Command, Gateway, Hook, SecretStore, hookimpl
 from kota_secrets._cipher import Cipher
 from kota_secrets._command import COMMAND
+from kota_secrets._replaced import note_replaced
 from kota_secrets._sign_ins import SignIns
 from kota_secrets._stamp import Stamp
 from kota_secrets._stored import Stored
@@ -47,6 +49,7 @@ def kota_register(bundle: Bundle) -> None:
     bundle.provide(UserCredentials, users)
     bundle.provide(Users, users)
     bundle.provide(UserSecrets, UserSecrets(bundle, users, vault))
+    bundle.watch(Stamp(gateway.home).path, partial(note_replaced, bundle, vault))
     if cipher.has_key:
         bundle.add_lifespan(users.following)
         bundle.add_lifespan(sign_ins.encrypted_at_start)

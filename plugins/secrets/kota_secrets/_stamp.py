@@ -7,15 +7,15 @@ from pathlib import Path
 
 class Stamp:
     def __init__(self, home: Path) -> None:
-        self._path = os.fspath(home / ".secrets-changed")
+        self.path = home / ".secrets-changed"
 
     def renew(self) -> None:
-        with contextlib.suppress(OSError), open(self._path, "wb") as file:
+        with contextlib.suppress(OSError), open(self.path, "wb") as file:
             file.write(os.urandom(8).hex().encode())
 
     def read(self) -> bytes:
         try:
-            with open(self._path, "rb", buffering=0) as file:
+            with open(self.path, "rb", buffering=0) as file:
                 return file.read(16)
         except OSError:
             return b""

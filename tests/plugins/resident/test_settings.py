@@ -4,8 +4,10 @@ import json
 
 import pytest
 from plugins.resident.visiting import pid_of, waiting_call
+from support.packages import install_plugin
 from support.processes import StdioClient, eventually, is_running, resident_pid, run_kota, status
 from support.servers import scripted, write_config
+from support.stored_secrets import store
 
 pytestmark = pytest.mark.plugins("memory")
 
@@ -96,3 +98,20 @@ def test_a_broken_edit_refuses_new_sessions_and_spares_the_open_ones(kota_home, 
         save(kota_home / file, "{}" if file.endswith(".json") else "")
         with StdioClient():
             assert [each["pid"] for each in status()["gateways"]] == [before]
+
+
+def test_a_replaced_secret_reaches_the_bundles_of_new_sessions(kota_home, site, monkeypatch):
+    source = """
+    @hookimpl
+    def kota_register(bundle):
+        bundle.add_tool(lambda: len(bundle.gateway.environ["SHOP_KEY"]), name="length")
+    """
+    install_plugin(site, "shop", source)
+    monkeypatch.setenv("KOTA_SECRET_KEY", "a passphrase for this test")
+    (kota_home / ".env").write_text("SHOP_KEY=${secret:shop}")
+    store("shop", "x" * 10)
+    with StdioClient() as old:
+        assert old.value("shop_length") == {"result": 10}
+        store("shop", "y" * 20)
+        with StdioClient() as new:
+            assert new.value("shop_length") == {"result": 20}

@@ -233,3 +233,16 @@ def test_a_stub_gives_up_on_residents_that_keep_dying(site, tmp_path):
         assert client.process.wait(120) == 1
         assert "each one dies as soon as it has started" in client.stderr
         assert not is_running(server)
+
+
+def test_a_new_session_gives_a_plugin_that_has_failed_another_try(site, tmp_path):
+    install_plugin(site, "picky", f"open({str(tmp_path / 'licence')!r}).close()\n{PING}")
+
+    def new_session_has_it():
+        with StdioClient() as client:
+            return "picky_ping" in client.tools()
+
+    with StdioClient() as first:
+        assert "picky failed to load" in first.stderr
+        (tmp_path / "licence").touch()
+        eventually(new_session_has_it)
