@@ -8,6 +8,8 @@ from datetime import timedelta
 
 from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table, printable
 from kota_toolbox._config.servers import pick
+from kota_toolbox._held_back import held_back_tools
+from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
 from kota_toolbox._sessions import children_by_parent, memory_of
 from kota_toolbox._status import running_gateways
@@ -87,7 +89,11 @@ def _print_servers(servers: list[JSON]) -> None:
 async def _list(gateway: Gateway, arguments: Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         async with gateway:
-            servers, context = gateway.service(Toolboxes).overview(), gateway.bundles.context or {}
+            (toolboxes := gateway.service(Toolboxes)).borrow_listings()
+            workbench, context = gateway.service(Benches).of(), gateway.bundles.context or {}
+            servers = toolboxes.overview()
+            for server in servers:
+                server["held_back"] = held_back_tools(workbench, server["name"])
     tools_off = context.get("disabled_tools") or []
     if arguments.json:
         print_json({"servers": servers, "disabled_tools": tools_off})
@@ -99,8 +105,20 @@ async def _list(gateway: Gateway, arguments: Namespace) -> None:
             for s in servers
         ]
         print_table(["SERVER", "STATE", "TOOLS", "TOKENS", "LAST ERROR"], rows)
-        if tools_off:
-            print(printable(f"Disabled tools: {', '.join(tools_off)}"))
+        _print_held_back(servers, tools_off)
+
+
+def _print_held_back(servers: list[JSON], tools_off: list[str]) -> None:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for server in servers:
+        for each in server["held_back"]:
+            groups.setdefault((server["name"], each["reason"]), []).append(each["tool"])
+    if groups:
+        print("\nHeld back, and not counted:")
+    for (_, reason), tools in groups.items():
+        print(printable(f"  {', '.join(tools)}: {reason}".replace("\n", " ")))
+    if others := [name for name in tools_off if not any(name in tools for tools in groups.values())]:
+        print(printable(f"Disabled tools: {', '.join(others)}"))
 
 
 def _configure_logs(parser: ArgumentParser) -> None:
@@ -153,7 +171,7 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
 
 
 COMMANDS = [
-    Command("list", "Show the servers: state, tools, tokens and last error.", _list, group="Inspect"),
+    Command("list", "Show the servers: state, tools, tokens, last error and held-back tools.", _list, group="Inspect"),
     Command(
         "status", "Show the gateways that run on this home, with their sessions and servers.", _status, group="Inspect"
     ),

@@ -22,7 +22,9 @@ def overview(gateway: Gateway, config_path: Path, config: Config, own_rows: Iter
         if state == "stopped" and (error := last_failure(gateway, own["name"])):
             state = "failed"
         state = state if gateway.gate.is_server_on(own["name"]) else "disabled"
-        rows.append({**own, "state": state, "last_error": error and printable(error)})
+        counted = next((row for row in views if row["tools"] is not None), own)  # a client may have other variables
+        counts = {"tools": counted["tools"], "tokens": counted["tokens"]}
+        rows.append({**own, **counts, "state": state, "last_error": error and printable(error)})
     for name in config.disabled_entries:
         unknown = dict.fromkeys(("tools", "tokens", "last_error"))
         rows.append(

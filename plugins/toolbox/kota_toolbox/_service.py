@@ -110,6 +110,15 @@ class Toolboxes:
                 row |= {"tools": len(tools), "tokens": sum(tool.tokens for tool in tools)}
         return overview(self._gateway, self.config_path, self._workbench.config, rows)
 
+    def borrow_listings(self) -> None:
+        """Take each server's tools to be those that it has last listed, for whichever client and folder.
+
+        It is for a command or a connection that shows the owner everything. It starts nothing.
+        """
+        for server in self._workbench.own.values():
+            if server.state == "stopped" and not server.turns:  # a shared one's listing is other sessions' too
+                server.offer.borrow_newest()
+
     def log_lines(self, server: str, count: int) -> list[str]:
         """The end of a server's log."""
         return last_lines(self._gateway, server, count)

@@ -30,12 +30,15 @@ class Cache:
         self._path = (self._variants / _digest(variant) if self._is_variant else self._variants).with_suffix(".json")
 
     def read(self) -> JSON | None:
-        try:
-            listing = decode_json(self._path.read_bytes())
-            whole = all(isinstance(item[LISTS[key][2]], str) for key in LISTS for item in listing[key])
-            return listing if whole and isinstance(listing["eras"], dict) and "capabilities" in listing else None
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+        return _read(self._path)
+
+    def read_newest(self) -> JSON | None:
+        """Of all its variants, and the listing that is none."""
+        written = {}
+        for path in (self._variants.with_suffix(".json"), *self._variants.glob("*.json")):
+            with contextlib.suppress(OSError):
+                written[path] = path.stat().st_mtime_ns
+        return next(filter(None, map(_read, sorted(written, key=written.__getitem__, reverse=True))), None)
 
     def write(self, listing: JSON) -> None:
         with contextlib.suppress(OSError):
@@ -51,6 +54,15 @@ class Cache:
 
     def forget_variants(self) -> None:
         shutil.rmtree(self._variants, ignore_errors=True)
+
+
+def _read(path: Path) -> JSON | None:
+    try:
+        listing = decode_json(path.read_bytes())
+        whole = all(isinstance(item[LISTS[key][2]], str) for key in LISTS for item in listing[key])
+        return listing if whole and isinstance(listing["eras"], dict) and "capabilities" in listing else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -42,6 +42,12 @@ class Offer:
         self._round_began = 0.0
         self._asked_at = dict.fromkeys(LISTS, 0.0)
 
+    def borrow_newest(self) -> None:
+        """Go by what it has last listed for any client, until it starts. That is not cached as this run's."""
+        if self.cache and (newest := self.cache.read_newest()) and newest != self.listing:
+            self.listing, self.is_from_cache = newest, True
+            self._changed(None)
+
     def forget_what_worked(self) -> None:
         self.eras.clear()
         self.habits.clear()
