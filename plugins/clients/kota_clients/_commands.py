@@ -34,7 +34,16 @@ def _configure_setup(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--bundles", metavar="KEY,…", type=_names, help="give the clients these bundles' tools too")
     parser.add_argument("--add", metavar="NAME,…", type=_names, help="give the clients these servers of KOTA's, or all")
-    parser.add_argument("--yes", "-y", action="store_true", help="ask nothing; that chooses no bundles and no sign-ins")
+    parser.add_argument(
+        "--share",
+        metavar="NAME[=HOW],…",
+        type=_names,
+        action="extend",
+        help="run these servers, or all, once for several sessions; HOW is one, per-folder or per-session",
+    )
+    parser.add_argument(
+        "--yes", "-y", action="store_true", help="ask nothing; that chooses no bundles, sign-ins or sharing"
+    )
     parser.add_argument("--pin", action="store_true", help="approve the tools as they are, and hold back changes")
     parser.add_argument("--keep-arguments", action="store_true", help="have the history keep argument values too")
     parser.add_argument("--paste", action="store_true", help="sign in with a browser elsewhere, and paste back")

@@ -15,6 +15,7 @@ from kota_clients._setup.checking import check
 from kota_clients._setup.history import turn_on_history
 from kota_clients._setup.plan import CONVERTED, LEFT, Plan, Step
 from kota_clients._setup.report import describe, print_bundles, print_report, print_steps
+from kota_clients._setup.sharing import share, wishes_in
 from kota_core import JSON, Gateway, KotaError, ask_yes_or_no, did_you_mean, print_json
 from kota_toolbox import Toolboxes
 
@@ -34,6 +35,7 @@ async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
     _refuse_unknown(arguments.bundles or (), on_offer, "bundle with tools", _TO_GET_A_BUNDLE)
     plan, records = Plan(gateway, clients), Records(gateway, SETUPS)
     _refuse_unknown(arguments.add or (), ["all", *(each.name for each in plan.on_offer())], "server for every client")
+    wishes_in(arguments.share or (), [each.name for each in plan.merge.servers])  # a slip is refused before any change
     asks = not (arguments.yes or arguments.dry_run)
     if asks and any(step.entry for step in plan.steps):
         if not arguments.json:
@@ -68,6 +70,7 @@ async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
         "config": str(gateway.service(Toolboxes).config_path),
         "dry_run": arguments.dry_run,
         "servers": [describe(step) for step in plan.steps],
+        "sharing": await share(gateway, plan, arguments),
         "changed": list(dict.fromkeys(changed)),
         "lacking": {file.client.key: [each.name for each in plan.lacking(file)] for file in plan.main_files},
         "bundles": [cost | {"key": key, "chosen": key in bundles} for key, cost in on_offer.items()],
@@ -83,7 +86,7 @@ def finish(gateway: Gateway, report: JSON, arguments: Namespace) -> int:
         report["notes"] += make_offers(gateway, asks=not arguments.yes)
         report["backups"] = list(filter(os.path.exists, report["backups"]))  # adopting keys may remove one
     # Only free text: a secret may be any word, also one by which the report is read.
-    for holder in (report, *report["servers"]):
+    for holder in (report, *report["servers"], *report["sharing"]):
         holder |= {key: gateway.secrets.redact_json(holder[key]) for key in holder.keys() & _FREE_TEXT}
     print_json(report) if arguments.json else print_report(report)
     for message in report["errors"]:

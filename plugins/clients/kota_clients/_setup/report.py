@@ -3,6 +3,7 @@
 from kota_clients._clients import known_clients
 from kota_clients._output import count, say, say_list
 from kota_clients._setup.plan import ADDED, ALREADY, LEFT, Step
+from kota_clients._setup.sharing import MEANING, UNSHARED, WAYS
 from kota_core import JSON, print_table
 
 
@@ -44,7 +45,8 @@ def print_report(report: JSON) -> None:
         say("", "No bundle of KOTA's own tools is on offer. `kota plugins list` shows those that you can add.")
     lacking = [f"{clients[key].title}: {', '.join(names)}" for key, names in report["lacking"].items() if names]
     say_list("Servers that --add NAME,NAME or --add all would give a client:", lacking)
-    say_list("To look at:", report["notes"])
+    _print_sharing(report["sharing"], dry_run=dry_run)
+    say_list("To look at:", [*(note for row in report["sharing"] for note in row.get("notes", ())), *report["notes"]])
     say_list("Backups:", report["backups"])
     if report["history"]:
         say("", report["history"])
@@ -55,6 +57,16 @@ def print_report(report: JSON) -> None:
         say("", f"The servers are now in {report['config']}.", f"Restart {titles}. To go back: kota setup --undo")
     elif not report["errors"]:
         say("", "No client's file was changed.")
+
+
+def _print_sharing(rows: list[JSON], *, dry_run: bool) -> None:
+    shared = [row for row in rows if row["instances"] != UNSHARED]
+    lines = (f"{row['server']}: {WAYS.get(row['instances'], row['instances'])}" for row in shared)
+    say_list(f"{'To be shared' if dry_run else 'Shared'}, until `kota setup --share NAME={UNSHARED}`:", lines)
+    if own := ", ".join(row["server"] for row in rows if row not in shared):
+        say("", f"Each session starts its own copy of {own}. To share some: kota setup --share NAME,NAME")
+    if rows:
+        say(*MEANING)
 
 
 def _entry(row: JSON) -> str:
