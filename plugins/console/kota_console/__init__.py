@@ -3,17 +3,18 @@
 import os
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from attrs import frozen
 
 from kota_console._announcement import announced
+from kota_console._errand import METHOD, serve_console
 from kota_console._links import Links
 from kota_console._status import add_status_page
 from kota_console._status.calls import RecentCalls
-from kota_core import Bundle, Command, ConfigError, Gateway, Hook, HttpRequest, HttpResponse, hookimpl
+from kota_core import JSON, Bundle, Command, ConfigError, Connection, Gateway, Hook, HttpRequest, HttpResponse, hookimpl
 
 if TYPE_CHECKING:
     from kota_console._site import Site
@@ -24,6 +25,10 @@ __all__: list[str] = []
 @frozen
 class ConsoleSettings:
     url: Annotated[str | None, "Where users' browsers reach this gateway; by default where it listens."] = None
+
+
+class _Secret(str):
+    """By which this gateway proves to be the one that has announced itself."""
 
 
 @hookimpl
@@ -61,12 +66,23 @@ def kota_register(bundle: Bundle) -> None:
     bundle.add_route("/ui/admin/{action}", for_admin, methods=["POST"])
     bundle.add_route("/ui/user/{action}", for_user, methods=["POST"], for_users=True)
     bundle.add_lifespan(partial(announced, bundle.gateway, secret))
+    bundle.provide(_Secret, _Secret(secret))
     add_status_page(bundle)
+
+
+@hookimpl
+def kota_errands(bundle: Bundle) -> list[tuple[str, Callable[[Connection, JSON], Awaitable[JSON]]]]:
+    async def serve(connection: Connection, params: JSON) -> JSON:
+        return await serve_console(bundle.gateway, bundle.gateway.service(_Secret), connection, params)
+
+    return [(METHOD, serve)]
 
 
 def _configure(parser: ArgumentParser) -> None:
     parser.add_argument("--no-browser", action="store_true", help="only print the link")
-    parser.add_argument("--port", type=int, default=0, help="where to serve it if no gateway does; default a free one")
+    parser.add_argument(
+        "--port", type=int, default=0, help="serve it on this port; default that of `kota serve`, or a free one"
+    )
 
 
 async def _ui(gateway: Gateway, arguments: Namespace) -> None:

@@ -18,21 +18,22 @@ def folder_of(gateway: Gateway) -> Path:
 @contextlib.asynccontextmanager
 async def announced(gateway: Gateway, secret: str) -> AsyncIterator[None]:
     path = folder_of(gateway) / f"gateway-{gateway.process.id}.json"
-    if (gateway.process.address or "").startswith("http"):
-        facts = {
-            "url": gateway.process.address,
-            "config": str(gateway.service(Toolboxes).config_path),
-            "secret": secret,
-        }
-        # Only this run writes the file, before it listens. `TextFile`'s lock and sync would just delay the launch.
-        with contextlib.suppress(OSError):  # on a read-only home, an admin can still sign in with a token
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
-                json.dump(facts, file)
+    if (address := gateway.process.address or "").startswith("http"):
+        announce(gateway, path, address, secret)
     try:
         yield
     finally:
         forget(path)
+
+
+def announce(gateway: Gateway, path: Path, url: str, secret: str) -> None:
+    facts = {"url": url, "config": str(gateway.service(Toolboxes).config_path), "secret": secret}
+    forget(path)
+    # Only this run writes the file. `TextFile`'s lock and sync would just delay the launch.
+    with contextlib.suppress(OSError):  # on a read-only home, an admin can still sign in with a token
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+            json.dump(facts, file)
 
 
 def announcements(gateway: Gateway) -> Iterator[tuple[Path, str, str]]:

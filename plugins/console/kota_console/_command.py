@@ -5,18 +5,22 @@ import contextlib
 import html
 import http.client
 import os
+import signal
 import sys
 import webbrowser
 from argparse import Namespace
 from urllib.parse import urlsplit
 
 from kota_console._announcement import announcements, console_url, folder_of, forget
+from kota_console._errand import METHOD
 from kota_console._keys import CODE_SECONDS, new_code, opener_path
 from kota_console._site import INSTANCE_HEADER, proof
-from kota_core import Gateway, KotaError, print_json
+from kota_core import Gateway, KotaError, ProtocolError, print_json, wire
+from kota_resident.shell import connected
 from kota_serve import serving_privately
 
 _PROBE_SECONDS = 3
+_RUNS = "The console runs until you press Ctrl-C."
 
 
 async def run(gateway: Gateway, arguments: Namespace) -> None:
@@ -24,11 +28,29 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
         raise KotaError("--port: expected a number from 0 to 65535.")
     if not arguments.port and (url := _running_console(gateway)):
         _sign_in(gateway, url, arguments)
-        return
-    async with serving_privately(gateway, arguments.port) as stop:
-        await asyncio.to_thread(_sign_in, gateway, console_url(gateway.process.address or ""), arguments)
-        print("The console runs until you press Ctrl-C.", file=sys.stderr)
-        await stop.wait()
+    elif not _have_resident_serve(gateway, arguments):
+        async with serving_privately(gateway, arguments.port) as stop:
+            await asyncio.to_thread(_sign_in, gateway, console_url(gateway.process.address or ""), arguments)
+            print(_RUNS, file=sys.stderr)
+            await stop.wait()
+
+
+def _have_resident_serve(gateway: Gateway, arguments: Namespace) -> bool:
+    """Until this command or the resident is stopped. False if there is no resident to be had."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), connected(gateway, "kota ui") as client:
+        try:
+            url = client.request(METHOD, {"port": arguments.port})["url"]
+        except ProtocolError as error:
+            if error.code == wire.METHOD_NOT_FOUND:
+                return False
+            raise KotaError(error.message) from None
+        _sign_in(gateway, url, arguments)
+        print(_RUNS, file=sys.stderr)
+        if problem := client.wait():
+            raise KotaError(problem)
+    return True
 
 
 def _running_console(gateway: Gateway) -> str | None:

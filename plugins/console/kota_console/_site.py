@@ -2,6 +2,7 @@
 
 import hmac
 import inspect
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlencode
 
@@ -11,7 +12,7 @@ from kota_console._actions import CHANGES, Actions
 from kota_console._announcement import folder_of
 from kota_console._keys import Sessions
 from kota_console._links import Links
-from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, encode_json
+from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, current_connection, encode_json
 from kota_policy import grants_of
 
 INSTANCE_HEADER = "x-kota-instance"
@@ -39,8 +40,15 @@ class Site:
         self._gateway = bundle.gateway
         self._secret = secret
         self._links = links
-        self._sessions = Sessions(folder_of(bundle.gateway))
+        self._new_sessions = partial(Sessions, folder_of(bundle.gateway))
+        self._own_sessions = self._new_sessions()
         self._files = {path.name: path for path in _STATIC.iterdir()}
+
+    @property
+    def _sessions(self) -> Sessions:
+        """A key must end with its `kota ui`, since the page goes on sending it to whoever has the port next."""
+        connection = current_connection() if self._gateway.process.is_resident else None
+        return connection.state(self._new_sessions) if connection else self._own_sessions
 
     def page(self, request: HttpRequest) -> HttpResponse:
         if request.path in ("/", "/ui/"):

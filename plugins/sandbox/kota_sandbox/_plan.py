@@ -92,6 +92,8 @@ class Planner:
         usual = self._gateway.environ.get("PORT", "").strip() or "8084"
         ports = {int(usual)} - {port for _, port in policy.network} if usual.isdecimal() else set()
         ports |= {urlsplit(self._gateway.process.address or "").port or 0}
+        sessions = list(self._gateway.process.sessions.values())  # a resident listens for `kota ui`
+        ports |= {each.kept.get("http_port", 0) for session in sessions for each in list(session.connections)}
         hosts = {*LOOPBACK, *(host for host, _ in policy.network if re.fullmatch(r"[\d.]+|\[.*\]|.*\.localhost", host))}
         return [address(host, port) for host in sorted(hosts) for port in ports if 0 < port < 65536]
 

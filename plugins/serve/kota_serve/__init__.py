@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kota_core import Bundle, Command, ConfigError, Endpoint, Gateway, Hook, hookimpl
+from kota_core import Bundle, Command, ConfigError, Connection, Endpoint, Gateway, Hook, hookimpl
 from kota_core.transport import add_endpoint_flags, check_endpoint, endpoint_options, stop_on_signals
 
 if TYPE_CHECKING:
     from kota_serve._server import HttpServer
 
-__all__ = ["serving_privately"]
+__all__ = ["serve_pages", "serving_privately"]
 
 _DEFAULT_PORT = "8084"
 
@@ -96,6 +96,16 @@ async def serving_privately(gateway: Gateway, port: int = 0) -> AsyncIterator[as
             yield stop
         finally:
             await server.stop()
+
+
+async def serve_pages(gateway: Gateway, connection: Connection, port: int, has_path: Callable[[str], bool]) -> str:
+    """Serve the public routes at these paths on loopback, working for a connection, until it closes. Gives the URL.
+
+    For an errand of the resident. No token opens anything there. The port is kept as `http_port`, and taken again.
+    """
+    from kota_serve import _pages
+
+    return await _pages.serve_pages(gateway, connection, port, has_path)
 
 
 async def _serve_for_test(gateway: Gateway) -> tuple[str, Callable[[], Awaitable[None]]]:

@@ -33,16 +33,24 @@ class HttpApp:
             if path in ("/mcp", "/mcp/"):
                 await self.mcp.handle(request, await self._visits.admit(request))
             else:
-                response = await self._routes.respond(request, path)
-                extra = encode_headers({"x-content-type-options": "nosniff", **response.headers})
-                await request.respond(response.status, response.body, extra)
+                await respond_by_route(self._routes, request)
         except Refusal as refusal:
             if request.visit and refusal.status != 429:
                 request.visit.charge(pacing.REFUSAL_SECONDS)
-            body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": str(refusal)}}
-            await request.respond(refusal.status, encode_json(body), [JSON_TYPE, *encode_headers(refusal.headers)])
+            await refuse(request, refusal)
         finally:
             if request.visit:
                 # A body that came in chunks, with no length, could not be charged beforehand.
                 request.visit.charge(max(request.size - request.declared_size, 0) * pacing.SECONDS_PER_BYTE)
                 request.visit.leave()
+
+
+async def respond_by_route(routes: Routes, request: Request) -> None:
+    response = await routes.respond(request, request.scope["path"])
+    extra = encode_headers({"x-content-type-options": "nosniff", **response.headers})
+    await request.respond(response.status, response.body, extra)
+
+
+async def refuse(request: Request, refusal: Refusal) -> None:
+    body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": str(refusal)}}
+    await request.respond(refusal.status, encode_json(body), [JSON_TYPE, *encode_headers(refusal.headers)])

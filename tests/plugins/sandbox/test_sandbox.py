@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.processes import Serving, StdioClient, eventually, run_kota
+from support.processes import KOTA, Process, Serving, StdioClient, eventually, run_kota
 from support.servers import DOWNLOADS, download_once, need, node_server, python_server, write_config
 
 from kota_core import ConfigError, new_gateway
@@ -131,6 +131,16 @@ def test_the_resident_is_hidden_even_from_a_server_that_may_read_the_home(kota_h
                 True,
                 False,
             )
+
+
+def test_the_console_in_the_resident_stays_closed(kota_home, listen):
+    write_config(kota_home, {"free": PROBE, "held": PROBE | {"sandbox": {"network": ["127.0.0.1"]}}})
+    with Process([KOTA, "ui", "--no-browser"], stdout=subprocess.PIPE) as console:
+        url = console.process.stdout.readline().decode().partition("#")[0]
+        with StdioClient() as client:
+            assert "done" in attempt(client, "held", "fetch", f"http://127.0.0.1:{listen()}/")
+            assert "refused" in attempt(client, "held", "fetch", url)
+            assert "done" in attempt(client, "free", "fetch", url)
 
 
 REPOSITORIES = """
