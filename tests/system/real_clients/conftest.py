@@ -8,4 +8,5 @@ def station(request, tmp_path):
     """Each client in turn, with real servers, and with rules and a hook about their tools."""
     station = Workstation(tmp_path / "user", request.param)
     furnish(station)
-    return station
+    yield station
+    station.kota("stop")

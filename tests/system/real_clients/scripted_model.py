@@ -76,9 +76,9 @@ class Google:
 class ScriptedModel(ThreadingHTTPServer):
     """Makes `calls`, each a name and its arguments, one in each turn. Use it in `with`."""
 
-    def __init__(self, api, calls):
+    def __init__(self, api, calls, on_turn):
         super().__init__(("127.0.0.1", 0), _Turn)
-        self.api, self.calls, self.requests = api, calls, []
+        self.api, self.calls, self.on_turn, self.requests = api, calls, on_turn, []
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -91,6 +91,7 @@ class ScriptedModel(ThreadingHTTPServer):
         # Clients also ask for titles and the like, and offer no tools then.
         if is_conversation := bool(self.api.tools(request)):
             self.requests.append(request)
+            self.on_turn(number)
         call = self.calls[number] if is_conversation and number < len(self.calls) else None
         for event, data in self.api.stream(number, call):
             yield (

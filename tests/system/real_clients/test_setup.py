@@ -17,7 +17,7 @@ def test_nothing_changes_for_the_model(station):
     before = station.converse(calls)
     assert effects(station) == {"allowed"}
     assert str(station.project) in text_of(before.results[0]) and HOOK_SAYS in text_of(before.results[4])
-    assert len(before.definitions) > 20
+    assert len(before.definitions) > 20 and not before.status["gateways"]
 
     original = station.config.read_bytes()
     report = station.kota("setup", "--yes")
@@ -26,6 +26,9 @@ def test_nothing_changes_for_the_model(station):
         after = station.converse(calls)
         assert effects(station) == {"allowed"}
         assert after.definitions == before.definitions
+        (session,) = after.status["sessions"]
+        assert session["gateway"] == after.resident and session["folder"] == str(station.project)
+        assert sorted(session["servers"]) == ["demo", "files", "graph"]
         assert list(map(text_of, after.results[:5])) == list(map(text_of, before.results[:5]))
         assert (INSTRUCTIONS in text_of(after.requests[-1])) == (INSTRUCTIONS in text_of(before.requests[-1]))
         had, has = variables_in(before.results[5]), variables_in(after.results[5])
@@ -52,7 +55,7 @@ def test_a_rename_passes_none_of_the_clients_rules(station):
     calls = [
         (station.name("files", renames.get(tool, {"name": tool})["name"]), given) for tool, given in WRITES.values()
     ]
-    station.converse([attempts(station.name)[0], *calls])
+    assert station.converse([attempts(station.name)[0], *calls]).resident
     assert effects(station) == {"allowed"}
 
 
@@ -67,7 +70,7 @@ def test_a_projects_private_servers_are_found_by_the_clients_search_there_and_no
 
     assert {row["outcome"] for row in station.kota("setup", "--yes")["servers"]} == {"converted"}
     after = station.converse(calls, ENABLE_TOOL_SEARCH="true")
-    assert (after.definitions, after.results) == (before.definitions, before.results)
+    assert (after.definitions, after.results) == (before.definitions, before.results) and after.resident
 
     station.kota("install", "claude-code")
     (elsewhere := station.home / "elsewhere").mkdir()

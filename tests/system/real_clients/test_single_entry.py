@@ -1,9 +1,7 @@
 """After `kota install`, what the client stopped, asked about or allowed, it still does, by every route."""
 
 import json
-import os
 import re
-import signal
 
 import pytest
 from system.real_clients.guarded_user import ENTITIES, HOOK_SAYS, WRITES, attempts, effects, text_of
@@ -33,7 +31,7 @@ def test_rules_follow_their_tools_and_a_hooked_server_stays(station):
 
     more = [(station.name("kota", "graph__create_entities"), ENTITIES), (name("demo", "get-env"), {})]
     after = station.converse([*attempts(name), *more])
-    assert "SHOP_KEY" in text_of(after.results[-1])
+    assert "SHOP_KEY" in text_of(after.results[-1]) and after.resident
     assert effects(station) == {"allowed"}
     assert str(station.project) in text_of(after.results[0])
     assert HOOK_SAYS in text_of(after.results[4]) or station.client == "opencode"
@@ -57,24 +55,22 @@ def test_no_guarded_tool_can_be_reached_through_the_search_view(station):
     calls = [(call, {"name": name, "arguments": arguments, **added}) for name, arguments in inner]
     after = station.converse(calls, ENABLE_TOOL_SEARCH="true")
     assert "Echo: hi" in text_of(after.results[0]) and len(after.results) == len(calls)
-    assert effects(station) == set()
+    assert effects(station) == set() and after.resident
     assert station.name("kota", "kota_search") in after.definitions
     named = set(re.findall(r"\b(?:workbench|toolkit)_[a-z_]+", text_of(after.requests[0])))
     assert named == set(), "the instructions name tools that the view does not list"
 
 
-def test_a_shared_gateway_gives_each_client_its_own_folder(station):
+def test_a_resident_that_shares_servers_gives_each_client_its_own_folder(station):
     without_opencodes_hook(station)
     station.kota("import")
     assert "files" in station.kota("install", station.client, "--shared")["switched_off"]
     call = (station.name("kota", "files__list_allowed_directories"), {})
-    try:
-        for folder in (station.project, station.home / "second"):
-            folder.mkdir(exist_ok=True)
-            station.project = folder
-            (result,) = station.converse([call]).results
-            assert set(re.findall(rf"{re.escape(str(station.home))}[\w/]*", text_of(result))) == {str(folder)}
-        assert len(station.kota("status")["gateways"]) == 1
-    finally:
-        for gateway in station.kota("status")["gateways"]:
-            os.kill(gateway["pid"], signal.SIGTERM)
+    residents = set()
+    for folder in (station.project, station.home / "second"):
+        folder.mkdir(exist_ok=True)
+        station.project = folder
+        (result,) = (conversation := station.converse([call])).results
+        assert set(re.findall(rf"{re.escape(str(station.home))}[\w/]*", text_of(result))) == {str(folder)}
+        residents.add(conversation.resident)
+    assert len(residents) == 1

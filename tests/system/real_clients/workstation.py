@@ -66,13 +66,22 @@ class Conversation:
     definitions: dict
     """Those of the MCP servers' tools, as the model gets them, by name."""
     results: list
+    status: dict
+    """`kota status` as the model ended the conversation, while the client still had its servers."""
+
+    @property
+    def resident(self):
+        """The pid of the resident, which must be the only gateway, and have a session."""
+        assert self.status["resident"] and self.status["sessions"], self.status
+        assert [each["pid"] for each in self.status["gateways"]] == [self.status["resident"]["pid"]], self.status
+        return self.status["resident"]["pid"]
 
 
 class Workstation:
-    def __init__(self, home, client):
+    def __init__(self, home, client, project="project"):
         interfaces = [name for _, name in socket.if_nameindex()]
         assert interfaces == ["lo"], "Real clients run only where there is no network: use `nox -s clients`."
-        self.home, self.client, self.project = home, client, home / "project"
+        self.home, self.client, self.project = home, client, home / project
         self.project.mkdir(parents=True)
         self.config = home / CONFIGS[client][0]
         self.variables = {"HOME": str(home), "PATH": PATH, "LANG": "C.UTF-8", "NO_COLOR": "1"}
@@ -107,17 +116,26 @@ class Workstation:
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout)
 
-    def converse(self, calls, **variables):
+    def converse(self, calls, before_turn=lambda number: None, **variables):
+        """The model waits for `before_turn` before each of its turns, of which the last follows the calls."""
+        statuses = []
+
+        def on_turn(number):
+            if number == len(calls):
+                statuses.append(self.kota("status"))
+            before_turn(number)
+
         api = {"codex": OpenAI, "gemini": Google}.get(self.client, Anthropic)
-        with ScriptedModel(api, [*calls, *[_LIST_TOOLS] * (self.client == "codex")]) as model:
+        with ScriptedModel(api, [*calls, *[_LIST_TOOLS] * (self.client == "codex")], on_turn) as model:
             command, settings = self._launch(model.url)
             done = self._run(command, settings | variables)
-        assert model.requests, done.stdout + done.stderr
+        assert statuses, done.stdout + done.stderr
         tools, results = api.tools(model.requests[-1]), api.results(model.requests[-1])
         if self.client == "codex":
             tools = dict(json.loads(results.pop()[-1]["text"]))
         ours = ("files_", "demo_", "graph_", "kota_") if self.client == "opencode" else "mcp_"
-        return Conversation(model.requests, {name: tools[name] for name in tools if name.startswith(ours)}, results)
+        definitions = {name: tools[name] for name in tools if name.startswith(ours)}
+        return Conversation(model.requests, definitions, results, statuses[-1])
 
     def approve_all_of(self, server):
         """As a user does who is tired of being asked. opencode asks only where it is told to."""
