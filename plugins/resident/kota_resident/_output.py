@@ -101,7 +101,11 @@ class Output(io.TextIOBase):
     def _open_log(self) -> None:
         if self._path:
             if self._path.exists() and self._path.stat().st_size > _MOST_LOG_BYTES:
-                self._path.replace(self._path.with_suffix(".log.1"))
+                with open(os.devnull, "wb") as nothing:  # Windows renames no file that is open
+                    for descriptor in (1, 2):
+                        os.dup2(nothing.fileno(), descriptor)
+                with contextlib.suppress(PermissionError):  # another resident has it open too
+                    self._path.replace(self._path.with_suffix(".log.1"))
             with open(self._path, "ab", opener=lambda path, how: os.open(path, how, 0o600)) as log:
                 for descriptor in (1, 2):
                     os.dup2(log.fileno(), descriptor)

@@ -86,7 +86,10 @@ class Address:
 
 def connect(folder: str, name: str) -> Link | None:
     """None if the resident of this socket has ended."""
-    socket = _socket.socket(_socket.AF_INET if sys.platform == "win32" else _socket.AF_UNIX)
+    if sys.platform == "win32":
+        socket = _socket.socket(_socket.AF_INET)
+    else:
+        socket = _socket.socket(_socket.AF_UNIX)
     try:
         socket.settimeout(_PROOF_SECONDS)
         if sys.platform == "win32":
@@ -108,9 +111,26 @@ def _knock(socket: _socket.socket, path: str) -> bool:
     with open(path, "rb") as file:
         if len(words := file.read().split()) != 3:
             return False
+    if not _may_run(int(os.path.basename(path).partition("-")[0])):
+        return False  # Windows takes seconds to refuse a connection, and the port's next owner may never answer
     socket.connect(("127.0.0.1", int(words[0])))
     socket.sendall(words[1])
     return socket.recv(len(words[2])) == words[2]
+
+
+def _may_run(pid: int) -> bool:
+    if sys.platform == "win32":
+        import _winapi
+
+        try:
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        try:
+            return _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_TIMEOUT
+        finally:
+            _winapi.CloseHandle(process)
+    return True
 
 
 def at_path(use: "Callable[[str], object]", folder: str, name: str) -> None:
@@ -123,7 +143,7 @@ def at_path(use: "Callable[[str], object]", folder: str, name: str) -> None:
         os.chdir(folder)
         use(name)
     finally:
-        os.fchdir(back)
+        os.chdir(back)
         os.close(back)
 
 
@@ -138,6 +158,10 @@ def is_own_user(socket: _socket.socket) -> bool:
 
 def confinement(process: object) -> list[object]:
     """What Linux tells of a process's sandbox. A resident must neither lift its clients' nor impose its starter's."""
+    if sys.platform == "win32":  # where the resident starts every server, with its own rights
+        import ctypes
+
+        return [bool(ctypes.windll.shell32.IsUserAnAdmin())]
     try:
         with open(f"/proc/{process}/status", "rb") as file:
             limits = [line for line in file if line.startswith((b"NoNewPrivs:", b"Seccomp:"))]

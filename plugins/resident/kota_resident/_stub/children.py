@@ -69,14 +69,13 @@ class Children:
                 time.sleep(0.01)
                 self.ended()
             for pid in groups:
-                signal_group(pid, number)
+                self.signal_group(pid, number)
 
-
-def signal_group(leader: int, number: int = _signal.SIGKILL) -> None:
-    try:  # noqa: SIM105
-        os.killpg(leader, number)
-    except OSError:
-        pass
+    def signal_group(self, leader: int, number: int = _signal.SIGKILL) -> None:
+        try:  # noqa: SIM105
+            os.killpg(leader, number)
+        except OSError:
+            pass
 
 
 def _close(descriptors: list[int]) -> None:

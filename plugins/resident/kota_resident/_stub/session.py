@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kota_resident._stub.relay import Relay
 
 if sys.platform != "win32":
-    from kota_resident._stub.children import Children, signal_group
+    from kota_resident._stub.children import Children
 
     _ENDING = {_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP}
     _HANDLED = {*_ENDING, _signal.SIGCHLD, _signal.SIGALRM}
@@ -160,7 +160,7 @@ class Stub:
             if len(streams) == 3:
                 self._tell(("child", pid), streams)
             else:
-                signal_group(pid)  # the last resident was ending it
+                self._children.signal_group(pid)  # the last resident was ending it
         assert isinstance(self._record, int)
         self._tell(("streams",), [*([self._relay.far_end.fileno()] * 2 if self._relay else (0, 1)), self._record])
 
@@ -185,7 +185,7 @@ class Stub:
             return
         if order == "start":
             try:
-                pid = self._children.start(*launch)  # type: ignore[arg-type]
+                pid = self._children.start(*launch)  # type: ignore[arg-type, unused-ignore]
             except (OSError, ValueError) as error:
                 self._tell(("failed", number, str(error)))
             else:
@@ -193,7 +193,7 @@ class Stub:
         elif order == "close":
             self._children.close_input(number)
         elif order == "kill" and number in self._children.streams:
-            signal_group(number)
+            self._children.signal_group(number)
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if sys.platform == "win32":
@@ -201,7 +201,7 @@ class Stub:
         if number == _signal.SIGCHLD:
             for pid, code in self._children.ended():
                 if not self._tell(("exited", pid, code)):
-                    signal_group(pid)  # what it has left behind
+                    self._children.signal_group(pid)  # what it has left behind
         elif number == _signal.SIGALRM or not self._link:
             raise KeyboardInterrupt
         elif not self._is_leaving:

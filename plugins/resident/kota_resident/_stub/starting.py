@@ -53,8 +53,10 @@ def _try_lock(descriptor: int) -> bool:
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
+    except OSError as error:
+        if sys.platform == "win32" or isinstance(error, BlockingIOError | PermissionError):  # Wine sets no errno
+            return False
+        raise
     return True
 
 
@@ -64,7 +66,7 @@ def _start_until_ready(address: Address) -> None:
     for _ in range(_MOST_STARTS):
         crashing = sorted({key for key in deaths if deaths.count(key) > 1})
         order = address.key, address.config, dict(os.environ), crashing
-        last = _run(address.environ, marshal.dumps(order)).decode(errors="replace").strip().rpartition("\n")[2]
+        last = _run(address.environ, marshal.dumps(order))
         if last == READY:
             return
         if last.startswith(FAILED):
@@ -75,8 +77,8 @@ def _start_until_ready(address: Address) -> None:
     raise Unreachable("it dies as it starts. See resident.log beside the servers' logs")
 
 
-def _run(environ: dict[str, str], order: bytes) -> bytes:
-    """Gives what the resident has reported, once it is ready or has ended."""
+def _run(environ: dict[str, str], order: bytes) -> str:
+    """Gives the last line that the resident has reported, once it is ready or has ended."""
     (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
     with open(to_it, "wb") as orders, open(from_it, "rb") as reports:
         try:
@@ -86,7 +88,11 @@ def _run(environ: dict[str, str], order: bytes) -> bytes:
             os.close(its_output)
         orders.write(order)
         orders.close()
-        return reports.read()
+        last = ""
+        for line in reports:  # on Windows, a venv's launcher or a console's host keeps the pipe open too
+            if (last := line.decode(errors="replace").strip() or last) == READY or last.startswith(FAILED):
+                break
+        return last
 
 
 def spawn(command: list[str], environ: dict[str, str], stdin: int, stdout: int) -> None:
