@@ -189,6 +189,9 @@ def take(message):
     method, params = message.get("method"), message.get("params", {})
     if not WAYS.get("forgetful"):
         seen.append(message)
+    if method == "tools/call" and "ledger" in WAYS:
+        with open(WAYS["ledger"], "a") as ledger:
+            ledger.write(f"{params['arguments']['mine']}\n")
     if method is None:
         answers[message["id"]].put(message)
     elif method == "server/discover" and WAYS.get("on_probe") == "exit":
