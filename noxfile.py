@@ -130,14 +130,14 @@ def users(session):
 
 
 @nox.session
-def memory(session):
-    """Measure 12 servers' memory without KOTA, after `kota setup`, and after `kota install`."""
-    run(session, "python", "tests/benchmarks/setup_memory.py")
+def crowd(session):
+    """Measure eight sessions on twelve real servers, with and without KOTA, and the resident under ten times more."""
+    run(session, "python", "tests/benchmarks/crowd.py", *session.posargs)
 
 
 @nox.session
 def shell(session):
-    """Time `kota call`, by itself and through a warm shared gateway."""
+    """Time `kota call`, by itself and through the resident."""
     run(session, "python", "tests/benchmarks/shell.py")
 
 
@@ -149,8 +149,12 @@ def scripts(session):
 
 @nox.session
 def endurance(session):
-    """100,000 calls of every kind from 50 clients, with cancellations, reconnections, edits and kills."""
+    """100,000 calls of every kind from 50 clients, with cancellations, reconnections, edits and kills.
+
+    Then stdio sessions under load, whose resident is killed again and again.
+    """
     run(session, "python", "tests/benchmarks/endurance.py")
+    run(session, "python", "tests/benchmarks/kills.py", *session.posargs)
 
 
 @nox.session

@@ -9,6 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from benchmarks.running import launched
 from support.processes import HANDSHAKE, META, STATELESS
 
 
@@ -61,6 +62,14 @@ class Piped(LeanClient):
         while "method" in (message := json.loads(self._process.stdout.readline())):
             pass
         return message
+
+
+def launch_ms(command, home, stateless=False):
+    """From the start of a stdio server until its tools are listed."""
+    began = time.perf_counter()
+    with launched(command, home) as process:
+        Piped(process, stateless).greet().tool_names()
+        return (time.perf_counter() - began) * 1000
 
 
 class Posted(LeanClient):

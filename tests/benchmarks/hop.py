@@ -1,6 +1,8 @@
 """What a hop costs: KOTA beside its peers, over one fast upstream, in one run. `nox -s bench` runs this.
 
-Usage: hop.py [--chart FILE] [NAME...]
+A cold launch starts the resident, and a warm one finds it. KOTA's memory on stdio is the stub's and the resident's.
+
+Usage: hop.py [--chart FILE] [--rounds N] [NAME...]
 """
 
 import argparse
@@ -13,18 +15,22 @@ import time
 from pathlib import Path
 
 from chart import bar_chart
-from clients import Piped, Posted
-from running import launched, median_ms, megabytes, table
+from clients import Piped, Posted, launch_ms
+from running import launched, median_ms, megabytes, residents, table
 from support.processes import KOTA
 from support.servers import DOWNLOADS, download_once, free_port, need, python_server, scripted, write_config
 
 PEERS = Path(__file__).with_name("peers")
 ROUNDS, CALLERS = 3, 8
-COLUMNS = ["Launch, ms", "Memory, MB", "Call, ms", "1 MB, ms", "Calls/s", "List 2,000, ms"]
+COLUMNS = ["Cold launch, ms", "Warm launch, ms", "Memory, MB", "Call, ms", "1 MB, ms", "Calls/s", "List 2,000, ms"]
 
 
 def kota(config, upstream, port):
     return [KOTA, *(["serve", "--port", port] if port else ["stdio"]), "--config", config]
+
+
+def kota_alone(config, upstream, port):
+    return ["env", "KOTA_RESIDENT=0", *kota(config, upstream, port)]
 
 
 def fastmcp(config, upstream, port):
@@ -54,6 +60,7 @@ RUNNERS = {
     ("stdio", "KOTA"): (kota, "plain"),
     ("stdio", "KOTA, stateless era"): (kota, "stateless"),
     ("stdio", "KOTA, a bundle's tool"): (kota, "bundle"),
+    ("stdio", "KOTA, no resident"): (kota_alone, "plain"),
     ("stdio", "mcp-compressor"): (mcp_compressor, "wrapped"),
     ("stdio", "FastMCP"): (fastmcp, "plain"),
     ("HTTP", "KOTA"): (kota, "plain"),
@@ -107,10 +114,15 @@ def measure(transport, command_of, style, home, extra):
             return {"List 2,000, ms": median_ms(client.tool_names)} if len(names) > extra and style != "bundle" else {}
         echo, bulk = call_params(style, names, "echo", n=1), call_params(style, names, "bulk", size=1 << 20)
         first = json.loads(text_of(client.request("tools/call", **echo)))
-        row = {"Memory, MB": megabytes(process), "Call, ms": median_ms(lambda: client.request("tools/call", **echo))}
+        resident = residents(home)
+        assert len(resident) == (command_of is kota and not port)
+        row = {"Memory, MB": megabytes(process, *resident)}
+        row["Call, ms"] = median_ms(lambda: client.request("tools/call", **echo))
         if style != "bundle":
             assert first == {"n": 1} and len(text_of(client.request("tools/call", **bulk))) == 1 << 20
-            row |= {"Launch, ms": launch, "1 MB, ms": median_ms(lambda: client.request("tools/call", **bulk))}
+            row |= {"Cold launch, ms": launch, "1 MB, ms": median_ms(lambda: client.request("tools/call", **bulk))}
+            if resident:
+                row["Warm launch, ms"] = launch_ms(command, home, stateless=stateless)
         callers = [Posted(port, stateless).greet() if port else client for _ in range(CALLERS)]
         return row | {"Calls/s": calls_a_second(callers, echo)}
 
@@ -119,12 +131,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the rows whose names begin with these")
     parser.add_argument("--chart", type=Path, help="write an SVG chart of the call latencies")
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     arguments = parser.parse_args()
     runners = {key: runner for key, runner in RUNNERS.items() if key[1].startswith(tuple(arguments.names or [""]))}
     samples = {key: [] for key in runners}
     with tempfile.TemporaryDirectory() as folder:
         # Rounds take turns, so that a change in the machine's load falls on all alike. The first fills caches.
-        for round_number in range(ROUNDS + 1):
+        for round_number in range(arguments.rounds + 1):
             for number, (key, (command_of, style)) in enumerate(runners.items()):
                 (home := Path(folder, str(number))).mkdir(exist_ok=True)
                 row = measure(key[0], command_of, style, home, 0) | measure(key[0], command_of, style, home, 2000)

@@ -96,7 +96,7 @@ def load(file):
 
 
 if __name__ == "__main__":
-    os.environ["FASTMCP_CHECK_FOR_UPDATES"] = "off"
+    os.environ.update(FASTMCP_CHECK_FOR_UPDATES="off", KOTA_RESIDENT_LINGER="0")
     for measure in (calls, calls_during_a_load):
         with empty_home() as home:
             measure(home)

@@ -25,7 +25,7 @@ def timed(client, server):
 
 
 with tempfile.TemporaryDirectory() as home:
-    os.environ["KOTA_HOME"] = home
+    os.environ.update(KOTA_HOME=home, KOTA_RESIDENT_LINGER="0")
     servers = {"unconfined": scripted(), "confined": scripted({"sandbox": True})}
     write_config(Path(home), servers)
     run_kota("refresh")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from clients import Piped
+from clients import Piped, launch_ms
 from running import launched, table
 from support.processes import KOTA
 from support.servers import ROOT, node_server, python_server, scripted, write_config
@@ -119,10 +119,7 @@ def time_launches(home):
         pair = []
         for disabled in (["scripts"], []):
             (home / "context.json").write_text(json.dumps({"disabled_bundles": disabled}))
-            began = time.perf_counter()
-            with launched([KOTA, "stdio"], home) as gateway:
-                Piped(gateway).greet().tool_names()
-                pair.append((time.perf_counter() - began) * 1000)
+            pair.append(launch_ms([KOTA, "stdio"], home))
         yield pair
 
 
@@ -141,7 +138,7 @@ def main():
         direct, from_script = map(statistics.median, zip(*time_calls(folder), strict=True))
         print(f"\nA call takes {direct:.2f} ms from the client, and {from_script:.2f} ms from a script.")
         without, with_it = map(statistics.median, zip(*time_launches(folder), strict=True))
-        print(f"Launch takes {without:.0f} ms with the plugin disabled, and {with_it:.0f} ms with it.")
+        print(f"A cold launch takes {without:.0f} ms with the plugin disabled, and {with_it:.0f} ms with it.")
 
 
 if __name__ == "__main__":

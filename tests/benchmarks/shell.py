@@ -1,4 +1,4 @@
-"""How long `kota call` takes, by itself and through a warm shared gateway: nox -s shell"""
+"""How long `kota call` takes, by itself and with `--shared`, through a cold and a warm resident: nox -s shell"""
 
 import os
 import statistics
@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from running import table
+from running import residents, table, wait_for_end
 from support.processes import KOTA
 from support.servers import node_server, scripted, write_config
 
@@ -21,7 +21,7 @@ CALLS = {"A minimal server": ["tiny__echo", "text=hi"], "The reference server, o
 def main():
     with tempfile.TemporaryDirectory() as home:
         write_config(Path(home), {"tiny": scripted(), "real": node_server("everything")})
-        env = {**os.environ, "KOTA_HOME": home, "KOTA_BRIDGE_LINGER": "5"}
+        env = {**os.environ, "KOTA_HOME": home}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
 
         def milliseconds(words):
@@ -29,13 +29,22 @@ def main():
             subprocess.run([KOTA, "call", *words], env=env, check=True, stdout=subprocess.DEVNULL)
             return (time.perf_counter() - began) * 1000
 
+        def one_round(words):
+            try:
+                return [milliseconds([*flags, *words]) for flags in ([], ["--shared"], ["--shared"])]
+            finally:
+                ending = residents(home)
+                subprocess.run([KOTA, "stop"], env=env, check=True, stdout=subprocess.DEVNULL)
+                wait_for_end(ending)
+
         rows = []
         for name, words in CALLS.items():
-            pairs = [(milliseconds(words), milliseconds(["--shared", *words])) for _ in range(ROUNDS + 1)][1:]
-            plain, shared = map(statistics.median, zip(*pairs, strict=True))
-            rows.append([name, plain, shared, shared / plain])
-        print(table(["Server", "`kota call`, ms", "With `--shared`, ms", "Ratio"], rows))
-        time.sleep(7)  # for the shared gateway to stop
+            rounds = [one_round(words) for _ in range(ROUNDS + 1)][1:]
+            plain, cold, warm = map(statistics.median, zip(*rounds, strict=True))
+            rows.append([name, plain, cold, warm, warm / plain])
+        print(
+            table(["Server", "`kota call`, ms", "`--shared`, cold, ms", "`--shared`, warm, ms", "Warm to plain"], rows)
+        )
 
 
 if __name__ == "__main__":
