@@ -296,8 +296,8 @@ def test_a_server_that_the_client_usually_calls_here_starts_ahead(kota_home, tmp
 
     def starts_ahead(folder, *, calls):
         before = [len(path.read_text().split()) for path in starts.values()]
-        with client_in(tmp_path / folder) as client:
-            client.tools()
+        with client_in(tmp_path / folder) as client, client_in(tmp_path / folder, "--bundles", "memory") as beside:
+            client.tools(), beside.tools()
             time.sleep(0.4)
             rows = eventually(lambda: [s["runs"] for s in status()["sessions"] if s["folder"].endswith(folder)])[0]
             ahead = [run["name"] for run in rows if run["state"] != "stopped"]

@@ -93,7 +93,8 @@ class Benches:
         why = "KOTA is stopping." if self._bundle.gateway.process.is_stopping else "its client has left."
         bench = self._of_owner.pop(connection)
         if bench.only_client:
-            Habits(self._bundle.gateway.cache_dir, connection).note(bench.own, bench.called)
+            offered = [server.config.name for server in bench.offered_to(bench.only_client.caller)]
+            Habits(self._bundle.gateway.cache_dir, connection).note(offered, bench.called)
         bench.apply(_NOTHING, why)
 
     def _give(self, bench: Workbench, config: Config) -> None:
