@@ -41,6 +41,8 @@ class ToolFilter:
     """Lower runs first."""
     denies: bool = False
     """False only hides. True also refuses calls, by every route; `apply` then runs on each call and must not await."""
+    says: str = ""
+    """For a filter that denies: what it does to a tool, in words that follow "It is". `kota why` shows them."""
     enforces: tuple[str, ...] = ()
     """The keys of `filter-config.json` that it takes responsibility for."""
 

@@ -107,7 +107,9 @@ class FilterSet:
     def _sort(self) -> None:
         active = [each for each in self._installed if self._config.get("filters", {}).get(each.name, True)]
         self.denying = {
-            Rule(*self.place_of(each), "deny", partial(_denied_by, each), says=f"denied by {each.name}"): each
+            Rule(
+                *self.place_of(each), "deny", partial(_denied_by, each), says=each.says or f"denied by {each.name}"
+            ): each
             for each in active
             if each.denies
         }

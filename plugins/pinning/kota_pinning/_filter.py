@@ -15,6 +15,7 @@ _POLL_SECONDS = 0.5
 class PinFilter(ToolFilter):
     name = "PinFilter"
     denies = True
+    says = "new or changed since the server was pinned; see `kota approve`"
 
     def __init__(self, bundle: Bundle, store: PinStore) -> None:
         self._bundle = bundle

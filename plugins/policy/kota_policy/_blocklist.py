@@ -9,6 +9,7 @@ class SecurityFilter(ToolFilter):
     name = "SecurityFilter"
     order = 0
     denies = True
+    says = "on the blocklist"
     enforces = ("blocklist",)
 
     def __init__(self, gateway: Gateway) -> None:

@@ -1,15 +1,14 @@
 """Listening for HTTP, and stopping in good order."""
 
 import asyncio
-import contextvars
 import logging
 import math
 import select
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from kota_core import Bundle, StartupError, is_loopback
+from kota_core.transport import follow_callers_onto_threads
 from kota_serve._admission import Admission
 from kota_serve._app import HttpApp
 from kota_serve._connections import Connections
@@ -25,13 +24,6 @@ _ARRIVAL_SECONDS = 0.5
 _LATECOMERS_SECONDS, _LATECOMERS_POLL_SECONDS = 1, 0.05
 
 
-class _ContextThreads(ThreadPoolExecutor):
-    """Runs each function in the context that submitted it, and so for the same user."""
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(contextvars.copy_context().run, function, *args, **kwargs)
-
-
 class HttpServer:
     def __init__(self, bundle: Bundle, host: str, port: int, options: Mapping[str, str]) -> None:
         self._bundle = bundle
@@ -44,8 +36,7 @@ class HttpServer:
 
     async def start(self, token: str | None = None, *, is_owner: Callable[[Any, Any], bool] = is_own_user) -> None:
         """`token` takes the place of `MCP_AUTH_TOKEN`. Without either, `is_owner` judges a connection's addresses."""
-        # Only HTTP has users. A bundle's `run_in_executor(None, ...)` would lose track of them.
-        asyncio.get_running_loop().set_default_executor(_ContextThreads(thread_name_prefix="asyncio"))
+        follow_callers_onto_threads()
         admission = Admission(self._gateway, self._host, token)
         if not is_loopback(self._host) and not await admission.is_protected():
             self._listener.socket.close()

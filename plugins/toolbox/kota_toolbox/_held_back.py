@@ -6,12 +6,6 @@ from kota_core import JSON, FilterContext
 from kota_toolbox._config.tool_filters import admitted, held_back
 from kota_toolbox._routing.workbench import Workbench
 
-_PLAINER = {
-    "denied by PinFilter": "new or changed since the server was pinned; see `kota approve`",
-    "denied by SecurityFilter": "denied by the blocklist in filter-config.json",
-    "switched off": "switched off; see `kota enable`",
-}
-
 
 def held_back_tools(workbench: Workbench, name: str) -> list[JSON]:
     """None are named of a server that is off as a whole."""
@@ -29,5 +23,5 @@ def _reasons(workbench: Workbench, name: str) -> Iterator[tuple[str, str]]:
         yield config.prefix + own, reason
     for tool in workbench.tools.get(name, ()):
         if not gate.permits(tool):
-            says = gate.decide(tool, FilterContext()).reasons[0].says
-            yield tool.name, _PLAINER.get(says, says)
+            rule = gate.decide(tool, FilterContext()).reasons[0]
+            yield tool.name, f"{rule.says}; see `kota enable`" if rule.then == "off" else rule.says

@@ -77,7 +77,7 @@ def test_the_shell_is_blocked_too_and_told_why(kota_home):
     refused = run_kota("call", "toolkit_list_bundles", check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
     hidden = {row["name"]: row["reason"] for row in json.loads(run_kota("tools", "--json").stdout)["hidden"]}
-    assert hidden["toolkit_list_bundles"] == "denied by SecurityFilter"
+    assert hidden["toolkit_list_bundles"] == "on the blocklist"
 
 
 def test_a_home_that_names_the_former_guard_is_guarded_by_this_one(kota, kota_home):
