@@ -171,6 +171,7 @@ def main(folder, arguments):
     rows["`kota setup`"] = measure(user, sessions, has_resident=True)
     few, many = own_memory(user, sizes := (arguments.few, 10 * arguments.few))
     user.share_servers(Path(report["config"]))
+    user.fill_cache()
     rows['`kota setup`, with `"instances": "one"`'] = measure(user, sessions, has_resident=True)
 
     user = User(folder / "other", program, through_npx if arguments.npx else node_server)
