@@ -38,6 +38,7 @@ class _Selector:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.waiting: list[dict[int, tuple[Callable[[], None], contextvars.Context]]] = [{}, {}]
         self._loop = loop
+        self._is_selecting = False
         self._rounds: queue.SimpleQueue[tuple[list[int], list[int]]] = queue.SimpleQueue()
         self._bell, self._ear = socket.socketpair()
         self._ear.setblocking(False)
