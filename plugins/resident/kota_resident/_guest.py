@@ -16,6 +16,7 @@ from kota_resident import _record
 from kota_resident._clients import Clients
 from kota_resident._conversation import Conversation
 from kota_resident._line import Line
+from kota_resident._outlet import Outlet, new_stage
 from kota_resident._output import Output
 from kota_resident._programs import StubsPrograms
 from kota_resident._streams import Streams
@@ -65,10 +66,12 @@ class Guest:
         finally:
             self._programs.let_go()
 
-    async def _welcome(self, folder: str) -> tuple[io.RawIOBase, io.RawIOBase, _record.Record] | None:
+    async def _welcome(self, folder: str) -> tuple[io.RawIOBase, Outlet, _record.Record] | None:
         """A stub that has waited too long for this serves by itself, so the streams come only afterwards."""
         link, name = self._line.link, f"Local\\kota-{os.urandom(16).hex()}"
-        memory = [] if self._facts["is_resumed"] or sys.platform == "win32" else [_record.new_memory(folder)]
+        memory = (
+            [] if self._facts["is_resumed"] or sys.platform == "win32" else [_record.new_memory(folder), *new_stage()]
+        )
         try:
             link.send(("welcome", os.getpid(), self._drain_timeout, name, _record.SIZE), memory)
             while (message := await self._line.receive()) and message[0] == "child":
@@ -83,14 +86,14 @@ class Guest:
         if sys.platform == "win32":
             with socket.fromshare(message[1]) as relay:
                 relay.setblocking(False)
-                return relay.makefile("rb", 0), relay.makefile("wb", 0), _record.Record(message[2])
-        reading, writing, record = link.take(3)
+                return relay.makefile("rb", 0), Outlet(relay.makefile("wb", 0), []), _record.Record(message[2])
+        reading, writing, record, *stage = link.take(5)
         for each in (reading, writing):
             os.set_blocking(each, False)
-        return io.FileIO(reading, "r"), io.FileIO(writing, "w"), _record.Record(record)
+        return io.FileIO(reading, "r"), Outlet(io.FileIO(writing, "w"), stage), _record.Record(record)
 
-    async def _serve(self, reading: io.RawIOBase, writing: io.RawIOBase, record: _record.Record) -> None:
-        self._streams = streams = Streams(reading, writing, record)
+    async def _serve(self, reading: io.RawIOBase, outlet: Outlet, record: _record.Record) -> None:
+        self._streams = streams = Streams(reading, outlet, record)
         with contextlib.closing(streams):
             conversation = self._open(streams, record)
             connection = conversation.connection

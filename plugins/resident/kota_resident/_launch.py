@@ -75,7 +75,7 @@ def launch() -> NoReturn:
 
 
 def _allow_many_files() -> None:
-    """A connection takes five descriptors, and three more for each server. macOS allows 256 unless asked."""
+    """A connection takes six descriptors, and three more for each server. macOS allows 256 unless asked."""
     if sys.platform != "win32":
         import resource
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from kota_resident._outlet import Outlet
 from kota_resident._polling import new_poller
 from kota_resident._record import READ_BYTES, REWIND_BYTES, Record
 
@@ -14,8 +15,6 @@ HIGH_WATER = 4 << 20
 _MOST_UNSENT_ANSWERS = 1024
 # A client that floods gets this many lines into each turn of the loop, and every other client as many.
 _LINES_A_TURN = 32
-# A pipe that its client reads takes this much in one write.
-_SURELY_WHOLE_BYTES = 32 << 10
 _EDGE_BYTES = 512
 _NO_ANSWER = object()
 
@@ -31,12 +30,14 @@ class Progress(NamedTuple):
     """The client's that are open, by id."""
     questions: list[Any] = []  # noqa: RUF012
     """The ids of the gateway's."""
+    is_staged: bool = False
+    """Whether what the outlet's stage holds counts as sent."""
 
 
 class Streams:
     """While the client does not read, nothing more is read from it."""
 
-    def __init__(self, reading: io.RawIOBase, writing: io.RawIOBase, record: Record) -> None:
+    def __init__(self, reading: io.RawIOBase, outlet: Outlet, record: Record) -> None:
         self.on_data: Callable[[bytes], None]
         self.on_end: Callable[[], None]
         self.on_congestion: Callable[[bool], None]
@@ -47,14 +48,17 @@ class Streams:
         self._filled = (
             self._cursor + len(bytes(record.inbox[self._cursor :]).rstrip(b"\0")) if record.progress.read() else 0
         )
-        self._reading, self._writing, self._record, self._inbox = reading, writing, record, record.inbox
-        self._input, self._output = reading.fileno(), writing.fileno()
+        self._reading, self._outlet, self._record, self._inbox = reading, outlet, record, record.inbox
+        self._input, self._output = reading.fileno(), outlet.descriptor
         self._loop, self._poller = asyncio.get_running_loop(), new_poller()
         self._unsent: deque[tuple[memoryview, object]] = deque()
         self._unsent_bytes = self._unsent_answers = 0
         self._wants_input = self._is_polled = self._is_taking = self._is_due = self._is_congested = False
         self._can_write = True
         self._is_closed = False
+        left_over = outlet.left_over()
+        if self.before.is_staged and left_over:  # with what went before it, it ends where the record says
+            self.write(left_over)
         self.save()
 
     def start_reading(self) -> None:
@@ -71,22 +75,7 @@ class Streams:
             return
         if self._unsent:
             self._queue(memoryview(line), answers)
-            return
-        # Death between the note and the write loses this answer, and the other way round it would send two. The first
-        # gap is a few instructions; in the second, the system runs the client that the write has woken.
-        is_small = len(line) <= _SURELY_WHOLE_BYTES
-        request = self.requests.pop(answers, _NO_ANSWER) if is_small else _NO_ANSWER
-        self._is_output_cut = not is_small
-        self.save()
-        if (sent := self._write(line)) == len(line):
-            if not is_small:
-                self._note_sent(answers)
-            return
-        if request is not _NO_ANSWER:
-            self.requests[answers] = request
-        self._is_output_cut = sent > 0
-        self.save()
-        if self._can_write:
+        elif (sent := self._send(line, answers)) < len(line) and self._can_write:
             self._queue(memoryview(line)[sent:], answers)
             self._poller.add_writer(self._output, self._on_writable)
 
@@ -95,22 +84,23 @@ class Streams:
         while self._unsent and self._loop.time() < deadline:
             await asyncio.sleep(0.005)
 
-    def save(self) -> None:
+    def save(self, is_staged: bool = False) -> None:
         # Within a read it would count the lines twice, as open and as not yet taken.
         if not (self._is_taking or self._is_closed):
             place = self._cursor, self._edges, self._is_line_whole, self._is_output_cut
-            if not self._record.progress.save((*place, self.requests, self.questions)):
+            if not self._record.progress.save((*place, self.requests, self.questions, is_staged)):
                 ids = dict.fromkeys(key for key in self.requests if len(str(key)) < 100)
-                self._record.progress.save((*place, ids, []))
+                self._record.progress.save((*place, ids, [], is_staged))
+            self._outlet.is_noted_as_staged = is_staged
 
     def close(self) -> None:
         if not self._is_closed:
             self.stop_reading()
             self._poller.remove_writer(self._output)
             self._is_closed, self._can_write = True, False
-            for each in (self._reading, self._writing):
-                with contextlib.suppress(OSError):
-                    each.close()
+            with contextlib.suppress(OSError):
+                self._reading.close()
+            self._outlet.close()
             self._record.close()
 
     @property
@@ -175,9 +165,20 @@ class Streams:
         if len(self._edges) > 2 * _EDGE_BYTES:
             self._edges, self._is_line_whole = self._edges[:_EDGE_BYTES] + self._edges[-_EDGE_BYTES:], False
 
-    def _write(self, data: bytes | memoryview) -> int:
+    def _send(self, data: bytes | memoryview, answers: object) -> int:
+        """Write as much of a line, or of its rest, as the client takes now."""
+        request, was_cut = self.requests.get(answers, _NO_ANSWER), self._is_output_cut
+
+        def note(sent: int, is_staged: bool) -> None:
+            self._is_output_cut = data[sent - 1] != 10 if sent else was_cut
+            if sent == len(data):
+                self.requests.pop(answers, None)
+            elif request is not _NO_ANSWER:
+                self.requests[answers] = request
+            self.save(is_staged)
+
         try:
-            return self._writing.write(data) or 0
+            return self._outlet.write(data, note)
         except OSError:
             self._can_write = False
             self._unsent.clear()
@@ -194,24 +195,17 @@ class Streams:
     def _on_writable(self) -> None:
         while self._unsent:
             data, answers = self._unsent[0]
-            if not (sent := self._write(data)):
+            if not (sent := self._send(data, answers)):
                 break
             self._unsent_bytes -= sent
             if sent < len(data):
-                self._unsent[0], self._is_output_cut = (data[sent:], answers), True
-                self.save()
+                self._unsent[0] = data[sent:], answers
                 break
             self._unsent.popleft()
             self._unsent_answers -= answers is not _NO_ANSWER
-            self._note_sent(answers)
         else:
             self._poller.remove_writer(self._output)
         self._follow_output()
-
-    def _note_sent(self, answers: object) -> None:
-        self.requests.pop(answers, None)
-        self._is_output_cut = False
-        self.save()
 
     def _follow_output(self) -> None:
         is_congested = self._unsent_bytes > (HIGH_WATER // 4 if self._is_congested else HIGH_WATER)

@@ -103,7 +103,7 @@ class Stub:
 
             self._record, self._record_name = mmap.mmap(-1, record_size, record_name), record_name
         else:
-            (self._record,) = link.take(1)
+            self._record = link.take(len(link.descriptors))
 
     def run(self, link: Link) -> int:
         self._hold_signals(True)  # first, so that the relay's threads never get one
@@ -161,8 +161,8 @@ class Stub:
                 self._tell(("child", pid), streams)
             else:
                 self._children.signal_group(pid)  # the last resident was ending it
-        assert isinstance(self._record, int)
-        self._tell(("streams",), [*([self._relay.far_end.fileno()] * 2 if self._relay else (0, 1)), self._record])
+        assert isinstance(self._record, list)
+        self._tell(("streams",), [*([self._relay.far_end.fileno()] * 2 if self._relay else (0, 1)), *self._record])
 
     def _obey(self, link: Link) -> int | None:
         """The exit code, or None if the resident has gone without one."""
