@@ -21,8 +21,8 @@ class Code:
             self._modules = len(sys.modules)
             for path in (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())):
                 if isinstance(path, str) and path not in self._sources and not path.startswith(self._installed):
-                    self._sources[path] = _stamp(path)
-        return packages() != self._packages or any(_stamp(path) != old for path, old in self._sources.items())
+                    self._sources[path] = stamp(path)
+        return packages() != self._packages or any(stamp(path) != old for path, old in self._sources.items())
 
 
 def packages() -> dict[str, Stamp]:
@@ -32,11 +32,11 @@ def packages() -> dict[str, Stamp]:
         with contextlib.suppress(OSError):
             for name in (each for each in os.listdir(folder) if each.endswith(".dist-info")):
                 path = os.path.join(folder, name, "METADATA")
-                found[path] = _stamp(path)
+                found[path] = stamp(path)
     return found
 
 
-def _stamp(path: str) -> Stamp:
+def stamp(path: str) -> Stamp:
     try:
         status = os.stat(path)
     except OSError:

@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,12 +38,33 @@ class _Ending(NamedTuple):
 class Guest:
     def __init__(self, gateway: Gateway, line: Line, facts: JSON, output: Output, clients: Clients) -> None:
         self.connection: Connection | None = None
+        self.environ: dict[str, str] = facts["environ"]
         self._gateway, self._line, self._facts, self._output, self._clients = gateway, line, facts, output, clients
         self._drain_timeout = gateway.process.settings.drain_timeout
         self._programs = StubsPrograms(line)
         self._ending: asyncio.Future[_Ending] = asyncio.get_running_loop().create_future()
         self._hurry = asyncio.Event()
         self._streams: Streams | None = None
+        self._is_held = self._has_begun = False
+
+    @property
+    def is_staying(self) -> bool:
+        return not self._ending.done()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Leave new calls unread meanwhile."""
+        self._is_held = True
+        self._follow_hold()
+        try:
+            yield
+        finally:
+            self._is_held = False
+            self._follow_hold()
+
+    def _follow_hold(self) -> None:
+        if self._streams and self._has_begun and self.is_staying:
+            self._streams.stop_reading() if self._is_held else self._streams.start_reading()
 
     def end(self, patience: float) -> None:
         """Finish its calls, refuse new ones, and have its stub exit."""
@@ -64,6 +86,7 @@ class Guest:
             if handed := await self._welcome(folder):
                 await self._serve(*handed)
         finally:
+            self.end(0)
             self._programs.let_go()
 
     async def _welcome(self, folder: str) -> tuple[io.RawIOBase, Outlet, _record.Record] | None:
@@ -101,7 +124,7 @@ class Guest:
                 listening = asyncio.create_task(self._listen())
             try:
                 with working_for(connection):
-                    await self._begin(conversation, streams)
+                    await self._begin(conversation)
                     ending = await self._ending
                     await self._finish_calls(conversation, ending)
                 await streams.flush(_FLUSH_SECONDS if ending.code is not None else ending.patience + _FLUSH_SECONDS)
@@ -127,7 +150,7 @@ class Guest:
         endpoint = Endpoint.of(flags | {"folder": facts["folder"] or ""})
         origin = Origin(
             folder=Path(facts["folder"]) if facts["folder"] else None,
-            environ=facts["environ"],
+            environ=self.environ,
             client=self._clients.session_for(facts["parent"], endpoint, (record.notes.read() or {}).get("session")),
             pid=facts["pid"],
             programs=None if sys.platform == "win32" else self._programs,
@@ -153,7 +176,7 @@ class Guest:
         self._output.listen(connection, flags.get("log_level") or connection.environ.get("LOG_LEVEL") or "info", say)
         return conversation
 
-    async def _begin(self, conversation: Conversation, streams: Streams) -> None:
+    async def _begin(self, conversation: Conversation) -> None:
         try:
             await conversation.connection.admit()
         except KotaError as error:
@@ -162,8 +185,8 @@ class Guest:
                 self._decide(_Ending(0, 1))
         if self._facts["is_resumed"]:
             await conversation.resume()
-        if not self._ending.done():
-            streams.start_reading()
+        self._has_begun = True
+        self._follow_hold()
 
     async def _finish_calls(self, conversation: Conversation, ending: _Ending) -> None:
         conversation.refusal = "KOTA is stopping. The call was not run."

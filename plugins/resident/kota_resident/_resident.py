@@ -21,6 +21,7 @@ from kota_resident._door import Door
 from kota_resident._guest import Guest
 from kota_resident._launch import Start
 from kota_resident._line import Line
+from kota_resident._trial import refusal_of_a_start, what_a_start_reads
 
 log = logging.getLogger("kota")
 
@@ -32,6 +33,8 @@ _HELLO_SECONDS = 20
 _RETRY_SECONDS = 2
 # Under an old guard, calls in flight get this long. Later ones wait for the next resident meanwhile.
 _MOVE_SECONDS = 10
+# What refuses a start may pass without an edit, as when a database comes back.
+_NEXT_TRIAL_SECONDS = 60
 STOP_SECONDS = 120
 
 
@@ -43,7 +46,8 @@ class Resident:
         self._visits: set[asyncio.Task[None]] = set()
         self._stoppers: list[Line] = []
         self._stays_until = time.monotonic() + max(linger, _FIRST_STUB_SECONDS)
-        self._has_had_a_guest = self._is_moving_all = False
+        self._has_had_a_guest = self._lacks_a_guard = False
+        self._has_old_guards = asyncio.Event()
         self._is_due = asyncio.Event()
         self._packages, self._code_seen_at = packages(), time.monotonic()
         self._guards_seen_in = self._packages
@@ -62,7 +66,8 @@ class Resident:
             self._start.succeed()
             self._retried_at = time.monotonic()
             gc.freeze()  # what exists by now lives as long as the process, so the collector need not walk it again
-            tasks = [asyncio.create_task(each) for each in (self._accept(), self._move_all_on(signalled))]
+            duties = self._accept(), self._move_all_on(signalled), self._move_all_to_new_guards()
+            tasks = [asyncio.create_task(each) for each in duties]
             try:
                 await self._until_unneeded()
             finally:
@@ -98,7 +103,6 @@ class Resident:
         self._process.changed()
 
     def _move_all(self, patience: float) -> None:
-        self._is_moving_all = True
         self._retire()
         for guest in self._guests:
             guest.move(patience)
@@ -107,10 +111,29 @@ class Resident:
         await signalled.wait()
         self._move_all(self._process.settings.drain_timeout)
 
+    async def _move_all_to_new_guards(self) -> None:
+        """A stub that has moved cannot come back, so an edit that refuses a start would end every session."""
+        tried, tried_at = None, 0.0
+        while await self._has_old_guards.wait() and any(guest.is_staying for guest in self._guests):
+            files = what_a_start_reads(self._gateway)
+            if files != tried or time.monotonic() > tried_at + _NEXT_TRIAL_SECONDS:
+                with contextlib.ExitStack() as held:
+                    for guest in self._guests if files != tried else ():
+                        held.enter_context(guest.held())
+                    environ = {**next(iter(self._guests)).environ, **self._start.variables.own}
+                    if problem := await refusal_of_a_start(self._gateway, environ):
+                        self._gateway.warn(f"{problem} Open sessions keep their old guards until that is mended.")
+                    else:
+                        self._move_all(_MOVE_SECONDS)
+                tried, tried_at = files, time.monotonic()
+            await asyncio.sleep(_CODE_SECONDS)
+
     def _follow_settings(self) -> None:
-        if any(self._process.old_settings.values()) and not self._is_moving_all:
-            self._move_all(_MOVE_SECONDS)
-        elif self._process.old_settings and self._process.is_listening:
+        if self._lacks_a_guard or any(self._process.old_settings.values()):
+            self._has_old_guards.set()
+        else:
+            self._has_old_guards.clear()
+        if self._process.old_settings and self._process.is_listening:
             self._retire()
 
     def _follow_code(self) -> None:
@@ -126,8 +149,8 @@ class Resident:
             if self._packages == before:  # the installer has finished
                 self._guards_seen_in = self._packages
                 with contextlib.suppress(KotaError):
-                    if _guards_of(new_gateway()) - _guards_of(self._gateway):
-                        self._move_all(_MOVE_SECONDS)
+                    self._lacks_a_guard = bool(_guards_of(new_gateway()) - _guards_of(self._gateway))
+                    self._follow_settings()
 
     async def _accept(self) -> None:
         while True:

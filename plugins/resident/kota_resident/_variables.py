@@ -21,6 +21,8 @@ _AMBIENT = NamePatterns(
 class Variables(MutableMapping[str, str]):
     def __init__(self, starters: Mapping[str, str]) -> None:
         self._process = os.environ
+        self.own = dict(os.environ)
+        """Those that this process was started with."""
         self._starters: Mapping[str, str] | None = starters
         self._read_at_start: dict[str, str | None] = {}
         self._ambient = _ambient(starters)

@@ -73,6 +73,8 @@ def test_a_guards_setting_reaches_open_sessions_which_lose_no_call_and_no_server
 def test_a_lock_reaches_open_sessions_and_they_are_told(kota_home, version):
     with StdioClient(version=version) as client:
         assert "memory_list" in client.listen().tools()
+        pid_of(client)
+        client.heard.clear()
         save(kota_home / "kota.toml", 'locked_bundles = ["memory"]')
         eventually(lambda: client.notifications("notifications/tools/list_changed"))
         assert "memory_list" not in client.tools()
@@ -98,6 +100,29 @@ def test_a_broken_edit_refuses_new_sessions_and_spares_the_open_ones(kota_home, 
         save(kota_home / file, "{}" if file.endswith(".json") else "")
         with StdioClient():
             assert [each["pid"] for each in status()["gateways"]] == [before]
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "mended", "said"),
+    [
+        (".env", "KOTA_AUDIT_RECORD=every", "KOTA_AUDIT_RECORD=all", "expected one of"),
+        ("kota.toml", 'guards = ["absent"]\n[audit]\nrecord = "all"', '[audit]\nrecord = "all"', "absent is locked"),
+        ("filter-config.json", "{oops", "{}", "filter-config.json: line 1"),
+    ],
+)
+def test_sessions_move_only_once_the_next_resident_can_start(kota_home, file, text, mended, said):
+    with StdioClient() as client:
+        before, server = resident_pid(), pid_of(client)
+        save(kota_home / file, text)
+        if file.endswith(".json"):
+            save(kota_home / "kota.toml", '[audit]\nrecord = "all"')
+        eventually(lambda: "keep their old guards" in client.stderr)
+        assert said in client.stderr
+        assert pid_of(client) == server
+        save(kota_home / file, mended)
+        eventually(lambda: not is_running(before))
+        assert pid_of(client) == server
+        assert len(json.loads(run_kota("audit", "--json").stdout)["records"]) == 1
 
 
 def test_a_replaced_secret_reaches_the_bundles_of_new_sessions(kota_home, site, monkeypatch):

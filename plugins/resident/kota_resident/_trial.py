@@ -1,0 +1,33 @@
+"""Finding out whether the next resident would start, before the open sessions depend on it."""
+
+import asyncio
+import subprocess
+import sys
+from collections.abc import Hashable, Mapping
+
+from kota_core import Gateway
+from kota_resident._code import packages, stamp
+
+_SECONDS = 15
+_IN_ITS_OWN_PROCESS = "from kota_core.transport import main; main()"
+
+
+async def refusal_of_a_start(gateway: Gateway, environ: Mapping[str, str]) -> str | None:
+    """A crash or a hang is none, since a resident leaves out the plugin that causes it."""
+    config = ["--config", str(gateway.process.config)] if gateway.process.config else []
+    command = [sys.executable, "-P", "-c", _IN_ITS_OWN_PROCESS, "stdio", "--log-level=error", *config]
+    try:
+        done = await asyncio.to_thread(
+            subprocess.run, command, input=b"", capture_output=True, env=environ, timeout=_SECONDS
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return None
+    _, found, words = f"\n{done.stderr.decode(errors='replace')}".rpartition("\nkota: ")
+    return words.strip() if found and done.returncode == 1 else None
+
+
+def what_a_start_reads(gateway: Gateway) -> Hashable:
+    """It changes with an edit that may mend a refusal."""
+    home = gateway.home
+    paths = [home / "kota.toml", home / ".env", home / "guards", *sorted(home.glob("*.json")), gateway.process.config]
+    return *(stamp(str(path)) for path in paths if path), *packages().values()
