@@ -4,7 +4,7 @@ from typing import Annotated
 
 from kota_core import JSON, Bundle, Call, RawResult, ToolError
 from kota_large_results import _excerpts
-from kota_large_results._store import ResultStore, Stored
+from kota_large_results._store import ResultStore, Stored, private_session
 
 _ENVELOPE_TOKENS = 30
 
@@ -44,6 +44,8 @@ class Reader:
 
 
 def _may_read(call: Call, stored: Stored) -> bool:
+    if stored.session != private_session(call):
+        return False
     reader, maker = call.caller, stored.caller
     # A token may be named like the owner, whom no scope limits.
     same_caller = reader.identity == maker.identity and (reader.permits is None) == (maker.permits is None)

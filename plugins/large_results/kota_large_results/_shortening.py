@@ -5,7 +5,7 @@ from typing import Any
 
 from kota_core import JSON, Bundle, Call, Entry, Handler, Tool, estimate_tokens
 from kota_large_results._excerpts import compact, outline, page
-from kota_large_results._store import ResultStore, Stored
+from kota_large_results._store import ResultStore, Stored, private_session
 
 READER = "large_results_read"
 _MAX_OUTLINE_CHARACTERS = 400
@@ -41,7 +41,7 @@ class Shortener:
         parts, shape = await self._bundle.run(_analyse, result)
         if sum(map(estimate_tokens, parts.values())) <= self._budget:
             return result
-        key = self._store.put(Stored(parts, call.caller, tuple(used)))
+        key = self._store.put(Stored(parts, call.caller, tuple(used), private_session(call)))
         return result if key is None else _preview(result, key, parts, shape, self._budget)
 
 

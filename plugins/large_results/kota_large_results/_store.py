@@ -6,7 +6,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from kota_core import Caller, Entry
+from kota_core import Call, Caller, Entry
 
 
 class Stored(NamedTuple):
@@ -15,6 +15,13 @@ class Stored(NamedTuple):
     caller: Caller
     tools: tuple[Entry, ...]
     """Every tool that had a hand in the result."""
+    session: str | None = None
+    """As `private_session` gives it."""
+
+
+def private_session(call: Call) -> str | None:
+    """The id of a session that gets what a gateway of its own would give it."""
+    return call.session.id if call.connection.has_own_servers else None
 
 
 class ResultStore:

@@ -259,6 +259,16 @@ def test_a_plugin_reads_its_own_clients_variables_whenever_it_does(site):
     assert [[each["pid"] for each in read].index(each["pid"]) for each in read] == [0, 0, 2, 3, 2]
 
 
+@pytest.mark.plugins("large_results")
+def test_a_stored_result_is_for_its_own_session(kota_home, tmp_path):
+    (kota_home / "kota.toml").write_text("[large_results]\nmax_tokens = 500")
+    with client_in(tmp_path / "a") as maker, client_in(tmp_path / "b") as other:
+        stored = maker.call("up__bulk", size=50_000)["_meta"]["kota/storedResult"]
+        key = stored["id"] if isinstance(stored, dict) else stored
+        assert maker.value("large_results_read", id=key)["total_characters"] == 50_000
+        assert "no stored result" in other.error("large_results_read", id=key)
+
+
 def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
     flood = (
         "import os, subprocess, sys\n"
