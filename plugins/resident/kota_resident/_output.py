@@ -5,6 +5,7 @@ import faulthandler
 import io
 import logging
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +23,7 @@ class _Listener(NamedTuple):
 
 
 class Output(io.TextIOBase):
-    """It is `sys.stderr`. What is about no client goes to every one, and to the resident's own log."""
+    """It is `sys.stderr`. What is about no client goes to the resident's own log."""
 
     encoding = "utf-8"
 
@@ -82,13 +83,15 @@ class Output(io.TextIOBase):
             self._warned_at_start.add(record.getMessage())
         elif current_connection() and record.getMessage() in self._warned_at_start:
             return
-        self._route(f"{text}\n", record.levelno)
+        # A plugin's own thread or logger may be at work on any one client's call.
+        is_for_all = record.name.partition(".")[0] == "kota" and threading.current_thread() is threading.main_thread()
+        self._route(f"{text}\n", record.levelno, is_for_all=is_for_all)
 
-    def _route(self, text: str, level: int) -> None:
+    def _route(self, text: str, level: int, *, is_for_all: bool = False) -> None:
         if connection := current_connection():
             listeners = [listener] if (listener := self._listeners.get(connection)) else []
         else:
-            listeners = list(self._listeners.values())
+            listeners = list(self._listeners.values()) if is_for_all else []
         for each in listeners:
             if level >= each.level:
                 each.say(text)

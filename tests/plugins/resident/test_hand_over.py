@@ -269,6 +269,27 @@ def test_a_stored_result_is_for_its_own_session(kota_home, tmp_path):
         assert "no stored result" in other.error("large_results_read", id=key)
 
 
+def test_what_a_plugins_own_thread_says_reaches_no_other_session(kota_home, site, tmp_path):
+    source = """
+    import logging, threading
+
+    def say(words: str):
+        for way in (print, logging.getLogger("kota.talker").warning):
+            (thread := threading.Thread(target=way, args=[words])).start()
+            thread.join()
+
+    @hookimpl
+    def kota_register(bundle):
+        bundle.add_tool(say)
+    """
+    install_plugin(site, "talker", source)
+    with client_in(tmp_path / "a") as one, client_in(tmp_path / "b") as other:
+        one.call("talker_say", words="the merger")
+        assert other.value("up__echo", a=1) == {"a": 1}
+        assert "the merger" not in other.stderr
+        assert (kota_home / "logs" / "resident.log").read_text().count("the merger") == 2
+
+
 def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
     flood = (
         "import os, subprocess, sys\n"
