@@ -7,12 +7,12 @@ import os
 import sys
 from typing import NoReturn
 
-from kota_core import KotaError
+from kota_core import Gateway, KotaError
 from kota_core.transport import main
 from kota_resident._code import Code
 from kota_resident._output import Output
 from kota_resident._stub.starting import FAILED, LOADING, READY
-from kota_resident._variables import Variables
+from kota_resident._variables import PluginsVariables, Variables
 
 _HANG_SECONDS = 40
 
@@ -33,6 +33,11 @@ class Start:
         self.code = Code()
         self.output = Output()
         self.variables = Variables(environ)
+
+    def attach(self, gateway: Gateway) -> None:
+        """Before any other plugin loads."""
+        self.output.attach(gateway)
+        os.environ = PluginsVariables(self.variables)  # type: ignore[assignment]  # noqa: B003
 
     def note_plugin(self, key: str) -> None:
         if key in self._crashing:

@@ -27,7 +27,7 @@ def _start() -> "Start | None":
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     if start := _start():
-        start.output.attach(bundle.gateway)
+        start.attach(bundle.gateway)
 
 
 @hookimpl

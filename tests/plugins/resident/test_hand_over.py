@@ -290,6 +290,46 @@ def test_what_a_plugins_own_thread_says_reaches_no_other_session(kota_home, site
         assert (kota_home / "logs" / "resident.log").read_text().count("the merger") == 2
 
 
+def test_a_plugin_that_goes_through_the_variables_as_it_loads_gets_its_clients(site):
+    source = """
+    import os
+
+    SHOP = {name: value for name, value in os.environ.items() if name.startswith("SHOP_")}
+
+    @hookimpl
+    def kota_register(bundle):
+        bundle.add_tool(lambda: {"shop": SHOP, "pid": os.getpid()}, name="read")
+    """
+    install_plugin(site, "shop", source)
+    given = [{"SHOP_URL": "a"}, {"SHOP_URL": "a"}, {"SHOP_URL": "a", "SHOP_MODE": "dry"}]
+    with contextlib.ExitStack() as stack:
+        read = [stack.enter_context(StdioClient(env=env)).value("shop_read") for env in given]
+    assert [each["shop"] for each in read] == given
+    assert read[0]["pid"] == read[1]["pid"]
+
+
+def test_a_variable_that_a_call_sets_or_restores_stays_in_its_session(site):
+    source = """
+    import os
+    from unittest import mock
+
+    def change():
+        with mock.patch.dict(os.environ, PASSING="1"):
+            pass
+        os.environ["STAYING"] = "1"
+
+    @hookimpl
+    def kota_register(bundle):
+        bundle.add_tool(change)
+        bundle.add_tool(lambda: {"values": list(map(os.getenv, ["WHO", "PASSING", "STAYING"]))}, name="read")
+    """
+    install_plugin(site, "setter", source)
+    with StdioClient(env={"WHO": "one"}) as one, StdioClient(env={"WHO": "other"}) as other:
+        one.call("setter_change")
+        assert one.value("setter_read")["values"] == ["one", None, "1"]
+        assert other.value("setter_read")["values"] == ["other", None, None]
+
+
 def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
     flood = (
         "import os, subprocess, sys\n"
