@@ -108,7 +108,7 @@ class App:
         self._watches = Watches(registry, self.process, self._background)
         self._watches.own += [Watch(self.home / name, self._note_old_settings) for name in ("kota.toml", ".env")]
         self._dotenv = read_dotenv(self.home / ".env", refuse)
-        self.environ = self._over_dotenv(environ)
+        self.environ = Environment(environ, self.home / ".env", self._dotenv, self._secret_store, self._clients_environ)
         for variables in (self._dotenv, environ):
             self.secrets.add_named(variables)
         self._settings = settings = Settings(self.home / "kota.toml", self.environ, self.secrets, self.warn)
@@ -136,7 +136,14 @@ class App:
         self.bundles: Bundles = Switching(self.home, self.board, locks, registry, loader)
 
     def _over_dotenv(self, environ: Mapping[str, str]) -> Environment:
-        return Environment(environ, self.home / ".env", self._dotenv, lambda: self.find_service(SecretStore))
+        return Environment(environ, self.home / ".env", self._dotenv, self._secret_store)
+
+    def _secret_store(self) -> SecretStore | None:
+        return self.find_service(SecretStore)
+
+    def _clients_environ(self) -> Environment | None:
+        connection = current_connection() if self.process.is_resident else None
+        return connection.environ if connection and connection.origin.environ is not None else None
 
     def _note_old_settings(self) -> None:
         found = old_settings(self.home, self._settings, self._dotenv, self._registry, self._gate.is_guard)

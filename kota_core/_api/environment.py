@@ -24,8 +24,14 @@ class Environment(Mapping[str, str]):
     """A variable that names a secret is read when it is first asked for. Iterating leaves those out."""
 
     def __init__(
-        self, environ: Mapping[str, str], path: Path, stored: Mapping[str, str], store: Callable[[], SecretStore | None]
+        self,
+        environ: Mapping[str, str],
+        path: Path,
+        stored: Mapping[str, str],
+        store: Callable[[], SecretStore | None],
+        of_client: Callable[[], "Environment | None"] = lambda: None,
     ) -> None:
+        self._of_client = of_client
         self._environ, self._path, self._stored, self._store = environ, path, stored, store
         self._secret = {name: found[1] for name, value in stored.items() if (found := _SECRET.fullmatch(value))}
         self._plain = {name: value for name, value in stored.items() if name not in self._secret}
@@ -47,6 +53,8 @@ class Environment(Mapping[str, str]):
         if name not in self._secret:
             return self._plain[name]
         if name not in self._read:
+            if (clients := self._of_client()) is not None:  # a program may print another secret for each
+                return clients[name]
             until, problem = self._failures.get(name, (0, ""))
             if time.monotonic() < until:
                 raise ConfigError(problem)

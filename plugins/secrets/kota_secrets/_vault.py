@@ -1,5 +1,6 @@
 """Which place a secret comes from. The methods block."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -82,6 +83,7 @@ class Vault:
 
     def _environment_for(self, words: list[str]) -> dict[str, str]:
         """Of the secrets that `.env` names, a program gets its own: `op` gets `OP_SERVICE_ACCOUNT_TOKEN`."""
+        list(os.environ)  # as a resident starts, this has it take all of its client's, since the program may read any
         prefix, names = f"{Path(''.join(words[:1])).stem.upper()}_", self._gateway.environ.secret_names
         own = [each for each in names if each.startswith(prefix) and names[each] not in self._commands]
         return environment_without_keys(self._gateway) | {each: self._gateway.environ[each] for each in own}

@@ -140,3 +140,18 @@ def test_a_replaced_secret_reaches_the_bundles_of_new_sessions(kota_home, site, 
         store("shop", "y" * 20)
         with StdioClient() as new:
             assert new.value("shop_length") == {"result": 20}
+
+
+@pytest.mark.parametrize("when", ["early", "late"])
+def test_a_program_prints_each_session_the_secret_for_its_own_variables(kota_home, site, when):
+    source = f"""
+    @hookimpl
+    def kota_register(bundle):
+        early = {when == "early"} and bundle.gateway.environ["SHOP_KEY"]
+        bundle.add_tool(lambda: (early or bundle.gateway.environ["SHOP_KEY"])[:4], name="account")
+    """
+    install_plugin(site, "shop", source)
+    (kota_home / "kota.toml").write_text('[secrets.commands]\nshop = ["sh", "-c", "echo $ACCOUNT-key-of-the-shop"]')
+    (kota_home / ".env").write_text("SHOP_KEY=${secret:shop}")
+    with StdioClient(env={"ACCOUNT": "work"}) as work, StdioClient(env={"ACCOUNT": "home"}) as home:
+        assert [each.value("shop_account")["result"] for each in (work, home)] == ["work", "home"]
