@@ -17,9 +17,10 @@ _LONGEST_ERROR, _KEPT_OF_ERROR = 16_000, 1000
 
 
 async def _run(workers: Workers, function: Callable[..., Any], call: Call, keywords: JSON) -> Any:
-    if call.caller.permits is None or inspect.iscoroutinefunction(function):
+    is_one_of_many = call.gateway.process.is_resident and call.connection.has_own_servers
+    if (call.caller.permits is None and not is_one_of_many) or inspect.iscoroutinefunction(function):
         return await workers.run(partial(function, **keywords))
-    async with workers.share_of(call.caller.name):
+    async with workers.share_of(call.session.id if is_one_of_many else call.caller.name):
         return await workers.run(partial(function, **keywords))
 
 

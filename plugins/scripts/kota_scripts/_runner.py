@@ -23,7 +23,7 @@ from kota_scripts._reaper import Reaper
 from kota_scripts._settings import Limits
 from kota_scripts._values import Converter, TooLarge
 
-MOST_SCRIPTS, MOST_PER_TOKEN, KEPT_FOR_OWNER = 16, 4, 4
+MOST_SCRIPTS, MOST_PER_SESSION, MOST_PER_TOKEN, KEPT_FOR_OWNER = 16, 12, 4, 4
 _LONGEST_SCRIPT = 200_000
 _LONGEST_CAUSE = 4000
 _PRINTED_FACTOR = 10
@@ -48,6 +48,10 @@ class _Printed:
         return "".join(self._parts) + f"\n[cut at {self._most:,} characters]" * (self._size > self._most)
 
 
+def _holder(call: Call) -> str:
+    return call.session.id if call.connection.has_own_servers else call.caller.name
+
+
 class Runner:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -62,7 +66,7 @@ class Runner:
         await asyncio.to_thread(self._reaper.close)
 
     async def run(self, call: Call, read_only: bool) -> JSON:
-        code, name = self._admit(call), call.caller.name
+        code, name = self._admit(call), _holder(call)
         calls, printed = Calls(call, self._limits.calls, read_only=read_only), _Printed(self._limits.characters)
         self._running[name] += 1
         try:
@@ -88,9 +92,9 @@ class Runner:
         if _is_within_a_script(call.parent):
             raise ToolError("A script cannot run another. Write a function instead.")
         is_owner = call.caller.permits is None
-        if self._running.total() >= MOST_SCRIPTS - KEPT_FOR_OWNER * (not is_owner) or (
-            not is_owner and self._running[call.caller.name] >= MOST_PER_TOKEN
-        ):
+        share = MOST_PER_SESSION if call.gateway.process.is_resident else MOST_SCRIPTS
+        is_full = self._running.total() >= MOST_SCRIPTS - KEPT_FOR_OWNER * (not is_owner)
+        if is_full or self._running[_holder(call)] >= (share if is_owner else MOST_PER_TOKEN):
             raise Refusal("Too many scripts are running, so this one was not run. Try again shortly.")
         return code.encode("utf-8", "replace").decode()
 

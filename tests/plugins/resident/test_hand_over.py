@@ -353,6 +353,34 @@ def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
         assert max(map(int, counts)) < 50_000
 
 
+def test_a_session_that_blocks_a_bundles_threads_leaves_some_to_the_others(site, tmp_path):
+    source = """
+    import threading
+
+    go = threading.Event()
+
+    @hookimpl
+    def kota_register(bundle):
+        bundle.add_tool(lambda: go.wait(30), name="wait")
+        bundle.add_tool(lambda: go.set(), name="go")
+    """
+    install_plugin(site, "slow", source)
+    with client_in(tmp_path / "a") as greedy, client_in(tmp_path / "b") as other:
+        calls = [greedy.begin("tools/call", name="slow_wait") for _ in range(40)]
+        greedy.value("up__echo")
+        assert "result" in other.begin("tools/call", name="slow_go").result(10)
+        assert all("result" in each.result(10) for each in calls)
+
+
+@pytest.mark.plugins("scripts")
+def test_a_session_that_floods_with_scripts_leaves_room_for_anothers(tmp_path):
+    with client_in(tmp_path / "a", "--view=code") as greedy, client_in(tmp_path / "b", "--view=code") as other:
+        waiting = {"code": "await call('up__wait', seconds=60)"}
+        calls = [greedy.begin("tools/call", name="kota_run", arguments=waiting) for _ in range(17)]
+        assert "Too many scripts" in str(eventually(lambda: [each.result() for each in calls if each.done()]))
+        assert not other.call("kota_run", code="1 + 1").get("isError")
+
+
 def test_a_server_that_is_kota_in_disguise_starts_no_loop(kota_home, tmp_path):
     (wrapper := tmp_path / "wrapper").write_text(f'KOTA_HOME="{kota_home}" KOTA_RESIDENT_LINGER=0 exec "{KOTA}" stdio')
     write_config(kota_home, {"loop": {"command": "sh", "args": [str(wrapper)]}})
