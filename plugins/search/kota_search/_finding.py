@@ -21,12 +21,20 @@ class _Instructed(dict[str, float]):
     """A connection's state: by server, when its instructions are due again."""
 
 
+class _Lateness:
+    """That of one set of servers."""
+
+    def __init__(self) -> None:
+        self.has_pending = False
+        self.catching_up: asyncio.Task[None] | None = None
+
+
 class Finder:
     def __init__(self, search: ToolSearch, wait: float) -> None:
         self._search = search
         self._wait = wait
-        self._has_pending = False
-        self._catching_up: asyncio.Task[None] | None = None
+        self._of_all = _Lateness()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def kota_search(
         self,
@@ -41,10 +49,13 @@ class Finder:
             raise ToolError('query is empty. Say what the tool should do, like "create a pull request".')
         gateway = call.gateway
         # A server that was late once does not get to delay every search.
-        pending = await gateway.discover(0 if self._has_pending else self._wait, call.caller)
-        self._has_pending = bool(pending)
-        if pending and (self._catching_up is None or self._catching_up.done()):
-            self._catching_up = asyncio.create_task(self._catch_up(call, pending))
+        late = call.connection.state(_Lateness) if call.connection.has_own_servers else self._of_all
+        pending = await gateway.discover(0 if late.has_pending else self._wait, call.caller)
+        late.has_pending = bool(pending)
+        if pending and late.catching_up not in self._tasks:
+            late.catching_up = task = asyncio.create_task(self._catch_up(call, pending))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
         ranking = await self._search.rank(
             query,
             lambda tool: is_findable(tool) and gateway.gate.permits(tool, call.caller),
@@ -71,8 +82,8 @@ class Finder:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         yield
-        if self._catching_up:
-            self._catching_up.cancel()
+        for task in self._tasks:
+            task.cancel()
 
     async def _catch_up(self, call: Call, pending: list[str]) -> None:
         """Index late servers as they arrive, so that slow rankers are ready by the next search."""

@@ -381,6 +381,18 @@ def test_a_session_that_floods_with_scripts_leaves_room_for_anothers(tmp_path):
         assert not other.call("kota_run", code="1 + 1").get("isError")
 
 
+@pytest.mark.plugins("search")
+def test_a_server_that_is_late_in_one_session_costs_no_other_its_first_search(kota_home, tmp_path):
+    (kota_home / "kota.toml").write_text("[search]\nwait = 4")
+    write_config(kota_home, {"up": scripted(needs="ready", delay=0.3)})
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b" / "ready").touch()
+    with client_in(tmp_path / "a", "--view=search") as late:
+        assert late.value("kota_search", query="echo")["pending"] == ["up"]
+        with client_in(tmp_path / "b", "--view=search") as other:
+            assert "pending" not in other.value("kota_search", query="echo")
+
+
 def test_a_server_that_is_kota_in_disguise_starts_no_loop(kota_home, tmp_path):
     (wrapper := tmp_path / "wrapper").write_text(f'KOTA_HOME="{kota_home}" KOTA_RESIDENT_LINGER=0 exec "{KOTA}" stdio')
     write_config(kota_home, {"loop": {"command": "sh", "args": [str(wrapper)]}})
