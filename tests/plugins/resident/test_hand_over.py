@@ -393,6 +393,13 @@ def test_a_server_that_is_late_in_one_session_costs_no_other_its_first_search(ko
             assert "pending" not in other.value("kota_search", query="echo")
 
 
+def test_a_client_that_ignores_its_childrens_ends_starts_a_resident_too():
+    ignoring = "import os, sys, signal as s; s.signal(s.SIGCHLD, s.SIG_IGN); os.execv(sys.argv[1], sys.argv[1:])"
+    with StdioClient(command=(sys.executable, "-c", ignoring, KOTA, "stdio")) as client:
+        assert "exited with code 3" in client.error("up__die")
+        assert "of its own" not in client.stderr
+
+
 def test_a_server_that_is_kota_in_disguise_starts_no_loop(kota_home, tmp_path):
     (wrapper := tmp_path / "wrapper").write_text(f'KOTA_HOME="{kota_home}" KOTA_RESIDENT_LINGER=0 exec "{KOTA}" stdio')
     write_config(kota_home, {"loop": {"command": "sh", "args": [str(wrapper)]}})

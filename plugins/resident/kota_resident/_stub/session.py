@@ -64,6 +64,8 @@ class Stub:
         self._is_leaving = False
         if sys.platform != "win32":
             self._children = Children()
+            # A client may have it ignored. Then no exit could be waited for, here or in a resident that this starts.
+            _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
 
     def find_resident(self) -> Link | None:
         """One that has welcomed this stub. None if it wants the stub to serve by itself."""
