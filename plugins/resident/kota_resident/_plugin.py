@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from attrs import frozen
 
-from kota_core import Bundle, Command, Gateway, Hook, hookimpl
+from kota_core import Bundle, Command, ConfigError, Gateway, Hook, hookimpl
 from kota_resident._errands import ERRANDS
 
 if TYPE_CHECKING:
@@ -37,7 +37,11 @@ def kota_load_listeners() -> list[Callable[[str], object]]:
 
 @hookimpl
 def kota_commands(bundle: Bundle) -> list[Command]:
-    settings = bundle.settings(_Settings)
+    try:
+        settings = bundle.settings(_Settings)
+    except ConfigError as error:  # without these commands, no resident could start or be stopped
+        bundle.gateway.warn(f"{error} The default holds.")
+        settings = _Settings()
     about = "End the resident gateway and its sessions, once their calls are done."
     commands = [Command("stop", about, _stop, group="Run", diagnoses=True, loads_plugins=False)]
     if start := _start():

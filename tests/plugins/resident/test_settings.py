@@ -125,6 +125,14 @@ def test_sessions_move_only_once_the_next_resident_can_start(kota_home, file, te
         assert len(json.loads(run_kota("audit", "--json").stdout)["records"]) == 1
 
 
+def test_a_wrong_linger_is_named_and_stops_no_resident(kota_home, monkeypatch):
+    monkeypatch.delenv("KOTA_RESIDENT_LINGER")
+    save(kota_home / "kota.toml", '[resident]\nlinger = "5m"')
+    with StdioClient() as client:
+        assert "resident.linger: expected" in client.stderr
+        assert f"The resident {resident_pid()} has ended" in run_kota("stop").stdout
+
+
 def test_a_replaced_secret_reaches_the_bundles_of_new_sessions(kota_home, site, monkeypatch):
     source = """
     @hookimpl
