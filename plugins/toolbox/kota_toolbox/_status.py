@@ -54,6 +54,8 @@ class StatusFile:
             await asyncio.sleep(0.1)  # changes come in bursts
             self._dirty.clear()
             with contextlib.suppress(OSError):
+                if self._process.is_resident:
+                    self._path.parent.mkdir(mode=0o700, exist_ok=True)  # it raises if the home has been deleted
                 write_private(self._path, encode_json(self._now()))
             while not self._dirty.is_set():
                 with contextlib.suppress(TimeoutError):

@@ -150,6 +150,17 @@ def test_by_default_it_stays_until_its_home_is_gone(kota_home, monkeypatch, has_
     assert not kota_home.exists()
 
 
+def test_a_home_that_is_deleted_right_after_its_last_session_stays_so(kota_home, monkeypatch):
+    monkeypatch.delenv("KOTA_RESIDENT_LINGER")
+    with StdioClient() as client:
+        resident = resident_pid()
+        time.sleep(0.3)
+        client.close()
+        kota_home.rename(kota_home.with_name("old"))
+    eventually(lambda: not is_running(resident))
+    assert not kota_home.exists()
+
+
 def test_stop_finishes_the_calls_and_ends_the_sessions():
     assert "No resident" in run_kota("stop").stdout
     with StdioClient() as busy, StdioClient() as idle, ThreadPoolExecutor() as pool:
