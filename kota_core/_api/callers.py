@@ -65,7 +65,7 @@ class Endpoint:
         """Whether a server, which is kept to these folders if there are any, is on offer here."""
         spellings = (name, *name.split("/", 1))
         is_chosen = self.bundles is None and (self.server is None or self.server in spellings)
-        return is_chosen and self.without.isdisjoint(spellings) and self.works_in(folders)
+        return is_chosen and self.without.isdisjoint(spellings) and (not folders or self.works_in(folders))
 
     def works_in(self, folders: Iterable[Path]) -> bool:
         """Whether its client works in or under one of these folders, if there are any."""

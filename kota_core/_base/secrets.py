@@ -145,7 +145,7 @@ class Secrets:
 
     def withhold(self, value: Any) -> Any:
         """A JSON value with each known secret as `***`, and nothing else changed. It is quick where there is none."""
-        if not (known := self._known(all_users=False)):
+        if not (self._values or self._of_users) or not (known := self._known(all_users=False)):
             return value
         if self._as_encoded[0] is not known:
             ways = (json.dumps(each, ensure_ascii=is_ascii) for each in known for is_ascii in (True, False))

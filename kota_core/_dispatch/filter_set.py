@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from kota_core._api.access import Rule
 from kota_core._api.entries import Entry, Tool
-from kota_core._api.filters import FilterContext, ToolFilter, Tools
+from kota_core._api.filters import FilterContext, ToolFilter
 from kota_core._api.hookspecs import FILTERS
 from kota_core._base.errors import ConfigError, did_you_mean
 from kota_core._base.json import JSON
@@ -130,7 +130,8 @@ def _denied_by(guard: ToolFilter, entries: Mapping[str, Entry], context: FilterC
     """`entries` are all of one kind."""
     if not isinstance(next(iter(entries.values()), None), Tool):
         return [name for name, entry in entries.items() if guard.permits(entry) is not True]
-    kept = guard.apply(given := cast(Tools, dict(entries)), context)
+    given: dict[str, Any] = dict(entries)
+    kept = guard.apply(given, context)
     if kept is given and len(given) == len(entries):
         return ()
     if not isinstance(kept, Mapping):

@@ -158,7 +158,8 @@ class Gate:
         return ForbiddenNames(patterns, place, self._registry, self._warn, by_own_name=True)
 
     def is_server_on(self, name: str, caller: Caller = OWNER) -> bool:
-        return not any(off.has_server(name) for off in self.switches.at(caller.endpoint))
+        offs = self.switches.at(caller.endpoint)
+        return not (offs and any(off.has_server(name) for off in offs))
 
     def offers_bundle(self, key: str, caller: Caller) -> bool:
         if caller.user is not None and key in self.reserved:

@@ -64,8 +64,11 @@ class ContainedSource(Source):
         return ()
 
     def front(self, endpoint: Endpoint) -> Front | None:
-        with self._contained("front"):
+        try:  # each call comes here, and entering a context costs more than all that it guards
             return self._source.front(endpoint)
+        except Exception:
+            with self._contained("front"):
+                raise
         return None
 
     def notified(self, method: str, params: JSON) -> None:

@@ -68,7 +68,8 @@ class ToolSearch:
 
     def note_use(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         """The interceptor through which it learns what each caller uses."""
-        if call.method == "tools/call" and len(uses := self._uses_of(call.connection)) < _MOST_USES:
+        can_search = not (call.caller.endpoint and call.caller.endpoint.server)
+        if can_search and call.method == "tools/call" and len(uses := self._uses_of(call.connection)) < _MOST_USES:
             uses.add((call.caller.identity, call.entry.name))
         return proceed(call)
 

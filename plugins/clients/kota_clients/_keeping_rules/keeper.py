@@ -32,6 +32,7 @@ class Keeper:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._gateway = bundle, bundle.gateway
         self._config = self._gateway.service(Toolboxes).config_path
+        self._sources = str(self._config), str(self._gateway.home / "installs.json")
         self._names: tuple[object, FormerNames] | None = None
 
     @cached_property
@@ -39,7 +40,7 @@ class Keeper:
         return _Read()
 
     def names(self) -> FormerNames:
-        state = [_state_of(path) for path in (self._config, self._gateway.home / "installs.json")]
+        state = list(map(_state_of, self._sources))
         if self._names is None or self._names[0] != state:
             try:
                 self._names = state, FormerNames(self._gateway.home, self._config)
@@ -111,7 +112,7 @@ def _could_start(found: Found, endpoint: Endpoint, tool: Tool, *, in_any_view: b
     return has_the_view and (found.option("--bundles") is None) == (endpoint.bundles is None)
 
 
-def _state_of(path: Path) -> tuple[int, ...] | None:
+def _state_of(path: str) -> tuple[int, ...] | None:
     try:
         found = os.stat(path)
     except OSError:

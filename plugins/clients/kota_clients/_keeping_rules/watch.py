@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 class Watch:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._record = str(bundle.gateway.home / "installs.json")
+        self._record = bundle.gateway.home / "installs.json"
+        bundle.watch(self._record, self._follow_record)
+        self._follow_record()
 
     @cached_property
     def _keeper(self) -> "Keeper":
@@ -34,8 +36,14 @@ class Watch:
             logging.getLogger("kota.clients").warning("%s", error)
         yield
 
-    async def intercept(self, call: Call, proceed: Handler) -> JSON:
-        is_the_owners = call.from_client and call.caller.user is None
-        if is_the_owners and isinstance(call.entry, Tool) and os.path.exists(self._record):
-            await self._keeper.check(call, call.entry)
+    def intercept(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
+        if self._is_set_up and call.from_client and call.caller.user is None and isinstance(call.entry, Tool):
+            return self._checked(call, call.entry, proceed)
+        return proceed(call)
+
+    async def _checked(self, call: Call, tool: Tool, proceed: Handler) -> JSON:
+        await self._keeper.check(call, tool)
         return await proceed(call)
+
+    def _follow_record(self) -> None:
+        self._is_set_up = os.path.exists(self._record)

@@ -6,6 +6,7 @@ from kota_core import JSON, Call, Entry, KotaError, ProtocolError, wire
 from kota_toolbox._config.servers import pick_one
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.entries import CONNECT
+from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._upstream import eras
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.persona import standing_in_for
@@ -44,15 +45,16 @@ class Alone:
         return list(self._entries_of(server, call).values())
 
     async def find(self, call: Call) -> Entry | None:
-        server = self._server(call)
-        workbench = self._benches.of(call.caller).host_of(server)
+        own_bench = self._benches.of(call.caller)
+        workbench = own_bench.host_of(server := self._server(call, own_bench))
         if not call.gateway.gate.is_server_on(name := server.config.name, call.caller):
             raise ProtocolError(
                 wire.INVALID_PARAMS, f"The server {name} is disabled. `kota enable {name}` switches it on."
             )
         if call.method.startswith("tasks/"):
             return workbench.entries.tasks.find(call)
-        reference = call.params["ref"] if call.method == "completion/complete" else None
+        params = call.params
+        reference = params["ref"] if call.method == "completion/complete" else None
         kind = (
             "resource"
             if call.method in _RESOURCE_METHODS
@@ -61,8 +63,8 @@ class Alone:
         if kind is None:
             return None
         field = "name" if kind in ("tool", "prompt") else "uri"
-        own = (reference or call.params)[field]
-        entry = self._entries_of(server, call).get((kind, own))
+        own = (reference or params)[field]
+        entry = _named_in(workbench, server).get((kind, own))
         if entry is None and (field == "name" or server.offer.listing is None):
             for failure in await workbench.bring_up_to_date([server], call):
                 if not (server.missing and kind == "tool"):
@@ -75,11 +77,11 @@ class Alone:
         elif entry is None and kind == "tool" and workbench.judges_unlisted_names(server, call.caller):
             entry = workbench.entries.unlisted_tool(server, own, alone=True)
         if entry and not reference:
-            call.params = {**call.params, field: entry.name}
+            call.params = {**params, field: entry.name}
         return entry
 
-    def _server(self, call: Call) -> Server:
-        workbench, endpoint = self._benches.of(call.caller), call.caller.endpoint
+    def _server(self, call: Call, workbench: Workbench | None = None) -> Server:
+        workbench, endpoint = workbench or self._benches.of(call.caller), call.caller.endpoint
         if workbench.only_server and (call.method in _INTRODUCTIONS or workbench.persona.capabilities is None):
             workbench.take_persona(standing_in_for(call))
         workbench.note_client(call)
@@ -116,14 +118,17 @@ class Alone:
         return server
 
     def _entries_of(self, server: Server, call: Call) -> dict[tuple[str, str], Entry]:
-        """By kind and own name. They are made anew when the catalog's are."""
-        host = self._benches.of(call.caller).host_of(server)
-        published, named = host.tools.get(name := server.config.name), host.named_alone
-        if name not in named or named[name][0] is not published:
-            make = host.entries
-            entries = [*make.tools(server, "", listed=True, alone=True), *make.others(server, listed=True, alone=True)]
-            named[name] = published, {(each.kind, each.own_name): each for each in entries}
-        return named[name][1]
+        return _named_in(self._benches.of(call.caller).host_of(server), server)
+
+
+def _named_in(host: Workbench, server: Server) -> dict[tuple[str, str], Entry]:
+    """By kind and own name. They are made anew when the catalog's are."""
+    published, named = host.tools.get(name := server.config.name), host.named_alone
+    if name not in named or named[name][0] is not published:
+        make = host.entries
+        entries = [*make.tools(server, "", listed=True, alone=True), *make.others(server, listed=True, alone=True)]
+        named[name] = published, {(each.kind, each.own_name): each for each in entries}
+    return named[name][1]
 
 
 def _refusal(failure: str, call: Call) -> KotaError:

@@ -48,7 +48,7 @@ class Entries:
         tools, overrides = [], config.options.get("toolOverrides", {})
         taken = {tool["name"] for tool in server.offer.items("tools")} if overrides else ()
         for tool in admitted(config, server.offer.items("tools")):
-            own, check = tool["name"], partial(check_current, server, server.offer.listing, tool)
+            own, check = tool["name"], _check_of(server, tool)
             tool = flattened(tool) if config.options.get("flattenSchemas") else tool
             tool = overridden(tool, override, taken) if (override := overrides.get(own, {})) else tool
             name = exposed_name(config.prefix, shown := tool["name"], self._name_limit)
@@ -118,7 +118,7 @@ class Entries:
         def entry(kind: Any, item: JSON, key: str, name: str, aliases: tuple[str, ...] = ()) -> Entry:
             field, check = "uri", None
             if kind == "prompt":
-                field, check = "name", partial(check_current, server, server.offer.listing, item)
+                field, check = "name", _check_of(server, item)
             return Entry(
                 kind=kind,
                 name=name,
@@ -188,6 +188,10 @@ class Entries:
         elif call.method == "resources/subscribe":
             self.uris.expose(server, own)  # so that its end, which comes under the catalog's name, finds the server
         return result
+
+
+def _check_of(server: Server, listed: JSON) -> Check:
+    return Check(server.offer.listing, partial(check_current, server, server.offer.listing, listed))
 
 
 def _origin(server: Server) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def check_current(server: Server, listing: JSON | None, listed: JSON, call: Call
             raise Refusal(f"{server.config.name} no longer has {entry.own_name}. Nothing was run.")
         if _essence(now, call) != _essence(listed, call):
             raise _outdated(call, "has changed since it was listed")
-    if entry.kind == "tool" and (gone := offer.dropped.get(own, set()).intersection(call.arguments)):
+    if entry.kind == "tool" and own in offer.dropped and (gone := offer.dropped[own].intersection(call.arguments)):
         current = next((tool for tool in offer.items("tools") if tool["name"] == own), listed)
         if gone := gone.difference(current["inputSchema"].get("properties") or ()):
             raise _outdated(call, f"no longer takes {', '.join(sorted(gone))}")

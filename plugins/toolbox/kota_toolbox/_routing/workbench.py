@@ -152,7 +152,8 @@ class Workbench:
     async def _run_for(self, server: Server, call: Call) -> Server:
         if server.config.is_personal and server.user != call.caller.user:  # whatever has led the call here
             raise ToolError(f"{server.config.name} runs for someone else, and nothing was sent to it.")
-        self.note_client(call)
+        if call is not self.only_client:
+            self.note_client(call)
         if call.method == "tools/call" and not (call.caller.endpoint and call.caller.endpoint.server):
             self.mark_open(server.config.toolbox)
         self.called.add(server.config.name)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from kota_core import JSON, Call, KotaError, LinkError, NotConnected, ProtocolError, Refusal, ToolError
 from kota_core.wire import INVALID_PARAMS, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION
@@ -13,7 +14,15 @@ from kota_toolbox._upstream.revisions import versions_named_in
 from kota_toolbox._upstream.server import Server, as_told_to
 from kota_toolbox._upstream.subscriptions import holder_of
 
-Check = Callable[[Call], None]
+
+class Check(NamedTuple):
+    """For a call that was made by a definition."""
+
+    listing: JSON | None
+    """The one that had it."""
+    refuse_if_stale: Callable[[Call], None]
+
+
 CALL_SECONDS = 120
 _MOST_ROUNDS = 32
 _MOST_VISITS = 3
@@ -101,23 +110,27 @@ def _offered(server: Server, peer: Peer, call: Call) -> JSON:
 
 
 async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: bool, check: Check | None) -> JSON:
-    may_retry, visits = True, 0
+    may_retry, visits, stateless = True, 0, call.stateless
     while True:
+        has_waited = visits or server.turns or "serial" in server.config.options
+        ready = server.running_peer(stateless)
         if server.follows_roots:
             await _bring_roots(server, call)
-        peer = server.running_peer(call.stateless) or await server.peer(call.stateless)
+            ready = ready if ready is server.running_peer(stateless) else None
+        peer = ready or await server.peer(stateless)
         timeout = server.config.options.get("timeout", CALL_SECONDS)
-        if call.method == "tools/call":
+        is_as_admitted = peer is ready and not has_waited and check and check.listing is server.offer.listing
+        if call.method == "tools/call" and not is_as_admitted:
             _check_still_permitted(call)
         if check:
-            check(call)
+            check.refuse_if_stale(call)
         if call.method == "resources/subscribe":
             await server.subscriptions.add(peer, params["uri"], holder_of(call))
             return {}
         if peer.stateless:
             first = eras.for_stateless_server(params, call, peer.persona.client_info, _offered(server, peer, call))
         else:
-            first = eras.for_handshake_server(params) if call.stateless else params
+            first = eras.for_handshake_server(params) if stateless else params
         as_task = needs_task and not peer.stateless and (call.stateless or not call.from_client or call.is_step)
         # Only a request that the server certainly did not act on is ever sent again.
         try:
