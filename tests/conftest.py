@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 def pytest_xdist_auto_num_workers():
     """More than there are cores, since many tests wait for a timeout."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return None if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else cores + 1
+    return None if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else 2 * cores + 1
 
 
 def pytest_collection_finish(session):

@@ -119,7 +119,7 @@ def kota_register(bundle):
 '''
 
 
-def test_a_call_in_flight_finishes_before_its_disabled_bundle_closes(site, tmp_path):
+def test_a_call_in_flight_finishes_before_its_disabled_bundle_closes(site, tmp_path, kota_home):
     install_plugin(site, "slow", SLOW)
     with StdioClient() as client:
         arguments = {"release": str(tmp_path / "go")}
@@ -128,7 +128,7 @@ def test_a_call_in_flight_finishes_before_its_disabled_bundle_closes(site, tmp_p
         client.value("toolkit_disable_bundle", bundle="slow")
         (tmp_path / "go").touch()
         assert running.result(20)["result"]["structuredContent"] == {"result": ["open"]}
-        eventually(lambda: "slow has closed" in client.stderr)
+        eventually(lambda: "slow has closed" in (kota_home / "logs/resident.log").read_text())
 
 
 def test_a_plugin_adds_a_command(site):

@@ -16,6 +16,8 @@ import weakref
 from concurrent.futures import Future
 from pathlib import Path
 
+import psutil
+
 from support import forks
 
 KOTA = str(Path(sys.executable).with_name("kota"))
@@ -56,8 +58,10 @@ def eventually(condition, seconds=20):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def status():

@@ -1,6 +1,7 @@
 """The view `code`, its tools `kota_run` and `kota_run_readonly`, and `kota run`."""
 
 import contextlib
+import importlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 from functools import cache, partial
@@ -41,7 +42,9 @@ def kota_register(bundle: Bundle) -> None:
         return Runner(limits)
 
     async def run(read_only: bool, call: Call) -> JSON:
-        return await (runner() if runner.cache_info().currsize else await bundle.run(runner)).run(call, read_only)
+        if not runner.cache_info().currsize:
+            await bundle.run(importlib.import_module, "kota_scripts._runner")  # only that, or each would make a runner
+        return await runner().run(call, read_only)
 
     @contextlib.asynccontextmanager
     async def closing() -> AsyncIterator[None]:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from functools import partial
 
+import psutil
 import pytest
 from support.processes import Serving, StdioClient, eventually, is_running, resident_pid, run_kota
 from support.servers import scripted, write_config
@@ -170,10 +171,12 @@ def test_the_interpreter_ends_with_a_gateway_or_a_session_that_is_killed(kota_ho
     with StdioClient("--view", "code") as client, StdioClient():
         client.begin("tools/call", name="kota_run", arguments={"code": "while True: pass"})
         # One that has only begun might still find its gateway gone.
-        children = f"ps -o pid=,cputimes=,comm= --ppid {(resident := resident_pid())}"
-        busy = eventually(lambda: re.search(r"(\d+) +[1-9]\d* monty", subprocess.getoutput(children)), 200)
-        os.kill(resident if killed == "resident" else client.process.pid, signal.SIGKILL)
-        eventually(lambda: not is_running(busy[1]))
+        resident = psutil.Process(resident_pid())
+        (busy,) = eventually(
+            lambda: [p for p in resident.children() if p.name() == "monty" and p.cpu_times().user > 0.1], 200
+        )
+        os.kill(resident.pid if killed == "resident" else client.process.pid, signal.SIGKILL)
+        eventually(lambda: not is_running(busy.pid))
 
 
 def test_a_call_runs_only_once_it_is_awaited(gateway):
