@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from kota_core._api.plugins import API_VERSION, KINDS, PluginInfo
 
 _CORE = "kota-core"
+_FIELDS = ("name", "version", "summary", "keywords", "requires-dist")
 _KEY = re.compile(r"[a-z][a-z0-9_]*")
 _RESERVED = ("kota", "workbench", "core", "database", "redis")
 
@@ -107,11 +108,8 @@ def _describe(
 
 
 def _headers(point: EntryPoint) -> dict[str, list[str]]:
-    """The fields of the package's metadata, by their names in lower case."""
-    headers: dict[str, list[str]] = {}
-    for name in (metadata := point.dist.metadata) if point.dist else ():
-        headers[name.lower()] = metadata.get_all(name) or []
-    return headers
+    metadata = point.dist.metadata if point.dist else None
+    return {name: values for name in _FIELDS if metadata and (values := metadata.get_all(name))}
 
 
 def _first(headers: dict[str, list[str]], name: str) -> str:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from jsonschema import Draft202012Validator
-
 from kota_core import JSON, Gateway
 from kota_toolbox._config.extensions import ENTRY_KINDS
 from kota_toolbox._config.overrides import OVERRIDE_KEYS
@@ -85,7 +83,6 @@ TOP_KEYS: dict[str, JSON] = {
     "servers": _key("object", "The same as mcpServers."),
 }
 
-_ANY = Draft202012Validator({})
 _WORDS = {"integer": "a whole number", "boolean": "true or false", "array": "a list", "object": "an object"}
 
 
@@ -108,9 +105,11 @@ def config_schema(gateway: Gateway | None = None) -> JSON:
 
 def fits(value: Any, schema: JSON) -> bool:
     """A null within an object counts as left out."""
+    from jsonschema import Draft202012Validator
+
     given = {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
     # The keys of an inner object are checked one by one, for a message that names them.
-    return _ANY.evolve(schema={key: each for key, each in schema.items() if key != "properties"}).is_valid(given)
+    return Draft202012Validator({key: each for key, each in schema.items() if key != "properties"}).is_valid(given)
 
 
 def expectation(schema: JSON) -> str:
