@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import hashlib
 import importlib
 import json
 import os
@@ -15,6 +16,7 @@ import sys
 import threading
 import time
 from importlib import metadata
+from pathlib import Path
 
 # What KOTA, or a library of its, imports only inside a function.
 LIBRARIES = """
@@ -38,6 +40,24 @@ def import_everything():
             importlib.import_module(name)
     for name in LEFT_OUT:
         del sys.modules[name]
+
+
+def remember_derived_keys(folder):
+    """scrypt takes a quarter of a second on purpose. So a test's processes derive each key once between them."""
+    from cryptography.hazmat.primitives.kdf import scrypt
+
+    class Remembering:
+        def __init__(self, *arguments, **cost):
+            self._real, self._inputs = real(*arguments, **cost), (arguments, cost)
+
+        def derive(self, passphrase):
+            path = Path(folder, hashlib.sha256(repr((self._inputs, passphrase)).encode()).hexdigest())
+            if not path.exists():
+                (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(self._real.derive(passphrase))
+                draft.replace(path)
+            return path.read_bytes()
+
+    real, scrypt.Scrypt = scrypt.Scrypt, Remembering
 
 
 def serve(control):
@@ -130,6 +150,7 @@ def finish(program):
 if __name__ == "__main__":
     gc.disable()
     import_everything()
+    remember_derived_keys(sys.argv[2])
     gc.freeze()  # so that a collection in a new process does not copy these pages
     gc.enable()
     run(**serve(socket.socket(fileno=int(sys.argv[1]))))

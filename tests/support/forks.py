@@ -8,9 +8,11 @@ import atexit
 import json
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
@@ -48,7 +50,9 @@ class ForkServer:
 
     def _start(self):
         ours, theirs = socket.socketpair()
-        command = [sys.executable, "-P", Path(__file__).with_name("fork_server.py"), str(theirs.fileno())]
+        keys = tempfile.mkdtemp(prefix="kota-test-keys-")
+        atexit.register(shutil.rmtree, keys)
+        command = [sys.executable, "-P", Path(__file__).with_name("fork_server.py"), str(theirs.fileno()), keys]
         with theirs:
             # Pipes, because Python notes at its start what kind of file each stream is.
             pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

@@ -51,6 +51,7 @@ def test_scaffold_install_and_call_take_three_commands(kind, venv, tmp_path, mon
         assert b"Requires-Dist" not in wheel.read(f"kota_my_{kind}-0.1.0.dist-info/METADATA")
 
 
+@pytest.mark.slow
 def test_every_kind_passes_strict_mypy(tmp_path):
     for kind in SHOWN:
         run_kota("new-plugin", f"my_{kind}", "--kind", kind, "--folder", tmp_path / kind)

@@ -341,6 +341,7 @@ def test_a_variable_that_a_call_sets_or_restores_stays_in_its_session(site):
         assert other.value("setter_read")["values"] == ["other", None, None]
 
 
+@pytest.mark.slow
 def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
     flood = (
         "import os, subprocess, sys\n"

@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support.databases import engine as engine
 from support.processes import Serving, StdioClient, eventually, fetch, run_kota
 from support.users import user_token
@@ -18,6 +19,7 @@ PROCESSES = 8
 ROUNDS = 10
 
 
+@pytest.mark.slow
 def test_eight_writers_from_the_first_migration_on_and_one_is_killed(kota, engine, monkeypatch):
     monkeypatch.setenv("KOTA_RESIDENT", "0")
     together = threading.Barrier(PROCESSES, timeout=120)

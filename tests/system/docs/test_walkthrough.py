@@ -53,6 +53,7 @@ def follow(manual, folder, adapt=str, name="plugin-walkthrough.md"):
 
 
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.slow
 def test_a_releases_plugin_works_in_this_environment(release, site, tmp_path, monkeypatch):
     def without_installing(page):
         page = re.sub(r"(?m)^kota plugins add .*", f"mv staged {shlex.quote(str(site))}", page)

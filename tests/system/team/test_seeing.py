@@ -95,7 +95,7 @@ def test_a_span_stands_between_the_clients_and_the_upstreams(kota_home, collecto
     trace, parent = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
     with StdioClient() as client:
         result = client.result("tools/call", name="up__facts", _meta={"traceparent": f"00-{trace}-{parent}-01"})
-    (span,) = collector[0]
+    (span,) = eventually(lambda: collector[0])
     assert (span.name, span.trace_id.hex(), span.parent_span_id.hex()) == ("tools/call up__facts", trace, parent)
     received = json.loads(result["content"][0]["text"])["seen"][-1]["params"]["_meta"]["traceparent"]
     assert received == f"00-{trace}-{span.span_id.hex()}-01"
@@ -107,6 +107,7 @@ def test_spans_follow_the_conventions_for_mcp(kota_home, collector):
         client.error("up__refuse", error={"code": -32001, "message": "Busy."})
         client.error("memory_delete", key="absent")
         client.result("prompts/get", name="up__greet", arguments={"who": "Ada"})
+    eventually(lambda: collector[0][2:])
     names = ("gen_ai.operation.name", "error.type", "rpc.response.status_code")
     assert [[attributes_of(span).get(name) for name in names] for span in collector[0]] == [
         ["execute_tool", "-32001", "-32001"],
