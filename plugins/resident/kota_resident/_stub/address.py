@@ -66,7 +66,12 @@ class Address:
 
     def prepare(self) -> None:
         """Make the folder, and see that it is this user's alone."""
-        os.makedirs(self.home, 0o700, exist_ok=True)
+        if sys.platform == "win32":
+            import ctypes
+
+            # Wine calls every program an administrator, and gives it no more rights for that.
+            if ctypes.windll.shell32.IsUserAnAdmin() and not hasattr(ctypes.windll.ntdll, "wine_get_version"):
+                raise Unreachable("it would lend an administrator's rights to your other programs")
         for folder in (self.home, self.folder):
             os.makedirs(folder, 0o700, exist_ok=True)
             if sys.platform != "win32" and os.stat(folder).st_uid != os.geteuid():
@@ -158,10 +163,6 @@ def is_own_user(socket: _socket.socket) -> bool:
 
 def confinement(process: object) -> list[object]:
     """What Linux tells of a process's sandbox. A resident must neither lift its clients' nor impose its starter's."""
-    if sys.platform == "win32":  # where the resident starts every server, with its own rights
-        import ctypes
-
-        return [bool(ctypes.windll.shell32.IsUserAnAdmin())]
     try:
         with open(f"/proc/{process}/status", "rb") as file:
             limits = [line for line in file if line.startswith((b"NoNewPrivs:", b"Seccomp:"))]
