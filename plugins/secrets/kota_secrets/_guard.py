@@ -62,7 +62,7 @@ class Guard:
         self._known: list[_Known] = []
         self._servers: set[str] = set()
         self._learning = asyncio.Lock()
-        self._learned: dict[str, str] = {}
+        self._learned: tuple[dict[str, str], int] = {}, 0
         self._fresh_until = 0.0
 
     async def intercept(self, call: Call, proceed: Handler) -> JSON:
@@ -91,7 +91,8 @@ class Guard:
 
     async def _keep_fresh(self) -> None:
         async with self._learning:
-            if time.monotonic() >= self._fresh_until or self._learned != self._vault.handed_out:
+            vault = self._vault
+            if time.monotonic() >= self._fresh_until or self._learned != (vault.handed_out, len(vault.printed)):
                 try:
                     await self._bundle.run(self._learn)
                 except KotaError as error:
@@ -103,23 +104,25 @@ class Guard:
         for name, place in vault.places().items():
             if place == "keyring" and vault.store is vault.table:  # left from before there was a key
                 continue
-            # A password manager may ask for a fingerprint, so it is asked once.
-            if name not in vault.handed_out or (is_stale and place != "command"):
+            # A password manager may ask for a fingerprint, so it is asked once for each set of variables.
+            is_known = vault.was_printed(name) if place == "command" else name in vault.handed_out and not is_stale
+            if not is_known:
                 vault.get(name)
         if is_stale:
             self._values.fresh_until = time.monotonic() + _VALUES_FRESH_SECONDS
-        stored, servers = dict(vault.handed_out), servers_of(gateway)
+        last, printed = dict(vault.handed_out), vault.printed.copy()
+        stored, servers = sorted({*last.items(), *printed}), servers_of(gateway)
         names = {key: name for key, (name, _) in plain_keys(gateway).items()}
         for name, value in gateway.environ.items():
             (named := Secrets()).add_named({name: value})
             names |= {value: name} if named.found_in(value) and not value.startswith("/") else {}
-        names |= {value: name for name, value in stored.items()}
+        names |= {value: name for name, value in stored}
         entries = {server.name: json.dumps(server.options) for server in servers}
         known = []
         for value in sorted((value for value in names if len(value) >= _SHORTEST), key=len, reverse=True):
-            own = [name for name in stored if stored[name] == value]
+            own = [name for name, each in stored if each == value]
             marks = [json.dumps(value)[1:-1], *(f"${{{kind}:{name}}}" for name in own for kind in _KINDS)]
             owners = frozenset(server for server, entry in entries.items() if any(mark in entry for mark in marks))
             known.append(_Known(names[value], forms_of(value), owners))
-        self._known, self._servers, self._learned = known, set(entries), stored
+        self._known, self._servers, self._learned = known, set(entries), (last, len(printed))
         self._fresh_until = time.monotonic() + _FRESH_SECONDS

@@ -27,6 +27,10 @@ def check_value(value: str) -> None:
         raise KotaError("A secret is a text of 1 to 65,536 characters. Type it at the prompt, or pipe it in.")
 
 
+def _run_of(name: str, environ: Mapping[str, str]) -> int:
+    return hash((name, frozenset(environ.items())))
+
+
 class Vault:
     """A command, if the name has one; else the encrypted store, if there is a key; else the keyring."""
 
@@ -43,6 +47,10 @@ class Vault:
         self.store = table if sign_ins.has_key else self.keyring
         """Where secrets are put."""
         self.handed_out: dict[str, str] = {}
+        """The last value of each name."""
+        self.printed: set[tuple[str, str]] = set()
+        """Each name and value from a program, which may print another for each session's variables."""
+        self._runs: set[int] = set()
 
     def places(self) -> dict[str, str]:
         """Where each secret is, by its name. It reads no value."""
@@ -52,12 +60,18 @@ class Vault:
     def get(self, name: str) -> str:
         if name in self._commands:
             place = f"{self._gateway.home / 'kota.toml'}: secrets.commands.{name}"
-            value = printed_by(self._commands[name], self._environment_for(self._commands[name]), place)
+            value = printed_by(self._commands[name], environ := self._environment_for(self._commands[name]), place)
+            self.printed.add((name, value))
+            self._runs.add(_run_of(name, environ))
         else:
             value = self._stored(name)
         self._gateway.secrets.add(value)
         self.handed_out[name] = value
         return value
+
+    def was_printed(self, name: str) -> bool:
+        """Whether its program has run with the variables that it would get now."""
+        return _run_of(name, self._environment_for(self._commands[name])) in self._runs
 
     def set(self, name: str, value: str) -> None:
         self.check_settable(name)

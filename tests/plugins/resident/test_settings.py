@@ -163,3 +163,15 @@ def test_a_program_prints_each_session_the_secret_for_its_own_variables(kota_hom
     (kota_home / ".env").write_text("SHOP_KEY=${secret:shop}")
     with StdioClient(env={"ACCOUNT": "work"}) as work, StdioClient(env={"ACCOUNT": "home"}) as home:
         assert [each.value("shop_account")["result"] for each in (work, home)] == ["work", "home"]
+
+
+@pytest.mark.plugins("secrets")
+def test_the_guard_knows_what_a_program_prints_for_each_session(kota_home):
+    write_config(kota_home, {"shop": scripted({"env": {"KEY": "${secret:shop}"}}), "up": scripted()})
+    commands = 'commands.shop = ["sh", "-c", "echo $ACCOUNT-key-of-the-shop"]'
+    (kota_home / "kota.toml").write_text(f"[secrets]\nguard = true\n{commands}")
+    with StdioClient(env={"ACCOUNT": "work"}) as work, StdioClient(env={"ACCOUNT": "home"}) as home:
+        for _ in range(2):  # before its server has started with it, and after the other session's has
+            for client, key in ((work, "work-key-of-the-shop"), (home, "home-key-of-the-shop")):
+                assert "the secret shop, which is not for up" in client.error("up__echo", a=key)
+                assert client.value("shop__echo", a=key) == {"a": "***"}
