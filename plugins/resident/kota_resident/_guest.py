@@ -127,7 +127,8 @@ class Guest:
                     await self._begin(conversation)
                     ending = await self._ending
                     await self._finish_calls(conversation, ending)
-                await streams.flush(_FLUSH_SECONDS if ending.code is not None else ending.patience + _FLUSH_SECONDS)
+                is_last = ending.code is not None
+                await streams.flush(_FLUSH_SECONDS + (0 if is_last else ending.patience), is_last=is_last)
                 conversation.stop_saving()
                 streams.close()
                 if ending.code is None and not self._hurry.is_set():

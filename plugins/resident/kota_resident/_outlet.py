@@ -53,6 +53,15 @@ class Outlet:
             note(sent, False)
         return sent
 
+    def make_room(self) -> None:
+        """For the last answers. Each one from the stage takes one of a pipe's 16 pages, which plain writes share."""
+        if sys.platform == "linux" and self._can_splice:
+            import fcntl
+
+            self._can_splice = False
+            with contextlib.suppress(OSError):  # it is no pipe, or may not grow
+                fcntl.fcntl(self.descriptor, fcntl.F_SETPIPE_SZ, 2 * fcntl.fcntl(self.descriptor, fcntl.F_GETPIPE_SZ))
+
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._writing.close()

@@ -79,7 +79,9 @@ class Streams:
             self._queue(memoryview(line)[sent:], answers)
             self._poller.add_writer(self._output, self._on_writable)
 
-    async def flush(self, seconds: float) -> None:
+    async def flush(self, seconds: float, *, is_last: bool) -> None:
+        if self._unsent and is_last:
+            self._outlet.make_room()
         deadline = self._loop.time() + seconds
         while self._unsent and self._loop.time() < deadline:
             await asyncio.sleep(0.005)

@@ -441,3 +441,12 @@ def test_a_server_that_the_client_usually_calls_here_starts_ahead(kota_home, tmp
     assert [starts_ahead("shop", calls=True) for _ in range(3)] == [[], [], ["up"]]
     assert starts_ahead("blog", calls=False) == []
     assert [starts_ahead("shop", calls=False) for _ in range(3)] == [["up"], ["up"], []]
+
+
+def test_a_client_that_reads_only_after_the_end_finds_its_answers():
+    pings = "".join(json.dumps({"jsonrpc": "2.0", "id": number, "method": "ping"}) + "\n" for number in range(100))
+    with subprocess.Popen([KOTA, "stdio"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as stub:
+        stub.stdin.write(pings)
+        stub.stdin.close()
+        stub.wait(60)
+        assert sorted(json.loads(line)["id"] for line in stub.stdout) == list(range(100))
