@@ -9,10 +9,21 @@ from kota_core import Gateway
 from kota_resident._code import packages, stamp
 
 _SECONDS = 15
+# A file that keeps changing must not keep sessions from a new guard.
+_MOST_TRIALS = 3
 _IN_ITS_OWN_PROCESS = "from kota_core.transport import main; main()"
 
 
 async def refusal_of_a_start(gateway: Gateway, environ: Mapping[str, str]) -> str | None:
+    """An editor may save again while a trial runs, which then says nothing about the next start."""
+    for _ in range(_MOST_TRIALS):
+        files = what_a_start_reads(gateway)
+        if (problem := await _one_trial(gateway, environ)) or files == what_a_start_reads(gateway):
+            return problem
+    return None
+
+
+async def _one_trial(gateway: Gateway, environ: Mapping[str, str]) -> str | None:
     """A crash or a hang is none, since a resident leaves out the plugin that causes it."""
     config = ["--config", str(gateway.process.config)] if gateway.process.config else []
     command = [sys.executable, "-P", "-c", _IN_ITS_OWN_PROCESS, "stdio", "--log-level=error", *config]

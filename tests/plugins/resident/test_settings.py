@@ -133,6 +133,22 @@ def test_a_wrong_linger_is_named_and_stops_no_resident(kota_home, monkeypatch):
         assert f"The resident {resident_pid()} has ended" in run_kota("stop").stdout
 
 
+def test_an_edit_during_the_trial_gets_a_trial_too(kota_home, site):
+    source = """
+    @hookimpl
+    def kota_register(bundle):
+        if (draft := bundle.gateway.home / "second-edit").exists():
+            draft.replace(bundle.gateway.home / "kota.toml")
+    """
+    install_plugin(site, "editor", source)
+    with StdioClient() as client:
+        server = pid_of(client)
+        (kota_home / "second-edit").write_text('guards = ["absent"]\n[audit]\nrecord = "all"')
+        save(kota_home / "kota.toml", '[audit]\nrecord = "all"')
+        eventually(lambda: "keep their old guards" in client.stderr or client.process.poll() is not None)
+        assert pid_of(client) == server
+
+
 def test_a_replaced_secret_reaches_the_bundles_of_new_sessions(kota_home, site, monkeypatch):
     source = """
     @hookimpl
