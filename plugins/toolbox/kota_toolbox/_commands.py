@@ -67,7 +67,8 @@ def _print_gateway(facts: JSON) -> None:
 def _session_row(session: JSON) -> list[object]:
     def described(run: JSON) -> str:
         notes = [run["state"]] * (run["state"] != "stopped")
-        notes += [f"shared, {_megabytes(run['memory'])} MB"] * (run["instances"] != "per-session" and bool(run["pids"]))
+        if run["instances"] != "per-session" and (run["pids"] or run["state"] == "running"):
+            notes.append(f"shared, {_megabytes(run['memory'])} MB" if run["pids"] else "shared")
         return f"{run['name']} ({', '.join(notes)})" if notes else str(run["name"])
 
     servers = ", ".join(map(described, session["runs"])) or None

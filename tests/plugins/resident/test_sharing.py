@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from plugins.resident.visiting import client_in, kill_resident, pid_of, waiting_call
+from support.fake_services.remote_server import RemoteServer
 from support.processes import StdioClient, eventually, is_running, run_kota
 from support.servers import scripted, write_config
 
@@ -190,3 +191,13 @@ def test_it_starts_again_after_the_resident_and_the_shell_reaches_it_too(pair):
     kill_resident()
     assert pid_of(ann) == pid_of(bob, "") != first
     eventually(lambda: not is_running(first))
+
+
+@pytest.mark.plugins("http")
+def test_sessions_share_a_remote_server_and_status_says_so(kota_home, tmp_path):
+    with RemoteServer() as remote:
+        write_config(kota_home, {"far": {"url": remote.url, "instances": "one"}})
+        with client_in(tmp_path / "a") as one, client_in(tmp_path / "b") as other:
+            assert [each.value("far__who") for each in (one, other)] == ["nobody", "nobody"]
+            assert len(remote.sessions) == 1
+            assert eventually(lambda: run_kota("status").stdout.count("far (running, shared)") == 2)
