@@ -16,7 +16,9 @@ _STAGE_BYTES = 64 << 10
 
 def new_stage() -> list[int]:
     """A pipe that the stub holds too. Linux moves bytes from it to the client in a step that no kill can split."""
-    return list(os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)) if sys.platform == "linux" else []
+    if sys.platform == "linux":
+        return list(os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC))
+    return []
 
 
 class Outlet:

@@ -248,3 +248,13 @@ def test_a_new_session_gives_a_plugin_that_has_failed_another_try(site, tmp_path
         assert "picky failed to load" in first.stderr
         (tmp_path / "licence").touch()
         eventually(new_session_has_it)
+
+
+def test_a_session_waits_for_a_broken_file_to_be_mended_when_its_resident_dies(kota_home):
+    with StdioClient() as client:
+        server, resident = pid_of(client), resident_pid()
+        (kota_home / "kota.toml").write_text("[audit")
+        os.kill(resident, signal.SIGKILL)
+        eventually(lambda: "no resident gateway starts" in client.stderr)
+        (kota_home / "kota.toml").write_text("")
+        assert pid_of(client) == server

@@ -29,6 +29,7 @@ _WELCOME_SECONDS = 20
 # So many residents in a row may each die so soon, before a stub stops starting more.
 _MOST_SHORT_LIVES, _SHORT_LIFE_SECONDS = 12, 1
 _CLEANUP_SECONDS = 5
+_MENDING_SECONDS, _RETRY_SECONDS = 60, 2
 
 
 def hand_over(flags: dict[str, str]) -> int | None:
@@ -145,13 +146,25 @@ class Stub:
             short_lives = short_lives + 1 if time.monotonic() < began + _SHORT_LIFE_SECONDS else 0
             if short_lives >= _MOST_SHORT_LIVES:
                 raise Unreachable("each one dies as soon as it has started. See resident.log beside the servers' logs")
-            if not os.path.isdir(self._address.home):
-                raise Unreachable(f"{self._address.home} is gone")
             self._hold_signals(False)
-            self._address.prepare()
-            link = self.find_resident()
+            link = self._find_successor()
             self._hold_signals(True)
         raise Unreachable("the one that runs does not take this session")
+
+    def _find_successor(self) -> Link | None:
+        """A file may be in the middle of an edit, so a start that is refused is tried again for a while."""
+        deadline, told = time.monotonic() + _MENDING_SECONDS, ""
+        while os.path.isdir(self._address.home):
+            try:
+                self._address.prepare()
+                return self.find_resident()
+            except Unreachable as error:
+                if time.monotonic() > deadline:
+                    raise
+                if told != (told := str(error)):
+                    _say(f"kota: calls wait up to {_MENDING_SECONDS} s, since no resident gateway starts: {error}\n")
+                time.sleep(_RETRY_SECONDS)
+        raise Unreachable(f"{self._address.home} is gone")
 
     def _give_streams(self) -> None:
         if sys.platform == "win32":
