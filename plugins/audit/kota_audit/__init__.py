@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -50,8 +50,14 @@ def kota_register(bundle: Bundle) -> None:
     intercept(recorder.intercept, phase="record", order=20)
     intercept(recorder.note_running, phase="run", order=sys.maxsize)
     bundle.add_lifespan(writer.running)
+    bundle.provide(Writer, writer)
     if settings != AuditSettings():
         bundle.mark_configured()
+
+
+@hookimpl
+def kota_flushes(bundle: Bundle) -> list[Callable[[], Awaitable[object]]]:
+    return [writer.flush] if (writer := bundle.gateway.find_service(Writer)) else []
 
 
 @hookimpl

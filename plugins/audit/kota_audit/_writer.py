@@ -53,6 +53,11 @@ class Writer:
             if not self._has_failed:
                 await asyncio.shield(self._write())
 
+    async def flush(self) -> None:
+        await asyncio.sleep(0)  # the calls that were just cancelled leave their records
+        if self._unwritten:
+            await self._write()
+
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         writer = asyncio.create_task(self._keep_writing())
@@ -71,7 +76,8 @@ class Writer:
     async def _keep_writing(self) -> None:
         while await self._waiting.wait() and not self._closing.is_set():
             self._waiting.clear()
-            await self._write()
+            if self._unwritten or self._has_failed or self._has_old_values:
+                await self._write()
             if self._has_failed or self._has_old_values:
                 self._waiting.set()
             with contextlib.suppress(TimeoutError):

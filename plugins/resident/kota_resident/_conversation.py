@@ -19,7 +19,7 @@ from kota_core import (
     wire,
 )
 from kota_core.transport import LISTEN_FLAGS, LineClient, error_response, working_for, write_response
-from kota_resident._errands import ERRANDS
+from kota_resident._hooks import ERRANDS
 from kota_resident._record import Slot
 from kota_resident._streams import Streams
 

@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,10 +81,10 @@ class Guest:
         self._line.say(f"kota: {why}\n")
         self._line.send("bye", 1)
 
-    async def stay(self, folder: str) -> None:
+    async def stay(self, folder: str, before_bye: Callable[[], Awaitable[None]]) -> None:
         try:
             if handed := await self._welcome(folder):
-                await self._serve(*handed)
+                await self._serve(*handed, before_bye)
         finally:
             self.end(0)
             self._programs.let_go()
@@ -115,7 +115,9 @@ class Guest:
             os.set_blocking(each, False)
         return io.FileIO(reading, "r"), Outlet(io.FileIO(writing, "w"), stage), _record.Record(record)
 
-    async def _serve(self, reading: io.RawIOBase, outlet: Outlet, record: _record.Record) -> None:
+    async def _serve(
+        self, reading: io.RawIOBase, outlet: Outlet, record: _record.Record, before_bye: Callable[[], Awaitable[None]]
+    ) -> None:
         self._streams = streams = Streams(reading, outlet, record)
         with contextlib.closing(streams):
             conversation = self._open(streams, record)
@@ -137,6 +139,7 @@ class Guest:
                     self._programs.let_go()
                 connection.close()
                 await self._programs.ended(_SERVERS_SECONDS)
+                await before_bye()
                 self._line.send("bye", ending.code or 0)
                 await self._line.flush(_FLUSH_SECONDS)
             finally:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from attrs import frozen
 
 from kota_core import Bundle, Command, ConfigError, Gateway, Hook, hookimpl
-from kota_resident._errands import ERRANDS
+from kota_resident._hooks import ERRANDS, FLUSHES
 
 if TYPE_CHECKING:
     from kota_resident._launch import Start
@@ -62,4 +62,4 @@ def _stop(gateway: Gateway, arguments: Namespace) -> None:
 
 @hookimpl
 def kota_hookspecs() -> list[Hook[Any]]:
-    return [ERRANDS]
+    return [ERRANDS, FLUSHES]

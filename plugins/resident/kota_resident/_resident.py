@@ -19,6 +19,7 @@ from kota_resident._clients import Clients
 from kota_resident._code import packages
 from kota_resident._door import Door
 from kota_resident._guest import Guest
+from kota_resident._hooks import FLUSHES
 from kota_resident._launch import Start
 from kota_resident._line import Line
 from kota_resident._trial import refusal_of_a_start, what_a_start_reads
@@ -29,6 +30,7 @@ _LOOK_SECONDS = 0.25
 _CODE_SECONDS = 2
 _FIRST_STUB_SECONDS = 10
 _HELLO_SECONDS = 20
+_FLUSH_SECONDS = 1.5
 # A client starts all its entries at once.
 _RETRY_SECONDS = 2
 # Under an old guard, calls in flight get this long. Later ones wait for the next resident meanwhile.
@@ -208,11 +210,17 @@ class Resident:
             self._retried_at = time.monotonic()
             self._spawn(self._retry_failed_plugins())
         try:
-            await guest.stay(str(self._door.folder))
+            await guest.stay(str(self._door.folder), self._flush_if_last)
         finally:
             self._guests.remove(guest)
             linger = max(self._linger, guest.connection.linger if guest.connection else 0)
             self._stays_until = max(self._stays_until, time.monotonic() + linger)
+
+    async def _flush_if_last(self) -> None:
+        """Once the last stub has ended, its user may copy or delete the home."""
+        if not any(guest.is_staying for guest in self._guests):
+            flushes = asyncio.gather(*(flush() for flush in self._gateway.collect(FLUSHES)), return_exceptions=True)
+            await asyncio.wait([flushes], timeout=_FLUSH_SECONDS)
 
     async def _retry_failed_plugins(self) -> None:
         """Restarting a client must give one another try, as it does where each has a process of its own."""

@@ -19,6 +19,7 @@ from kota_toolbox._config.schema import config_schema
 from kota_toolbox._config.servers import ServerConfig
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
+from kota_toolbox._status import StatusFile
 
 __all__ = [
     "EntryKind",
@@ -47,6 +48,15 @@ def kota_toolboxes(bundle: Bundle) -> list[Toolboxes]:
 @hookimpl
 def kota_account_changes(bundle: Bundle) -> list[Callable[[str, str], Awaitable[object]]]:
     return [bundle.gateway.service(Benches).account_changed]
+
+
+@hookimpl
+def kota_flushes(bundle: Bundle) -> list[Callable[[], Awaitable[object]]]:
+    async def flush() -> None:
+        await bundle.gateway.service(Benches).pool.settled()
+        bundle.gateway.service(StatusFile).write()
+
+    return [flush]
 
 
 @hookimpl

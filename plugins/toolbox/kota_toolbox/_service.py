@@ -213,6 +213,7 @@ class Toolboxes:
             raise StartupError(str(error)) from None
         self._workbench.on_open.append(self._opened)  # only now is there a workbench that lasts
         status = StatusFile(self._gateway, self.config_path, self._facts)
+        self._bundle.provide(StatusFile, status)
         self._gateway.gate.on_switch(self._benches.follow_switches)
         try:
             async with status.kept():

@@ -27,6 +27,7 @@ class StatusFile:
         self._process = gateway.process
         self._details = details
         self._dirty = asyncio.Event()
+        self._written = b""
 
     def _now(self) -> JSON:
         process = self._process
@@ -49,20 +50,27 @@ class StatusFile:
             with contextlib.suppress(OSError):
                 self._path.unlink()
 
+    def write(self) -> None:
+        if (status := encode_json(self._now())) == self._written:
+            return
+        with contextlib.suppress(OSError):
+            if self._process.is_resident:
+                self._path.parent.mkdir(mode=0o700, exist_ok=True)  # it raises if the home has been deleted
+            write_private(self._path, status)
+            self._written = status
+
     async def _keep(self) -> None:
         while True:
             await asyncio.sleep(0.1)  # changes come in bursts
             self._dirty.clear()
-            with contextlib.suppress(OSError):
-                if self._process.is_resident:
-                    self._path.parent.mkdir(mode=0o700, exist_ok=True)  # it raises if the home has been deleted
-                write_private(self._path, encode_json(self._now()))
+            self.write()
             while not self._dirty.is_set():
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._dirty.wait(), _BEAT_SECONDS)
                 try:
                     os.utime(self._path)
                 except OSError:
+                    self._written = b""
                     break
 
 

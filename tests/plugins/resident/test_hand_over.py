@@ -161,6 +161,21 @@ def test_a_home_that_is_deleted_right_after_its_last_session_stays_so(kota_home,
     assert not kota_home.exists()
 
 
+@pytest.mark.plugins("memory", "audit")
+def test_nothing_is_written_to_the_home_once_the_last_session_has_ended(kota_home, monkeypatch):
+    def files():
+        return {path: path.read_bytes() for path in kota_home.rglob("*") if path.is_file()}
+
+    monkeypatch.delenv("KOTA_RESIDENT_LINGER")
+    (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"')
+    with StdioClient() as client:
+        pid_of(client), pid_of(client, "other__")
+    at_the_end = files()
+    time.sleep(0.8)
+    assert files() == at_the_end
+    assert run_kota("stop").returncode == 0
+
+
 def test_stop_finishes_the_calls_and_ends_the_sessions():
     assert "No resident" in run_kota("stop").stdout
     with StdioClient() as busy, StdioClient() as idle, ThreadPoolExecutor() as pool:
