@@ -126,6 +126,15 @@ def test_under_server_a_process_that_was_detached_stays(kota_home, resident, key
         os.kill(detached, signal.SIGKILL)
 
 
+@pytest.mark.parametrize("resident", ["0", "1"])
+def test_an_interrupt_ends_a_session_that_a_shell_started_in_the_background(monkeypatch, resident):
+    monkeypatch.setenv("KOTA_RESIDENT", resident)
+    with StdioClient(command=("sh", "-c", 'trap "" INT; exec "$@"', "sh", KOTA, "stdio")) as client:
+        server = pid_of(client)
+        client.process.send_signal(signal.SIGINT)
+        eventually(lambda: client.process.poll() is not None and not is_running(server))
+
+
 def test_it_outlives_its_last_session_for_as_long_as_it_is_told(monkeypatch):
     monkeypatch.setenv("KOTA_RESIDENT_LINGER", "3")
     with StdioClient():

@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 if sys.platform != "win32":
     from kota_resident._stub.children import Children
 
-    _ENDING = {_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP}
-    _HANDLED = {*_ENDING, _signal.SIGCHLD, _signal.SIGALRM}
+    _HANDLED = {_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGCHLD, _signal.SIGALRM}
 
 _MOST_KNOCKS = 20
 _WELCOME_SECONDS = 20
@@ -112,7 +111,7 @@ class Stub:
         self._hold_signals(True)  # first, so that the relay's threads never get one
         if sys.platform != "win32":
             for number in _HANDLED:
-                if number not in _ENDING or _signal.getsignal(number) != _signal.SIG_IGN:  # nohup has one ignored
+                if number != _signal.SIGHUP or _signal.getsignal(number) != _signal.SIG_IGN:  # nohup has it ignored
                     _signal.signal(number, self._on_signal)
         if not self._can_pass_streams:
             from kota_resident._stub.relay import Relay
