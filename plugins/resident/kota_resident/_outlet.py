@@ -43,11 +43,13 @@ class Outlet:
             try:
                 sent = os.splice(self._stage[0], self.descriptor, staged, flags=os.SPLICE_F_NONBLOCK)
             except OSError as error:
-                sent, self._can_splice = 0, isinstance(error, BlockingIOError)  # or a plain write finds out why not
+                sent, self._can_splice = 0, isinstance(error, BlockingIOError)
             if sent < staged:
                 note(sent, False)
                 self.left_over()
-            return sent
+            # Else a plain write finds out why not. It cannot wait, since uvloop reports a broken pipe only once.
+            if self._can_splice:
+                return sent
         # Death between the note and the write loses an answer, and the other way round it sends two. The first gap is a
         # few instructions. In the second, the system runs the client that the write has woken.
         note(noted := len(data) if len(data) <= _SURELY_WHOLE_BYTES else 1, False)

@@ -387,6 +387,8 @@ def test_a_client_that_floods_or_stops_reading_holds_up_no_other(tmp_path):
 
         (counts,) = eventually(lambda: [now for now in [sent()] if len(now) == 5 and all(now) and now == sent()], 90)
         assert max(map(int, counts)) < 50_000
+        stack.close()
+        eventually(lambda: len(status()["sessions"]) == 1)
 
 
 def test_a_session_that_blocks_a_bundles_threads_leaves_some_to_the_others(site, tmp_path):
