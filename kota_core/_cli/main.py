@@ -98,8 +98,9 @@ def _load_commands(gateway: App, words: list[str], log_level: str | None) -> lis
     set_level(gateway, log_level or gateway.environ.get("LOG_LEVEL") or (early[0].log_level if early else "warning"))
     if early or not words:
         check_config(early)
-    # These work on the context alone, so they can switch off a plugin whose import hangs.
-    if words[:2] == ["bundles", "disable"] or (early and not early[0].loads_plugins):
+    flags = {None, *(words[: words.index("--")] if "--" in words else words)}
+    # These need no plugin that can be off, so they can switch off one whose import hangs.
+    if words[:2] == ["bundles", "disable"] or any(each.when in flags and not each.loads_plugins for each in early):
         board.load_protected()
     else:
         board.load()

@@ -1,4 +1,4 @@
-"""`--connect URL` for `kota stdio` and `kota call`, and `kota call --shared`."""
+"""`--connect URL` for `kota stdio` and `kota call`, and how long the servers of `--shared` stay."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
@@ -11,8 +11,7 @@ from kota_core.transport import endpoint_options
 
 __all__: list[str] = []
 
-# A person takes minutes between two commands, and expects a server to remember the first.
-_LINGER_SECONDS, _SHELL_LINGER_SECONDS = 60, 900
+_LINGER_SECONDS = 60
 
 
 @frozen
@@ -25,22 +24,16 @@ def kota_session_listeners(bundle: Bundle) -> list[Callable[[Session], None]]:
     chosen = bundle.settings(_Settings).linger
 
     def let_linger(session: Session) -> None:
-        usual = _SHELL_LINGER_SECONDS if session.client_info.get("name") == "kota call" else _LINGER_SECONDS
+        """Runs after the toolkit's, which gives a shell longer."""
         for connection in session.connections:
             if connection.endpoint and connection.endpoint.shared:
-                connection.linger = usual if chosen is None else chosen
+                connection.linger = max(connection.linger, _LINGER_SECONDS) if chosen is None else chosen
 
     return [let_linger]
 
 
 def _add_connect(parser: ArgumentParser) -> None:
     parser.add_argument("--connect", metavar="URL", help="use the gateway at this URL, with MCP_AUTH_TOKEN")
-
-
-def _add_shared(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--shared", action="store_true", help="use the resident gateway, which keeps the server running"
-    )
 
 
 def _run(gateway: Gateway, arguments: Namespace) -> Awaitable[int | None]:
@@ -58,5 +51,5 @@ def _run(gateway: Gateway, arguments: Namespace) -> Awaitable[int | None]:
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    ways = ("stdio", "--connect", _add_connect), ("call", "--connect", _add_connect), ("call", "--shared", _add_shared)
-    return [Command(name, "Use a gateway that is running.", _run, add, when=flag) for name, flag, add in ways]
+    about = "Use a gateway that is running."
+    return [Command(name, about, _run, _add_connect, when="--connect") for name in ("stdio", "call")]

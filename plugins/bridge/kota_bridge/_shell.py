@@ -18,7 +18,6 @@ from kota_core import (
     http_client_options,
     wire,
 )
-from kota_resident.shell import Client, connected
 from kota_toolkit import call_from_shell
 
 _CONNECT_SECONDS = 10
@@ -82,12 +81,6 @@ async def call(gateway: Gateway, query: Mapping[str, str], arguments: Namespace)
     async def request(method: str, params: JSON) -> JSON:
         return client.request(method, params)
 
-    client: _Client | Client
-    with contextlib.ExitStack() as stack:
-        if arguments.connect:
-            client = _Client(gateway, given(gateway, arguments.connect), query)
-            stack.enter_context(client.session())
-        else:
-            preset = [f"--context={arguments.context}"] if arguments.context else []
-            client = stack.enter_context(connected(gateway, "kota call", ["--shared", *preset]))
+    client = _Client(gateway, given(gateway, arguments.connect), query)
+    with client.session():
         return await call_from_shell(arguments, request)

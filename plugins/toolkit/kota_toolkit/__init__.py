@@ -1,14 +1,16 @@
 """Tools that let a model see and switch the gateway's bundles, servers and tools."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from kota_core import JSON, Bundle, Call, Command, Hook, hookimpl
+from kota_core import JSON, Bundle, Call, Command, Hook, Session, hookimpl
 from kota_toolkit._call import CALL, call_from_shell
 from kota_toolkit._commands import COMMANDS
 from kota_toolkit._completion import COMPLETION
 from kota_toolkit._consent import Change, Consent
 from kota_toolkit._context import Context
 from kota_toolkit._context_command import CONTEXT
+from kota_toolkit._shared_call import SHARED_CALL, let_servers_linger
 from kota_toolkit._switches import Switches
 from kota_toolkit._tools import TOOLS
 from kota_toolkit._why import NAMED_CALLERS, WHY
@@ -73,7 +75,12 @@ async def _changed(call: Call, wish: str, change: Change) -> JSON:
 
 @hookimpl
 def kota_commands() -> list[Command]:
-    return [TOOLS, CALL, WHY, CONTEXT, COMPLETION, *COMMANDS]
+    return [TOOLS, CALL, SHARED_CALL, WHY, CONTEXT, COMPLETION, *COMMANDS]
+
+
+@hookimpl
+def kota_session_listeners() -> list[Callable[[Session], None]]:
+    return [let_servers_linger]
 
 
 @hookimpl

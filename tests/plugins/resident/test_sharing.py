@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from plugins.resident.visiting import client_in, kill_resident, pid_of, waiting_call
 from support.fake_services.remote_server import RemoteServer
+from support.packages import install_plugin
 from support.processes import StdioClient, eventually, is_running, run_kota
 from support.servers import scripted, write_config
 
@@ -201,3 +202,12 @@ def test_sessions_share_a_remote_server_and_status_says_so(kota_home, tmp_path):
             assert [each.value("far__who") for each in (one, other)] == ["nobody", "nobody"]
             assert len(remote.sessions) == 1
             assert eventually(lambda: run_kota("status").stdout.count("far (running, shared)") == 2)
+
+
+def test_the_shell_keeps_its_server_by_default_and_leaves_the_plugins_to_the_resident(kota_home, site):
+    write_config(kota_home, {"up": scripted()})
+    install_plugin(site, "heavy", "")
+    first, second = (json.loads(run_kota("call", "--shared", "up__facts").stdout)["pids"] for _ in range(2))
+    assert first == second
+    assert (site / "imported").read_text().split() == ["heavy"]
+    run_kota("stop")
