@@ -91,7 +91,7 @@ def measure(home, tokens, names):
             stop.set()
         connections = report.get(timeout=60)
         flooder.join()
-        return *figures, megabytes(gateway, "VmHWM"), connections
+        return *figures, megabytes(gateway, field="VmHWM"), connections
 
 
 def main():
