@@ -72,7 +72,7 @@ class Guest:
 
     def move(self, patience: float) -> None:
         """Finish its calls, leave new ones unread, and have its stub find the next resident."""
-        if self._streams and not self._ending.done():
+        if self._streams and self.is_staying:
             self._streams.stop_reading()
         self._decide(_Ending(patience, None))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from kota_resident._polling import new_poller
 from kota_resident._stub.link import Link, framed
+from kota_resident._waiting import wait_while
 
 _MOST_UNSENT_LOG_BYTES = 1 << 20
 
@@ -42,10 +43,7 @@ class Line:
             self.send("say", text)
 
     async def flush(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while self._unsent:
-                    await asyncio.sleep(0.005)
+        await wait_while(lambda: self._unsent, seconds)
 
     def close(self) -> None:
         if not self._is_closed:

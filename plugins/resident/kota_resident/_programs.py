@@ -1,7 +1,6 @@
 """Servers that a stub starts, as if they were the resident's own children. Implements `Programs`."""
 
 import asyncio
-import contextlib
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from kota_resident._line import Line
+from kota_resident._waiting import wait_while
 
 # A resumed session's servers are taken up at once. One that is not by now is no longer wanted.
 _UNCLAIMED_SECONDS = 15
@@ -117,10 +117,7 @@ class StubsPrograms:
 
     async def ended(self, seconds: float) -> None:
         """Wait for those that their links are ending. The stub ends the rest as it exits."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while any(child.protocol for child in self._children.values()):
-                    await asyncio.sleep(0.005)
+        await wait_while(lambda: any(child.protocol for child in self._children.values()), seconds)
 
     def let_go(self) -> None:
         for child in list(self._children.values()):

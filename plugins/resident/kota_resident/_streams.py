@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from kota_resident._outlet import Outlet
 from kota_resident._polling import new_poller
 from kota_resident._record import READ_BYTES, REWIND_BYTES, Record
+from kota_resident._waiting import wait_while
 
 HIGH_WATER = 4 << 20
 _MOST_UNSENT_ANSWERS = 1024
@@ -41,13 +42,12 @@ class Streams:
         self.on_data: Callable[[bytes], None]
         self.on_end: Callable[[], None]
         self.on_congestion: Callable[[bool], None]
-        self.before = Progress(*(record.progress.read() or ()))
+        saved = record.progress.read()
+        self.before = Progress(*(saved or ()))
         """As the last resident has left it."""
         self.requests, self.questions = dict(self.before.requests), list(self.before.questions)
         self._cursor, self._edges, self._is_line_whole, self._is_output_cut = self.before[:4]
-        self._filled = (
-            self._cursor + len(bytes(record.inbox[self._cursor :]).rstrip(b"\0")) if record.progress.read() else 0
-        )
+        self._filled = self._cursor + len(bytes(record.inbox[self._cursor :]).rstrip(b"\0")) if saved else 0
         self._reading, self._outlet, self._record, self._inbox = reading, outlet, record, record.inbox
         self._input, self._output = reading.fileno(), outlet.descriptor
         self._loop, self._poller = asyncio.get_running_loop(), new_poller()
@@ -82,9 +82,7 @@ class Streams:
     async def flush(self, seconds: float, *, is_last: bool) -> None:
         if self._unsent and is_last:
             self._outlet.make_room()
-        deadline = self._loop.time() + seconds
-        while self._unsent and self._loop.time() < deadline:
-            await asyncio.sleep(0.005)
+        await wait_while(lambda: self._unsent, seconds)
 
     def save(self, is_staged: bool = False) -> None:
         # Within a read it would count the lines twice, as open and as not yet taken.

@@ -2,16 +2,15 @@
 
 import asyncio
 import subprocess
-import sys
 from collections.abc import Hashable, Mapping
 
 from kota_core import Gateway
 from kota_resident._code import packages, stamp
+from kota_resident._stdio_command import stdio_command
 
 _SECONDS = 15
 # A file that keeps changing must not keep sessions from a new guard.
 _MOST_TRIALS = 3
-_IN_ITS_OWN_PROCESS = "from kota_core.transport import main; main()"
 
 
 async def refusal_of_a_start(gateway: Gateway, environ: Mapping[str, str]) -> str | None:
@@ -25,8 +24,7 @@ async def refusal_of_a_start(gateway: Gateway, environ: Mapping[str, str]) -> st
 
 async def _one_trial(gateway: Gateway, environ: Mapping[str, str]) -> str | None:
     """A crash or a hang is none, since a resident leaves out the plugin that causes it."""
-    config = ["--config", str(gateway.process.config)] if gateway.process.config else []
-    command = [sys.executable, "-P", "-c", _IN_ITS_OWN_PROCESS, "stdio", "--log-level=error", *config]
+    command = stdio_command(gateway, "kota_core.transport")  # in its own process, with no stub
     try:
         done = await asyncio.to_thread(
             subprocess.run, command, input=b"", capture_output=True, env=environ, timeout=_SECONDS

@@ -3,16 +3,14 @@
 import contextlib
 import itertools
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
 from kota_core import JSON, Gateway, KotaError, ProtocolError, __version__, decode_json, encode_json, wire
+from kota_resident._stdio_command import stdio_command
 
 __all__ = ["Client", "connected"]
-
-_STUB = "from kota_resident._stub import main; main()"
 
 
 class Client:
@@ -55,8 +53,7 @@ class Client:
 @contextlib.contextmanager
 def connected(gateway: Gateway, name: str, flags: Sequence[str] = ()) -> Iterator[Client]:
     """A greeted client of this name. `flags` are those of `kota stdio`."""
-    config = ["--config", str(gateway.process.config)] if gateway.process.config else []
-    command = [sys.executable, "-P", "-c", _STUB, "stdio", "--log-level=error", *config, *flags]
+    command = [*stdio_command(gateway, "kota_resident._stub"), *flags]
     with tempfile.TemporaryFile() as log:
         stub = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
         try:

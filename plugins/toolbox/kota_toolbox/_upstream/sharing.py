@@ -21,6 +21,10 @@ class Likeness:
     launch: Hashable
 
 
+def _takes_clients_folder(config: ServerConfig) -> bool:
+    return "command" in config.options and "cwd" not in config.options
+
+
 def instances_of(config: ServerConfig, scope: Scope) -> str:
     if scope.connection is None:
         return "one"
@@ -32,7 +36,7 @@ def instances_of(config: ServerConfig, scope: Scope) -> str:
         return str(config.options["instances"])
     if not endpoint.shared:
         return "per-session"
-    return "per-folder" if "command" in config.options and "cwd" not in config.options else "one"
+    return "per-folder" if _takes_clients_folder(config) else "one"
 
 
 def likeness(config: ServerConfig, scope: Scope) -> Likeness | None:
@@ -71,7 +75,7 @@ class Sharing:
     def persona(self, config: ServerConfig) -> Persona:
         """KOTA's own, since the server is no one client's. For all folders, it runs in one that shows none of them."""
         folder = self._alike.folder
-        if folder is None and "command" in config.options and "cwd" not in config.options:
+        if folder is None and _takes_clients_folder(config):
             (empty := self.gateway.cache_dir / "no-folder").mkdir(mode=0o700, parents=True, exist_ok=True)
             folder = str(empty)
         return Persona(folder=folder, lends_roots=True)
