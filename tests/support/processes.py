@@ -68,12 +68,12 @@ def status():
     return json.loads(run_kota("status", "--json").stdout)
 
 
-def resident_pid(other_than=None):
+def resident_pid():
     """That of the one which takes new sessions."""
 
     def find():
         listening = (each["pid"] for each in status()["gateways"] if each["is_resident"] and each["takes_clients"])
-        return next((pid for pid in listening if pid != other_than), None)
+        return next(listening, None)
 
     return eventually(find)
 

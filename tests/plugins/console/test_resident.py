@@ -8,7 +8,7 @@ import subprocess
 from urllib.parse import urlsplit
 
 import pytest
-from support.processes import KOTA, Process, Serving, StdioClient, eventually, fetch, run_kota
+from support.processes import KOTA, Process, Serving, StdioClient, eventually, fetch, run_kota, status
 from support.servers import free_port, is_listening, scripted, write_config
 from system.team.access_table import new_token
 
@@ -39,10 +39,6 @@ class Tab:
 def console(*flags, env=None):
     with Process([KOTA, "ui", "--no-browser", *flags], env, stdout=subprocess.PIPE) as command:
         yield command.process, Tab(command.process.stdout.readline().decode())
-
-
-def status():
-    return json.loads(run_kota("status", "--json").stdout)
 
 
 def test_it_shows_and_reaches_the_sessions_servers_and_leaves_them_when_it_ends():

@@ -8,13 +8,13 @@ import signal
 from support.processes import StdioClient, eventually, is_running, resident_pid
 
 
-def client_in(folder, *flags, roots=None, kind=StdioClient, **options):
+def client_in(folder, *flags, roots=None, **options):
     """It answers a question with its folder's name."""
     folder.mkdir(exist_ok=True, parents=True)
     answers = {"elicitation/create": lambda _: {"action": "accept", "content": {"name": folder.name}}}
     answers |= {"roots/list": lambda _: {"roots": [{"uri": roots.as_uri()}]}} if roots else {}
     with contextlib.chdir(folder):
-        return kind(*flags, **{"answers": answers, **options})
+        return StdioClient(*flags, **{"answers": answers, **options})
 
 
 def pid_of(client, prefix="up__"):
