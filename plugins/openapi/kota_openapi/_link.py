@@ -131,7 +131,7 @@ class ApiLink:
         if self._is_a_users and response.status_code == 401 and response.request.method == request.method:
             raise LinkError("refuses the credentials.", unauthorized=True)
         try:
-            return result_of(reply, self._redact)
+            return result_of(reply, operation["headers"], self._redact)
         except Exception as error:  # whatever else is odd about it, the service has answered
             advice = "" if request.method in SAFE_METHODS else f" {UNCERTAIN}"
             return failure(

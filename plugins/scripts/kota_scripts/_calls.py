@@ -157,6 +157,8 @@ def _value_of(name: str, result: JSON) -> tuple[Any, bool]:
         raise RuntimeError(f"{name} failed: {_text_of(result)}")
     if "structuredContent" in result:
         return result["structuredContent"], False
+    if own := [block for block in _blocks(result) if block.get("_meta") != {"kota/note": True}]:
+        result = {"content": own}  # a REST API's headers are no part of its value
     if not (text := _text_of(result)) and any(block.get("type") != "text" for block in _blocks(result)):
         return result["content"], False
     if has_more_values(data := text.encode("utf-8", "replace"), _MOST_PARSED_VALUES):  # it would stall the gateway

@@ -89,8 +89,10 @@ async def call_from_shell(arguments: Namespace, request: Callable[[str, JSON], A
     elif not result.get("content") and "structuredContent" in result:
         print_json(result["structuredContent"])
     else:
-        for text in map(_as_text, result.get("content") or ()):  # a pipe gets a result exactly
-            print(printable(text) if failed or sys.stdout.isatty() else text, file=sys.stderr if failed else sys.stdout)
+        for block in result.get("content") or ():  # a pipe gets a result exactly
+            text, is_aside = _as_text(block), failed or block.get("_meta") == {"kota/note": True}
+            stream = sys.stderr if is_aside else sys.stdout
+            print(printable(text) if is_aside or stream.isatty() else text, file=stream)
     return int(failed)
 
 

@@ -63,5 +63,11 @@ def test_a_client_works_in_gitea(gitea, monkeypatch):
         attached = client.value("git__issueCreateIssueAttachment", index=1, attachment=file, **repo)
         assert fetch(attached["browser_download_url"])[2] == b"hello"
         first, last = (client.call("git__issueListIssues", limit=2, page=n, **repo)["content"] for n in (1, 2))
-        assert "page=2" in first[1]["text"] and len(last) == 1
+        assert "page=2" in first[1]["text"]
+        assert last[1]["text"] == "X-Total-Count: 3"
         assert sorted(each["title"] for page in (first, last) for each in json.loads(page[0]["text"])) == list("abc")
+        created = client.value("git__repoCreateFile", filepath="docs/a b.csv", content="YSxiCjEsMgo=", **repo)
+        assert created["content"]["path"] == "docs/a b.csv"
+        assert client.call("git__repoGetRawFile", filepath="docs/a b.csv", **repo)["content"][0]["text"] == "a,b\n1,2\n"
+        assert "X-HasMore: false" in client.call("git__repoGetAllCommits", **repo)["content"][1]["text"]
+        assert client.value("git__repoEdit", **repo)["name"] == "notes"

@@ -11,7 +11,7 @@ def reply(status, body=b"", **headers):
 
 
 class RawReplies:
-    """Each request takes the next of `replies`. Without one it is dropped."""
+    """Each request takes the next of `replies`. Without one it is dropped. `last` is the latest request."""
 
     def __init__(self):
         self.replies, self.methods = [], []
@@ -19,11 +19,11 @@ class RawReplies:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.rfile.read(int(self.headers.get("content-length", 0)))
+                service.last, self.body = self, self.rfile.read(int(self.headers.get("content-length", 0)))
                 service.methods.append(self.command)
                 self.wfile.write(service.replies.pop(0) if service.replies else b"")
 
-            do_POST = do_GET
+            do_POST = do_PUT = do_PATCH = do_DELETE = do_HEAD = do_QUERY = do_COPY = do_GET
 
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._http.handle_error = lambda *_: None

@@ -9,45 +9,69 @@ from typing import Any
 import httpx2
 
 from kota_core import JSON, ToolError, encode_json
-from kota_openapi._calling.styles import as_text, escaped, pairs
+from kota_openapi._calling.styles import as_text, escaped, escaping, pairs
 
-_REPEATED: JSON = {"style": "form", "explode": True, "media": None}
+_JSON_TYPES = {dict: "object", list: "array", str: "string"}
 
 _Part = tuple[str | None, bytes, str | None]
 
 
-def encoded(body: JSON, value: Any) -> tuple[str, bytes]:
+def chosen_way(ways: list[JSON], value: Any, media: Any) -> JSON:
+    """The one that the caller has named, or else the first that suits the value."""
+    if media is not None and not (ways := [way for way in ways if way["media"] == media]):
+        raise ToolError(f"contentType: {media} is not among the types that this operation takes.")
+    kind = next((name for cls, name in _JSON_TYPES.items() if isinstance(value, cls)), None)
+    fitting = [way for way in ways if not way["takes"] or kind in way["takes"]] or ways
+    names = set(value) if isinstance(value, dict) else set()
+    return max(fitting, key=lambda way: len(names.intersection(way["fields"] or names)))
+
+
+def encoded(way: JSON, value: Any) -> tuple[str, bytes]:
     """The content's type, and the content."""
-    if body["kind"] == "json":
-        return body["media"], encode_json(value)
-    if body["kind"] == "raw":
-        _, content, media = _file("body", value, body["media"])
-        return media or body["media"], content
-    if not isinstance(value, dict):
-        raise ToolError("body: expected an object, since it is sent as a form.")
-    fields = [(name, item, body["encoding"].get(name, _REPEATED)) for name, item in value.items() if item is not None]
-    if body["kind"] == "form":
-        written = [
-            pair
-            for name, item, how in fields
-            for pair in pairs(name, as_text(item) if "json" in str(how["media"]) else item, how)
-        ]
-        return body["media"], "&".join(f"{escaped(name)}={text}" for name, text in written).encode()
-    parts = [(name, part) for name, item, how in fields for part in _parts(name, item, how, name in body["files"])]
+    if way["kind"] == "json" or (way["kind"] == "yaml" and not isinstance(value, str)):
+        return way["media"], encode_json(value)
+    if way["kind"] in ("raw", "yaml"):
+        _, content, media = _file("body", value, way["media"])
+        return media or way["media"], content
+    if way["kind"] == "form":
+        return way["media"], "&".join(f"{escaped(name)}={text}" for name, text in form_pairs(way, value)).encode()
+    fields = _fields(way, value)
+    parts = [part for name, item, how in fields for part in _parts(name, item, how, name in way["files"])]
     boundary = os.urandom(16).hex()
     headers = {"content-type": f"multipart/form-data; boundary={boundary}"}
     content = httpx2.Request("POST", "/", headers=headers, files=parts).read()
     return headers["content-type"], content or f"--{boundary}--\r\n".encode()
 
 
-def _parts(name: str, value: Any, how: JSON, is_file: bool) -> Iterator[_Part]:
-    media = how["media"] if isinstance(how["media"], str) and not {"*", ","} & set(how["media"]) else None
-    if not is_file and (isinstance(value, dict) or "json" in str(media)):
-        yield None, as_text(value).encode(), media or "application/json"
-    elif is_file:
-        yield from (_file(name, each, media) for each in (value if isinstance(value, list) else [value]))
+def form_pairs(way: JSON, value: Any) -> Iterator[tuple[str, str]]:
+    """Only a style spreads an object. Without one it is JSON."""
+    for name, item, how in _fields(way, value):
+        if "style" in how:
+            yield from pairs(name, item, how, escaping(how))
+        else:
+            yield from ((name, escaped(each)) for each in _repeated(item, how))
+
+
+def _fields(way: JSON, value: Any) -> list[tuple[str, Any, JSON]]:
+    if not isinstance(value, dict):
+        raise ToolError("body: expected an object, since it is sent as a form.")
+    return [(name, item, way["encoding"].get(name, {})) for name, item in value.items() if item is not None]
+
+
+def _repeated(value: Any, how: JSON) -> list[Any]:
+    return value if isinstance(value, list) and "json" not in str(how.get("media")) else [value]
+
+
+def _parts(name: str, value: Any, how: JSON, is_file: bool) -> Iterator[tuple[str, _Part]]:
+    media = how["media"] if isinstance(how.get("media"), str) and not {"*", ","} & set(how["media"]) else None
+    if is_file:
+        yield from ((name, _file(name, each, media)) for each in (value if isinstance(value, list) else [value]))
+    elif "style" in how:
+        yield from ((key, (None, text.encode(), None)) for key, text in pairs(name, value, how, as_text))
     else:
-        yield from ((None, text.encode(), media) for _, text in pairs(name, value, how, as_text))
+        for each in _repeated(value, how):
+            implied = "application/json" if isinstance(each, dict | list) else None
+            yield name, (None, as_text(each).encode(), media or implied)
 
 
 def _file(name: str, value: Any, media: str | None) -> _Part:

@@ -14,7 +14,7 @@ from kota_openapi._calling.credentials import Credentials, Tokens
 from kota_openapi._calling.requests import Request
 from kota_openapi._calling.styles import escaped
 
-SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 UNCERTAIN = "It may have been carried out all the same: check before you repeat it."
 _PASSING_STATUSES = (429, 502, 503, 504)
 _PAUSES = (0.25, 1)
@@ -47,7 +47,7 @@ class Service:
             return reply
         if not redirects:
             raise ToolError(f"The service redirects too often. {'Check baseUrl.' if is_safe else UNCERTAIN}")
-        if response.status_code in (307, 308) or is_safe:
+        if response.status_code in (307, 308) or (is_safe and (response.status_code, request.method) != (303, "QUERY")):
             return await self.send(evolve(request, url=target), redirects - 1)
         if response.status_code != 303:  # as a GET it would look done, and sent again it might be done twice
             return reply

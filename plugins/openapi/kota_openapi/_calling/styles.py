@@ -1,5 +1,6 @@
 """OpenAPI's ways of writing a value into a path, a query, a header or a cookie."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +18,14 @@ def as_text(value: Any) -> str:
 
 def escaped(value: Any) -> str:
     return quote(as_text(value), safe="")
+
+
+def escaping(how: JSON) -> Callable[[Any], str]:
+    """Even where reserved characters may stay, those that would end the value or begin another are escaped."""
+    if not (how.get("reserved") or how.get("shape")):
+        return escaped
+    safe = "%/:@!$'()*," + ("=+&" if how.get("in") == "path" else "?")
+    return lambda value: quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", as_text(value)), safe=safe)
 
 
 def joined(name: str, value: Any, how: JSON, escape: Callable[[Any], str]) -> str:
