@@ -23,6 +23,7 @@ __all__ = [
     "METHOD_NOT_FOUND",
     "MISSING_CAPABILITY",
     "NAME_FIELDS",
+    "NOTIFY_METHOD",
     "OVERLOADED",
     "PARKED_PREFIX",
     "PARSE_ERROR",
@@ -70,6 +71,8 @@ NAME_FIELDS: Mapping[str, str] = MappingProxyType(
 
 DESCRIBE_METHOD = "kota/tool"
 """KOTA's own request for the definition of one tool, listed or not: `{name}` gives `{tool}`."""
+NOTIFY_METHOD = "kota/notification"
+"""The `method` of a call that stands for a notification to a server that is served alone: `{method, params}`."""
 ROUTE_METHOD = "kota/route"
 """The `method` of a call that stands for a request to an HTTP route that is bound to a tool."""
 

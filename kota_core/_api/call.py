@@ -290,7 +290,7 @@ class Call:
         return own_copy
 
     async def find_tool(self, name: str) -> Entry:
-        """A tool that this caller may use, starting its server if that is the only way to know it.
+        """A tool that this caller's model may use, starting its server if that is the only way to know it.
 
         Raises a `ProtocolError` with the nearest names.
         """

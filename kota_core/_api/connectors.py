@@ -78,7 +78,7 @@ class Link(Protocol):
         """Queue a message without waiting. Raises `LinkError` when the queue is full or the link is gone."""
 
     async def close(self) -> None:
-        """Release everything, within two seconds."""
+        """Release everything, within four seconds."""
 
 
 class Connector(Protocol):

@@ -9,12 +9,12 @@ from attrs import frozen
 
 from kota_core._base.json import JSON, estimate_tokens
 
-Kind: TypeAlias = Literal["tool", "prompt", "resource", "template", "route"]
+Kind: TypeAlias = Literal["tool", "prompt", "resource", "template", "route", "method"]
 
 
 @frozen(eq=False, kw_only=True)
 class Entry:
-    """A tool, prompt, resource, resource template or HTTP route."""
+    """A tool, prompt, resource, resource template or HTTP route, or a method of a server's that KOTA does not know."""
 
     kind: Kind
     name: str
@@ -83,3 +83,10 @@ class Tool(Entry):
     def tokens(self) -> int:
         """The estimated cost of its definition."""
         return estimate_tokens(self.definition)
+
+    def is_for(self, audience: Literal["model", "app"]) -> bool:
+        """By MCP Apps' `visibility`. Show a model, and run for it, only what is for `model`."""
+        meta = self.definition.get("_meta")
+        ui = meta.get("ui") if isinstance(meta, dict) else None
+        visibility = ui.get("visibility") if isinstance(ui, dict) else None
+        return not isinstance(visibility, list) or audience in visibility

@@ -105,6 +105,7 @@ class Connection(Lifetime):
         "environ",
         "has_own_servers",
         "is_congested",
+        "is_hurried",
         "kept",
         "linger",
         "on_keep",
@@ -128,6 +129,8 @@ class Connection(Lifetime):
         """What its client says that it can do."""
         self.is_congested = False
         """True while its client is not reading. Whatever produces for it alone should then wait."""
+        self.is_hurried = False
+        """True once its client has sent a signal, and so will not wait long for its servers to end."""
         self.has_own_servers = origin.environ is not None
         """Whether it gets what a gateway of its own would give it. If not, it shares the gateway's servers."""
         self.linger = 0.0
@@ -136,6 +139,11 @@ class Connection(Lifetime):
         """What `keep` was given, here or by the gateway that had this client before."""
         self.on_keep: Callable[[], object] = bool
         """For the transport, which saves `kept`."""
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it stands for a direct link to one server, as under `--server`. Its client then sets the limits."""
+        return self.has_own_servers and self.endpoint is not None and self.endpoint.server is not None
 
     def keep(self, key: str, value: Any) -> None:
         """Note a small JSON value for the gateway that takes this client over if this one ends. None removes it."""

@@ -19,6 +19,9 @@ class Front(Protocol):
     async def entries(self, call: Call) -> Iterable[Entry]:
         """What a list request may show. Each is named as in the catalog, and defined as the client gets it."""
 
+    def list_fields(self, call: Call) -> JSON:
+        """What the result of a list request has beside its items."""
+
     async def find(self, call: Call) -> Entry | None:
         """The entry that a request names by its `own_name`. It puts the catalog's name in `call.params`."""
 
@@ -61,4 +64,4 @@ class Source:
         return None
 
     def notified(self, method: str, params: JSON) -> None:
-        """Hear a notification from the client of `current_connection()`."""
+        """Hear a notification, or `logging/setLevel`, from the client of `current_connection()`."""

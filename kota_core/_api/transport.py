@@ -47,8 +47,8 @@ class OpenConnection(Connection, abc.ABC):
         """Begin to answer a request. None if it was refused, or has resumed a parked one."""
 
     @abc.abstractmethod
-    def hear(self, message: JSON) -> None:
-        """Take a notification, or the response to a request of the gateway's."""
+    def hear(self, message: JSON, caller: Caller | None = None) -> None:
+        """Take a notification, or the response to a request of the gateway's. Without a caller, no server gets it."""
 
     @abc.abstractmethod
     def give_up_asking(self, broken: Reply | None) -> None:

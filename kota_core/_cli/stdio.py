@@ -1,5 +1,6 @@
 """`kota stdio` in a process of its own: one connection, on the standard streams."""
 
+import asyncio
 import gc
 import os
 from argparse import ArgumentParser, Namespace
@@ -12,7 +13,7 @@ from kota_core._cli.serving import add_endpoint_flags, endpoint_options, stop_on
 from kota_core._mcp.line_client import LineClient
 from kota_core._mcp.streams import Pipes
 
-# For `echo … | kota stdio`, which closes stdin before the answer is ready. Cleanup must still fit in five seconds.
+# For `echo … | kota stdio`, which closes stdin before the answer is ready.
 _LAST_ANSWERS_SECONDS = 2
 
 
@@ -26,8 +27,12 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
-    stop, endpoint = stop_on_signals(), Endpoint.of(endpoint_options(arguments, here=True))
-    patience = gateway.process.settings.drain_timeout
+    signalled, endpoint = stop_on_signals(), Endpoint.of(endpoint_options(arguments, here=True))
+    patience, stop = gateway.process.settings.drain_timeout, asyncio.Event()
+
+    def on_signal(_: object) -> None:
+        client.connection.is_hurried = True
+        stop.set()
 
     def on_end() -> None:
         nonlocal patience
@@ -44,6 +49,7 @@ async def _stdio(gateway: Gateway, arguments: Namespace) -> None:
         gateway, Origin(folder=endpoint.folder, environ=dict(os.environ), pid=os.getpid()), endpoint, pipes.write
     )
     serve_only(client.connection)
+    asyncio.ensure_future(signalled.wait()).add_done_callback(on_signal)
     async with gateway:
         await client.connection.admit()
         gc.freeze()  # what exists by now lives as long as the process, so the collector need not walk it again

@@ -7,7 +7,7 @@ from kota_core._base.invisible import invisible_in
 from kota_core._base.terminal import printable
 from kota_core.wire import ROUTE_METHOD
 
-# The other methods only follow up on a call that was approved, or complete a word.
+# The other methods that KOTA knows only follow up on a call that was approved, describe something, or complete a word.
 ASKED_FOR = ("tools/call", "prompts/get", "resources/read", ROUTE_METHOD)
 
 

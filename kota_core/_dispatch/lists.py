@@ -17,6 +17,7 @@ from kota_core._dispatch.registry import Registry
 
 SERVER_INFO = {"name": "kota", "title": "KOTA", "version": VERSION}
 _MOST_QUERY_CHARACTERS = 10_000
+_APPS = "io.modelcontextprotocol/ui"
 
 
 class Lists:
@@ -63,8 +64,8 @@ class Lists:
 
     async def _tools(self, call: Call) -> JSON:
         endpoint = call.caller.endpoint or Endpoint()
-        if self._path.front_of(call):
-            return {"tools": _definitions(await self._entries("tool", call), call)}
+        if front := self._path.front_of(call):
+            return {"tools": _definitions(await self._entries("tool", call), call), **front.list_fields(call)}
         # `_meta` is the only place where some SDKs let a client add to a list request.
         places = (call.params, call.params.get("_meta") or {})
         standing = {"query": endpoint.query, "task_type": endpoint.task_type}
@@ -77,11 +78,15 @@ class Lists:
         await self._prepare(call)
         context = FilterContext(query=query, task_type=task_type, view=endpoint.view, caller=call.caller)
         selection = await self._gate.get_available_tools(context)
-        tools = _definitions(selection.tools.values(), call)
+        # Servers are told that their client has apps. One that has none would show a model their buttons' tools.
+        extensions = call.capabilities.get("extensions")
+        has_apps = not call.from_client or (isinstance(extensions, dict) and _APPS in extensions)
+        tools = _definitions((each for each in selection.tools.values() if has_apps or each.is_for("model")), call)
         return {"tools": tools, "_metadata": selection.metadata, "_meta": selection.metadata}
 
     async def _others(self, kind: Kind, key: str, call: Call) -> JSON:
-        return {key: [entry.definition for entry in await self._entries(kind, call)]}
+        items, front = [entry.definition for entry in await self._entries(kind, call)], self._path.front_of(call)
+        return {key: items, **(front.list_fields(call) if front else {})}
 
     async def _describe(self, call: Call) -> JSON:
         call.method = "tools/call"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kota_core._api.access import REFUSING
 from kota_core._api.call import Call, Handler, Interceptor, Phase, Stand
 from kota_core._api.callers import OWNER, Caller
-from kota_core._api.entries import Entry
+from kota_core._api.entries import Entry, Tool
 from kota_core._api.filters import FilterContext
 from kota_core._api.sources import Front
 from kota_core._api.users import acting_as, is_acting_as
@@ -19,7 +19,7 @@ from kota_core._base.json import JSON
 from kota_core._dispatch.approval import ASKED_FOR, ask_user
 from kota_core._dispatch.gate import Gate
 from kota_core._dispatch.registry import Registry
-from kota_core._dispatch.targets import target_of
+from kota_core._dispatch.targets import SKILL_METHODS, target_of
 from kota_core.wire import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, error_result, parked_on
 
 # A list, so that the end of the call also reaches the tasks that have copied this context.
@@ -101,6 +101,8 @@ class CallPath:
     async def _resolve_only(self, call: Call) -> JSON:
         await self.look_up(call)
         self.check_access(call)
+        if isinstance(call.entry, Tool) and not call.entry.is_for("model"):  # no client could hide it here
+            raise self._not_found(call)
         return {}
 
     def _admit(self, proceed: Handler, call: Call) -> Awaitable[JSON]:
@@ -122,7 +124,8 @@ class CallPath:
             raise Refusal(f"{call.entry.name} was not run with these arguments: it is {decision.reasons[0].says}.")
 
     def _approve(self, proceed: Handler, call: Call) -> Awaitable[JSON]:
-        asks = call.decision is not None and call.decision.verdict == "ask" and call.method in ASKED_FOR
+        asks = call.decision is not None and call.decision.verdict == "ask"
+        asks = asks and (call.method in ASKED_FOR or call.entry.kind == "method")
         return self._once_approved(proceed, call) if asks else proceed(call)
 
     async def _once_approved(self, proceed: Handler, call: Call) -> JSON:
@@ -138,7 +141,7 @@ class CallPath:
     async def look_up(self, call: Call) -> None:
         """Set the call's entry, or raise the error of an unknown name."""
         target, params, entry = target_of(call), call.params, None
-        if not isinstance(params.get("arguments") or {}, dict):
+        if target and not isinstance(params.get("arguments") or {}, dict):
             raise ProtocolError(INVALID_PARAMS, "params.arguments: expected an object.")
         if "requestState" in params and parked_on(params) is not None:
             raise ProtocolError(INVALID_PARAMS, "params.requestState is used up or has expired. Call anew.")
@@ -172,10 +175,11 @@ class CallPath:
         if by_own_names and hasattr(call, "entry"):
             name = call.entry.own_name
         if kind == "resource":
-            code = INVALID_PARAMS if call.stateless else RESOURCE_NOT_FOUND
+            code = INVALID_PARAMS if call.stateless or call.method in SKILL_METHODS else RESOURCE_NOT_FOUND
             return ProtocolError(code, f"Resource not found: {name[:500]}", {"uri": name})
         entries = self._gate.tools(call.caller) if kind == "tool" else self._gate.listed(kind, call.caller)
-        known = [entry.own_name for entry in entries.values()] if by_own_names else entries
+        shown = (each for each in entries.values() if not isinstance(each, Tool) or each.is_for("model"))
+        known = [each.own_name if by_own_names else each.name for each in shown]
         return ProtocolError(INVALID_PARAMS, f"Unknown or blocked {kind}: {name[:200]}.{did_you_mean(name, known)}")
 
 

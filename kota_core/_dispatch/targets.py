@@ -6,7 +6,9 @@ from kota_core._base.errors import ProtocolError
 from kota_core.wire import INVALID_PARAMS
 
 _LONGEST_NAME = 8192
+SKILL_METHODS = ("skills/get", "resources/directory/read")
 _TARGETS: dict[str, tuple[Kind, str]] = {
+    **dict.fromkeys(SKILL_METHODS, ("resource", "uri")),
     "tools/call": ("tool", "name"),
     "prompts/get": ("prompt", "name"),
     "resources/read": ("resource", "uri"),

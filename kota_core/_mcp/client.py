@@ -87,7 +87,7 @@ class Client(Connection):
             raise ProtocolError(INTERNAL_ERROR, f"The client is not listening for {method}.")
         self._asked[request_id] = self.hub.path.loop.create_future(), reply
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
+            async with asyncio.timeout(None if self.is_direct else ANSWER_SECONDS):
                 return await self._asked[request_id][0]
         except (asyncio.CancelledError, TimeoutError) as error:
             withdrawn = protocol.notification("notifications/cancelled", {"requestId": request_id})

@@ -22,6 +22,19 @@ MOST_REQUESTS_PER_CLIENT = 1024
 MOST_REQUESTS = 4096
 
 
+class _NoReply:
+    """Implements `Reply` for a notification."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def send(self, message: JSON) -> bool:
+        return self._client.push(message)
+
+    def finish(self, response: JSON | None) -> None:
+        pass
+
+
 class Entrance(Client, OpenConnection):
     __slots__ = ("_placed",)
 
@@ -51,7 +64,7 @@ class Entrance(Client, OpenConnection):
             reply.finish(protocol.error_response(request["id"], error))
             return None
 
-    def hear(self, message: JSON) -> None:
+    def hear(self, message: JSON, caller: Caller | None = None) -> None:
         if (method := message.get("method")) is None:
             self.take_response(message)
         elif method == "notifications/cancelled":
@@ -61,6 +74,10 @@ class Entrance(Client, OpenConnection):
             with working_for(self):
                 for source in self.hub.registry.sources:
                     source.notified(method, message["params"])
+            if caller and self.endpoint and self.endpoint.server and method not in protocol.FOR_THE_GATEWAY:
+                # As a call, so that it is decided on, limited and recorded like any other.
+                params = {"method": method, "params": message["params"]}
+                self.start({"id": object(), "method": wire.NOTIFY_METHOD, "params": params}, caller, _NoReply(self))
 
     def _place(self, caller: Caller) -> Caller:
         """The caller, at this connection's endpoint."""

@@ -53,7 +53,7 @@ class LineClient:
         if "id" in message and "method" in message:
             self.connection.start(message, OWNER, self)
         else:
-            self.connection.hear(message)
+            self.connection.hear(message, OWNER)
 
     def _on_oversize(self, request_id: int | str | None) -> None:
         problem = f"The message is larger than {MAX_LINE_BYTES >> 20} MiB."

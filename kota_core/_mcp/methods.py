@@ -48,7 +48,8 @@ def _worth_keeping(client_info: object) -> JSON:
 async def _discover(exchange: Exchange, call: Call) -> JSON:
     introduction = await exchange.client.hub.lists.introduction(call)
     signature = {wire.SERVER_INFO_KEY: introduction.pop("serverInfo")}
-    return {"supportedVersions": list(wire.STATELESS_VERSIONS), **introduction, "_meta": signature}
+    meta = {**introduction.get("_meta", {}), **signature}
+    return {"supportedVersions": list(wire.STATELESS_VERSIONS), **introduction, "_meta": meta}
 
 
 async def _ping(_: Exchange, __: Call) -> JSON:
@@ -59,6 +60,8 @@ async def _set_level(exchange: Exchange, call: Call) -> JSON:
     if call.params.get("level") not in protocol.LOG_LEVELS:
         raise ProtocolError(wire.INVALID_PARAMS, f"params.level: expected one of {', '.join(protocol.LOG_LEVELS)}.")
     exchange.client.log_level = call.params["level"]
+    for source in exchange.client.hub.registry.sources:
+        source.notified(call.method, call.params)
     return {}
 
 

@@ -29,6 +29,8 @@ LISTEN_FLAGS = {
 }
 """The notifications of a changed list, each with the flag by which a stateless client asks for it."""
 RESOURCE_UPDATED = "notifications/resources/updated"
+FOR_THE_GATEWAY = frozenset({"notifications/initialized", "notifications/roots/list_changed"})
+"""The client's notifications that are not passed on as they are."""
 HANDSHAKE_ONLY = frozenset(
     {"initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"}
     | {"tasks/list", "tasks/result"}
@@ -36,6 +38,7 @@ HANDSHAKE_ONLY = frozenset(
 STATELESS_ONLY = frozenset({"server/discover", "subscriptions/listen", "tasks/update"})
 CACHEABLE = frozenset(
     {"server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"}
+    | {"skills/list", "skills/get"}
 )
 RESUMABLE = frozenset({"tools/call", "prompts/get", "resources/read"})
 

@@ -9,6 +9,7 @@ from functools import partial
 from kota_core._api.gateway import Gateway
 from kota_core._api.hookspecs import CORE_HOOKS, LOADING
 from kota_core._api.plugins import PluginInfo
+from kota_core._api.sessions import current_connection
 from kota_core._base.errors import KotaError, StartupError
 from kota_core._dispatch.background import Background
 from kota_core._dispatch.contributions import Contributions
@@ -20,7 +21,8 @@ from kota_core._plugins.lifespan import Lifespan
 log = logging.getLogger("kota")
 
 _RETIRE_SECONDS = 60
-_STOP_SECONDS = 3
+# Enough for the time that a server gets to end.
+_STOP_SECONDS, _DIRECT_STOP_SECONDS = 5, 11
 
 
 class Loader:
@@ -80,7 +82,8 @@ class Loader:
     async def stop_all(self) -> None:
         stopping = [asyncio.create_task(self._stop(plugin)) for plugin in self._lifespans]
         if stopping:
-            _, late = await asyncio.wait(stopping, timeout=_STOP_SECONDS)
+            is_direct = (connection := current_connection()) and connection.is_direct
+            _, late = await asyncio.wait(stopping, timeout=_DIRECT_STOP_SECONDS if is_direct else _STOP_SECONDS)
             for task in late:
                 task.cancel()
 

@@ -60,8 +60,10 @@ def prompt_handler(workers: Workers, function: Callable[..., Any], typed: TypedF
 
 def resource_handler(workers: Workers, function: Callable[..., Any], typed: TypedFunction, mime_type: str) -> Handler:
     async def handle(call: Call) -> JSON:
+        if call.method in ("resources/subscribe", "resources/unsubscribe"):
+            return {}  # the session keeps it
         if call.method != "resources/read":
-            return {}  # a subscription, which the session keeps
+            raise ProtocolError(INVALID_PARAMS, f"{call.entry.name} is no skill and no directory.")
         value = await _run(workers, function, call, await typed.keywords(call))
         if isinstance(value, bytes):
             body = {"blob": base64.b64encode(value).decode()}

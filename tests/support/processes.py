@@ -111,6 +111,7 @@ class RawClient:
     def __init__(self, version, answers):
         self.version, self.answers = version, answers or {}
         self.capabilities = {method.partition("/")[0]: {} for method in self.answers}
+        self.greeting = {"clientInfo": {"name": "test", "version": "1"}}
         self.heard = []
         self._ids = itertools.count(1)
 
@@ -118,9 +119,8 @@ class RawClient:
         if self.version == STATELESS:
             self.hello = self.result("server/discover")
         else:
-            client = {"name": "test", "version": "1"}
             self.hello = self.result(
-                "initialize", protocolVersion=self.version, capabilities=self.capabilities, clientInfo=client
+                "initialize", protocolVersion=self.version, capabilities=self.capabilities, **self.greeting
             )
             self.notify("notifications/initialized")
         return self

@@ -36,6 +36,17 @@ def scripted(options=None, /, **ways):
     }
 
 
+def puppet(options=None, /, **play):
+    """A config entry for puppet.py."""
+    play = {"hello": {"capabilities": {"tools": {}}}, "results": {"tools/list": {"tools": []}}} | play
+    arguments = ["-I", "-S", str(HERE / "puppet.py"), json.dumps(play, default=str)]
+    return {"command": sys.executable, "args": arguments, **(options or {})}
+
+
+def received_by_puppet(log):
+    return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+
+
 def write_config(home, servers=None, /, **document):
     """Write the toolbox config in one step. `servers` are open from the start, as in a client's own file."""
     draft = home / "draft.json"

@@ -1,6 +1,6 @@
 """The blocklist of `filter-config.json`."""
 
-from kota_core import JSON, ConfigError, FilterContext, Forbidden, Gateway, ToolFilter, Tools
+from kota_core import JSON, ConfigError, Entry, FilterContext, Forbidden, Gateway, ToolFilter, Tools
 
 
 class SecurityFilter(ToolFilter):
@@ -31,3 +31,6 @@ class SecurityFilter(ToolFilter):
         if not (blocked := self._blocked):
             return tools
         return {name: tool for name, tool in tools.items() if not blocked.has(tool)}
+
+    def permits(self, entry: Entry) -> bool:
+        return not (entry.kind == "method" and self._blocked and self._blocked.has(entry))

@@ -50,7 +50,8 @@ class Confirmation:
         return [
             name
             for name, entry in entries.items()
-            if entry.kind == "tool" and not _stands_in(entry) and (name not in catalog or self._tools.has(entry))
+            if (entry.kind == "tool" and not _stands_in(entry) and (name not in catalog or self._tools.has(entry)))
+            or (entry.kind == "method" and self._tools.has(entry))
         ]
 
 

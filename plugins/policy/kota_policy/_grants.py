@@ -8,7 +8,7 @@ from attrs import frozen
 from kota_core import Caller, Entry, Gateway, NamePatterns, Tool
 from kota_policy._uris import UriScope
 
-_KINDS = {"tool": "tool", "prompt": "prompt", "resource": "resource", "template": "resource", "route": "route"}
+_KINDS = {kind: kind for kind in ("tool", "prompt", "resource", "route", "method")} | {"template": "resource"}
 
 
 @frozen(kw_only=True)

@@ -87,7 +87,7 @@ class Conversation(LineClient):
             elif method[:5] != "kota/" or not self._run_errand(message, self):
                 self.connection.start(message, _OWNER, self)
             return
-        self.connection.hear(message)
+        self.connection.hear(message, _OWNER)
 
     def send(self, message: JSON) -> bool:
         if "id" in message:

@@ -25,7 +25,7 @@ from kota_resident._streams import Streams
 # For `echo … | kota stdio`, which closes stdin before the answer is ready.
 _LAST_ANSWERS_SECONDS = 2
 _FLUSH_SECONDS = 0.5
-_SERVERS_SECONDS = 2.5
+_SERVERS_SECONDS = 11
 
 
 class _Ending(NamedTuple):
@@ -206,13 +206,19 @@ class Guest:
     async def _listen(self) -> None:
         while message := await self._line.receive():
             if message[0] == "leave":
+                self._note_hurry()
                 if self._ending.done():
                     asyncio.get_running_loop().call_later(self._drain_timeout, self._hurry.set)
                 self.end(self._drain_timeout)
             else:
                 self._programs.hear(*message)
         self._hurry.set()  # it was killed
+        self._note_hurry()
         self.end(0)
+
+    def _note_hurry(self) -> None:
+        if self.connection:
+            self.connection.is_hurried = True
 
     def _decide(self, ending: _Ending) -> None:
         if not self._ending.done():

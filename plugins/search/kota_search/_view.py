@@ -23,8 +23,8 @@ def searching_view(runners: Sequence[str], pinned: NamePatterns) -> View:
 
 
 def is_findable(tool: Tool) -> bool:
-    """A view's own tools are not."""
-    return tool.listed or not tool.essential or not tool.name.startswith("kota_")
+    """A view's own tools are not, nor those for an app's buttons."""
+    return tool.is_for("model") and (tool.listed or not tool.essential or not tool.name.startswith("kota_"))
 
 
 def _behind(tools: Tools) -> str:

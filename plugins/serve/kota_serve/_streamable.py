@@ -18,6 +18,7 @@ from kota_serve._shares import Shares
 _SMALL_BYTES = 16 << 10
 # A stream's request is in memory for as long as the stream is open, and a token needs no grant to open one.
 _MOST_STREAM_BYTES, _MOST_STREAM_VALUES = 256 << 10, 5000
+_NOTIFYING_SECONDS = 30
 _STATELESS_STATUS = {
     wire.HEADER_MISMATCH: 400,
     wire.MISSING_CAPABILITY: 400,
@@ -80,7 +81,7 @@ class StreamableHttp:
                     request, message, caller, ResponseStream(request, streams=_accepts_events(headers))
                 )
             else:
-                session.connection.hear(message)
+                session.connection.hear(message, caller)
                 await request.respond(202)
         elif is_request:
             connection = self.sessions.for_one_request(caller, self._endpoint_of(request))
@@ -88,9 +89,14 @@ class StreamableHttp:
             _close_after(connection, self._shares.start(connection, message, caller, reply, request))
             await _deliver(connection, reply)
         else:
-            with contextlib.closing(self.sessions.for_one_request(caller, self._endpoint_of(request))) as connection:
-                connection.hear(message)
-            await request.respond(202)
+            await self._hear_once(request, message, caller)
+
+    async def _hear_once(self, request: Request, message: JSON, caller: Caller) -> None:
+        with contextlib.closing(self.sessions.for_one_request(caller, self._endpoint_of(request))) as connection:
+            connection.hear(message, caller)
+            if not connection.is_idle:  # it is on its way to a server
+                await connection.drain(_NOTIFYING_SECONDS)
+        await request.respond(202)
 
     def _parse(self, request: Request, body: bytes) -> JSON:
         if len(body) < _SMALL_BYTES:
@@ -110,7 +116,7 @@ class StreamableHttp:
 
     async def _post_stateless(self, request: Request, message: JSON, caller: Caller) -> None:
         if "id" not in message:
-            await request.respond(202)
+            await self._hear_once(request, message, caller)
             return
         try:
             check_headers(message, request.headers)

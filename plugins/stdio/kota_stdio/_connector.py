@@ -7,9 +7,10 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator, Callable
 
-from kota_core import Gateway, Link, LinkError, LinkEvents, ServerSpec
+from kota_core import Connection, Gateway, Link, LinkError, LinkEvents, ServerSpec
 from kota_stdio import _tree
 from kota_stdio._batch import through_cmd
 from kota_stdio._clients_child import ClientsChild
@@ -19,8 +20,10 @@ from kota_stdio._link import ChildLink
 if sys.platform == "win32":
     from kota_stdio import _job
 
-# A child gets this long to go after its stdin closes, and as long again after SIGTERM.
-_GRACE_SECONDS = 0.75
+# A child gets this long to go after its stdin closes, and as long again after SIGTERM: what the SDKs give it.
+_GRACE_SECONDS = 2
+# Where KOTA stands in for a client that may be more patient. One that is not says so with a signal.
+_DIRECT_GRACE_SECONDS = 5
 
 
 class StdioConnector:
@@ -58,7 +61,7 @@ class StdioConnector:
             async def end() -> None:
                 if not child.programs.has_moved:
                     child.forget(link.pid)
-                    await self._end(link, mark)
+                    await self._end(link, mark, server.connection)
                 self._links.discard(link)
 
             link = ChildLink(server.is_congested, events, server.max_message_bytes, end, child.note_cut)
@@ -71,7 +74,9 @@ class StdioConnector:
         self, server: ServerSpec, events: LinkEvents, command: list[str], environment: dict[str, str]
     ) -> ChildLink:
         mark = f"{self._mark}-{next(self._numbers)}-" if server.options.get("endDetached", True) else None
-        link = ChildLink(server.is_congested, events, server.max_message_bytes, lambda: self._end(link, mark))
+        link = ChildLink(
+            server.is_congested, events, server.max_message_bytes, lambda: self._end(link, mark, server.connection)
+        )
         self._links.add(link)
         self._reaped.add(link)
         self._tell_reaper("")
@@ -104,15 +109,19 @@ class StdioConnector:
             why = None if self._gateway.process.is_stopping else "was stopped with its connector."
             await asyncio.gather(*(link.abort(why) if why else link.close() for link in list(self._links)))
 
-    async def _end(self, link: ChildLink, mark: str | None) -> None:
+    async def _end(self, link: ChildLink, mark: str | None, connection: Connection | None) -> None:
+        grace = _DIRECT_GRACE_SECONDS if connection and connection.is_direct else _GRACE_SECONDS
+        deadline = time.monotonic() + grace
         await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
+        while connection and not (link.exited.done() or connection.is_hurried) and time.monotonic() < deadline:
+            await asyncio.wait([link.exited], timeout=0.05)
         if sys.platform == "win32":
             if end_job := self._job_enders.pop(link, None):
                 end_job()
         else:
             # Also when the child itself has gone: killing `npx` leaves its `node`.
             if _tree.signal_group(link.pid, signal.SIGTERM):
-                await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
+                await asyncio.wait([link.exited], timeout=grace)
                 await asyncio.sleep(0.05)
                 _tree.signal_group(link.pid, signal.SIGKILL)
             if mark:

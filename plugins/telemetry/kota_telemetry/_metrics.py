@@ -50,6 +50,7 @@ class Metrics:
             self._in_flight -= 1
             # A client chooses the rest of a method under tasks/, and must not be able to make new series.
             method = "tasks" if call.method.startswith("tasks/") else call.method
+            method = "other" if call.entry.kind == "method" else method  # a client may make up any number of them
             key, seconds = (call.entry.source, method, outcome), perf_counter() - began
             _count(self._series, key, seconds)
             if call.caller.user is not None:

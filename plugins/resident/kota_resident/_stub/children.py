@@ -9,7 +9,7 @@ import time
 
 assert sys.platform != "win32"
 
-_GRACE_SECONDS = 0.75
+_GRACE_SECONDS = 2
 
 
 class Children:

@@ -4,8 +4,10 @@ import asyncio
 
 from kota_core import JSON, Call, Entry, KotaError, ProtocolError, wire
 from kota_toolbox._config.servers import pick_one
+from kota_toolbox._routing import skills, unknown_methods
 from kota_toolbox._routing.benches import Benches
-from kota_toolbox._routing.entries import CONNECT
+from kota_toolbox._routing.entries import CONNECT, RESOURCE_METHODS
+from kota_toolbox._routing.tasks import TASK_METHODS
 from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._upstream import eras
 from kota_toolbox._upstream.listing import LISTS
@@ -17,7 +19,6 @@ _INTRODUCTIONS = ("initialize", "server/discover")
 _UNUSED_SECONDS = 5
 _UNKNOWN: JSON = {"capabilities": {"tools": {"listChanged": True}}}  # of a server that has been off from the start
 _KINDS = {"tools/call": "tool", "prompts/get": "prompt", "ref/prompt": "prompt", "ref/resource": "template"}
-_RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe")
 
 
 class Alone:
@@ -31,7 +32,13 @@ class Alone:
         is_on = call.gateway.gate.is_server_on(server.config.name, call.caller)
         said = {"instructions": text} if is_on and (text := server.instructions) else {}
         unnamed = {"name": server.config.server, "version": "0"}
-        return {"serverInfo": listing.get("serverInfo") or unnamed, "capabilities": capabilities, **said}
+        known = {"serverInfo": listing.get("serverInfo") or unnamed, "capabilities": capabilities, **said}
+        return server.offer.unknown_fields("hello") | known
+
+    def list_fields(self, call: Call) -> JSON:
+        if call.caller.permits is not None:  # they may speak of items that are not for this caller
+            return {}
+        return self._server(call).offer.unknown_fields(next(key for key in LISTS if LISTS[key][0] == call.method))
 
     async def entries(self, call: Call) -> list[Entry]:
         server = await self._known(self._server(call), call)
@@ -51,17 +58,19 @@ class Alone:
             raise ProtocolError(
                 wire.INVALID_PARAMS, f"The server {name} is disabled. `kota enable {name}` switches it on."
             )
-        if call.method.startswith("tasks/"):
+        if call.method in TASK_METHODS:
             return workbench.entries.tasks.find(call)
+        if call.method == "skills/list":
+            return skills.list_alone(workbench, server)
         params = call.params
         reference = params["ref"] if call.method == "completion/complete" else None
         kind = (
             "resource"
-            if call.method in _RESOURCE_METHODS
+            if call.method in RESOURCE_METHODS
             else _KINDS.get(reference["type"] if reference else call.method)
         )
         if kind is None:
-            return None
+            return unknown_methods.entry_for(workbench, await self._known(server, call), call)
         field = "name" if kind in ("tool", "prompt") else "uri"
         own = (reference or params)[field]
         entry = _named_in(workbench, server).get((kind, own))
@@ -139,5 +148,5 @@ def _refusal(failure: str, call: Call) -> KotaError:
 
 async def _rest_if_unused(server: Server) -> None:
     await asyncio.sleep(_UNUSED_SECONDS)
-    if not server.calls and not server.last_used:
+    if not server.calls and not server.last_used and not server.offer.may_push:
         server.rest("it was started only to list its tools.")

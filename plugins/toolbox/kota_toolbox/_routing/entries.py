@@ -7,20 +7,22 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from kota_core import JSON, Call, Entry, NotConnected, Tool, ToolError
+from kota_core import JSON, Call, Entry, NotConnected, ProtocolError, Tool, ToolError, wire
 from kota_toolbox._config.overrides import overridden, with_fixed
 from kota_toolbox._config.servers import folders_of
 from kota_toolbox._config.tool_filters import admitted
 from kota_toolbox._names import exposed_name
 from kota_toolbox._routing.staleness import check_current
 from kota_toolbox._routing.tasks import Tasks
-from kota_toolbox._routing.uris import Uris, with_app_uris
+from kota_toolbox._routing.uris import Uris, is_skill, with_app_uris
 from kota_toolbox._upstream.relay import Check, relay
 from kota_toolbox._upstream.server import Server, as_told_to
 from kota_toolbox._upstream.subscriptions import holder_of
 from kota_toolbox._upstream.unions import flattened
 
 CONNECT = "connect"
+SKILL_METHODS = ("skills/get", "resources/directory/read")
+RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe", *SKILL_METHODS)
 _FRESH_SECONDS = 60
 
 
@@ -44,7 +46,7 @@ class Entries:
     def tools(self, server: Server, description: str, *, listed: bool, alone: bool = False) -> list[Tool]:
         config, expose = server.config, partial(self.uris.expose, server)
         trusted = config.options.get("trustAnnotations", "url" not in config.options)
-        common = {**_origin(server), "source_description": description}
+        common = {**origin_of(server), "source_description": description}
         tools, overrides = [], config.options.get("toolOverrides", {})
         taken = {tool["name"] for tool in server.offer.items("tools")} if overrides else ()
         for tool in admitted(config, server.offer.items("tools")):
@@ -99,7 +101,7 @@ class Entries:
             renamed=own,
             listed=listed,
             read_only=True,
-            **_origin(server),
+            **origin_of(server),
         )
 
     def unlisted_tool(self, server: Server, own: str, *, alone: bool = False) -> Tool:
@@ -109,7 +111,7 @@ class Entries:
             definition={"name": own, "inputSchema": {"type": "object"}},
             handler=partial(self._call_tool, server, own, False, alone, {}, None),
             listed=False,
-            **_origin(server),
+            **origin_of(server),
         )
 
     def others(self, server: Server, *, listed: bool, alone: bool = False) -> list[Entry]:
@@ -128,7 +130,7 @@ class Entries:
                 original_name=item[key],
                 listed=listed,
                 read_only=True,
-                **_origin(server),
+                **origin_of(server),
             )
 
         prefix, entries = server.config.prefix, []
@@ -153,7 +155,7 @@ class Entries:
             original_name=own,
             listed=False,
             read_only=True,
-            **_origin(server),
+            **origin_of(server),
         )
 
     async def _call_tool(
@@ -181,7 +183,13 @@ class Entries:
                 return {"completion": {"values": []}}  # KOTA has announced completions on behalf of all
             params = {**call.params, "ref": {**call.params["ref"], field: own}}
             return await relay(await self._run_for(server, call), call, params)
+        if call.method in SKILL_METHODS and not alone and not server.offer.serves(call.method):
+            raise ProtocolError(wire.INVALID_PARAMS, f"{server.config.name} does not offer {call.method}.")
         result = await relay(await self._run_for(server, call), call, {**call.params, field: own}, check=check)
+        if call.method == "resources/directory/read":
+            return self._directory(server, result, own, alone, call)
+        if call.method == "skills/get" and not alone and is_skill(result.get("skill")):
+            return {**result, "skill": self.uris.expose_skill(server, result["skill"])}
         if not alone:
             self.uris.expose_in_result(server, result)
             self.uris.expose_in_contents(server, result, own, call.entry.name)
@@ -189,12 +197,26 @@ class Entries:
             self.uris.expose(server, own)  # so that its end, which comes under the catalog's name, finds the server
         return result
 
+    def may_read(self, server: Server, own: str, call: Call) -> bool:
+        return call.gateway.gate.permits(self.resource(server, own, {"uri": own}, alone=True), call.caller)
+
+    def _directory(self, server: Server, result: JSON, own: str, alone: bool, call: Call) -> JSON:
+        if not isinstance(children := result.get("resources"), list):
+            return result
+        children = [each for each in children if isinstance(each, dict) and isinstance(each.get("uri"), str)]
+        children = [each for each in children if self.may_read(server, each["uri"], call)]
+        if not alone:
+            children = [
+                {**each, "uri": self.uris.expose_in(server, each["uri"], own, call.entry.name)} for each in children
+            ]
+        return {**result, "resources": children}
+
 
 def _check_of(server: Server, listed: JSON) -> Check:
     return Check(server.offer.listing, partial(check_current, server, server.offer.listing, listed))
 
 
-def _origin(server: Server) -> dict[str, Any]:
+def origin_of(server: Server) -> dict[str, Any]:
     config = server.config
     return {
         "source": config.name,

@@ -48,7 +48,7 @@ class MetaTools:
             servers = [server for server in self._usable_servers(call, name) if not server.config.error]
             unknown = [server for server in servers if server.offer.listing is None]
             known = not unknown or (len(unknown) < len(servers) and all(server.failures for server in unknown))
-            count = len(workbench.permitted_tools(servers, call.caller)) if known else None
+            count = len(self._for_model(call, servers)) if known else None
             description = workbench.config.toolboxes[name].description
             rows.append(
                 {"name": name, "description": description, "tool_count": count, "is_open": name in workbench.opened}
@@ -75,7 +75,7 @@ class MetaTools:
         connected = [server for server in servers if server not in errors]
         result: JSON = {"toolbox": toolbox_name, "description": description, "servers_connected": len(connected)}
         offering = [server for server in servers if server in connected or server.missing]
-        tools = [(server, tool) for server in offering for tool in workbench.permitted_tools([server], call.caller)]
+        tools = [(server, tool) for server in offering for tool in self._for_model(call, [server])]
         if workbench.config.proxy:
             result["tools"] = [_row(server, tool) for server, tool in tools]
         else:
@@ -104,8 +104,7 @@ class MetaTools:
         if not matches:
             for server in (each for each in servers if each.missing):
                 raise NotConnected(server.missing)
-            permitted = self._benches.of(call.caller).permitted_tools(servers, call.caller)
-            hint = did_you_mean(name, [tool.name for tool in permitted])
+            hint = did_you_mean(name, [tool.name for tool in self._for_model(call, servers)])
             kind = ToolError if failures else Refusal
             raise kind("\n".join([f"Unknown or blocked tool in {toolbox}: {name[:200]}.{hint}", *failures]))
         if (winner := call.gateway.catalog.get(matches[0].name)) and winner.source != matches[0].source:
@@ -122,7 +121,13 @@ class MetaTools:
                     exact.append(tool)
                 elif name.endswith(own := tool.own_name) and name in (own, f"{server.config.server}__{own}"):
                     loose.append(tool)
-        return [tool for tool in exact or loose if call.gateway.gate.permits(tool, call.caller)]
+        return [
+            tool for tool in exact or loose if tool.is_for("model") and call.gateway.gate.permits(tool, call.caller)
+        ]
+
+    def _for_model(self, call: Call, servers: list[Server]) -> list[Tool]:
+        permitted = self._benches.of(call.caller).permitted_tools(servers, call.caller)
+        return [tool for tool in permitted if tool.is_for("model")]
 
     async def _visible(self, call: Call) -> list[str]:
         """A scoped caller sees only where it may use something, and that cannot be told of an unknown server."""

@@ -5,12 +5,14 @@ import time
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
-from kota_core import JSON, Call, Caller, Endpoint, Entry, Rule, Source, ToolError, current_user
+from kota_core import JSON, Call, Caller, Endpoint, Entry, ProtocolError, Rule, Source, ToolError, current_user, wire
 from kota_toolbox._names import may_name
+from kota_toolbox._routing import skills
 from kota_toolbox._routing.alone import Alone
 from kota_toolbox._routing.benches import Benches
-from kota_toolbox._routing.entries import CONNECT
+from kota_toolbox._routing.entries import CONNECT, RESOURCE_METHODS, SKILL_METHODS
 from kota_toolbox._routing.instructions import instructions
+from kota_toolbox._routing.tasks import leading_on
 from kota_toolbox._routing.uris import app_uris
 from kota_toolbox._routing.withheld import withheld
 from kota_toolbox._upstream.listing import LISTS
@@ -18,7 +20,6 @@ from kota_toolbox._upstream.persona import APPS, TASKS
 from kota_toolbox._upstream.server import Server
 
 FIRST_LIST_SECONDS = 10
-_RESOURCE_METHODS = ("resources/read", "resources/subscribe", "resources/unsubscribe")
 
 
 class ToolboxSource(Source):
@@ -28,11 +29,12 @@ class ToolboxSource(Source):
         self._waited_until: WeakKeyDictionary[Server, float] = WeakKeyDictionary()
 
     def capabilities(self, *, stateless: bool) -> JSON:
-        if not self._benches.of().servers:
+        if not (servers := self._benches.of().servers):
             return {}
+        extensions = {APPS: {}, **skills.extension(servers.values())}
         if stateless:
-            return {"extensions": {APPS: {}, TASKS: {}}}
-        return {"extensions": {APPS: {}}, "tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}}
+            return {"extensions": {**extensions, TASKS: {}}}
+        return {"extensions": extensions, "tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}}
 
     def instructions(self, caller: Caller) -> str:
         return instructions(self._benches.of(caller), caller)
@@ -49,8 +51,7 @@ class ToolboxSource(Source):
         return self._alone
 
     def notified(self, method: str, params: JSON) -> None:
-        if method == "notifications/roots/list_changed":
-            self._benches.of().roots_changed()
+        self._benches.of().notified(method, params)
 
     def admit(self) -> None:
         self._benches.of()
@@ -85,13 +86,21 @@ class ToolboxSource(Source):
     async def find(self, call: Call) -> Entry | None:
         if call.method.startswith("tasks/"):
             return self._benches.of().entries.tasks.find(call)
+        if call.method == "skills/list":
+            return leading_on("skills", self._list_skills)
         completes = call.params["ref"]["type"] if call.method == "completion/complete" else None
         about = call.params["ref"] if completes else call.params
         if call.method in ("tools/call", "prompts/get") or completes == "ref/prompt":
             return await self._find_named(call, about["name"])
-        if call.method in _RESOURCE_METHODS or completes:
+        if call.method in RESOURCE_METHODS or completes:
             return await self._find_resource(call, str(about.get("uri")))
         return None
+
+    async def _list_skills(self, call: Call) -> JSON:
+        if call.params.get("cursor"):
+            raise ProtocolError(wire.INVALID_PARAMS, "params.cursor: KOTA's lists come whole, and have no cursor.")
+        await self.prepare(call)
+        return {"skills": await skills.list_all(self._benches.of(call.caller), call)}
 
     async def _find_named(self, call: Call, name: str) -> Entry | None:
         """The name may be of a server that is unknown, or whose cached listing is out of date."""
@@ -114,6 +123,7 @@ class ToolboxSource(Source):
             with_uris = (each for each in offered if each in workbench.host_of(each).with_uris)
             apps = (each for each in with_uris if workbench.is_open(each) and app_uris(each))
             own = [tool for tool in workbench.permitted_tools(apps, call.caller) if tool.original_name == name]
+            own = [tool for tool in own if tool.is_for("app")]
             if len(own) == 1:
                 return own[0]
             is_bare = call.parent is None and len(candidates) == 1 and not candidates[0].config.prefix
@@ -128,12 +138,19 @@ class ToolboxSource(Source):
         if (found := workbench.entries.uris.route(uri)) is None:
             await self.prepare(call)
             found = workbench.entries.uris.route(uri)
+        with_skills = skills.servers_with_skills(workbench, call) if found is None else []
+        is_skills = uri.startswith("skill:") or call.method in SKILL_METHODS
+        if with_skills and is_skills:  # a client may know a skill from an earlier session, or from instructions
+            await skills.list_all(workbench, call)
+            found = workbench.entries.uris.route(uri)
         if found is None:
             # Unlisted, and never linked: it can be read if only one server could have it.
             opened = filter(workbench.is_open, workbench.offered_to(call.caller))
             able = [each for each in opened if each.offer.capability("resources") is not None]
             scheme = uri.partition(":")[0] + ":"
             alike = [s for s in able if any(each["uri"].startswith(scheme) for each in s.offer.items("resources"))]
+            if scheme == "skill:" or (is_skills and call.caller.permits is None):
+                alike = with_skills or alike
             # For a scoped caller the scheme must be the server's, or a glob meant for tools would admit any URI.
             if len(possible := alike or (able if call.caller.permits is None else [])) != 1:
                 return None

@@ -14,6 +14,7 @@ from kota_toolbox._routing.uris import Uris
 from kota_toolbox._upstream.relay import relay
 from kota_toolbox._upstream.server import Server
 
+TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel", "tasks/list")
 _MOST_TASKS = 10_000
 _MOST_LISTED = 100
 _LIST_SECONDS = 10
@@ -48,11 +49,13 @@ class Tasks:
 
     def find(self, call: Call) -> Entry:
         """The entry for a `tasks/` request. It is that of the task's tool, so the same policy applies."""
+        if "arguments" in call.params:
+            raise ProtocolError(INVALID_PARAMS, "params.arguments: a request about a task has none.")
         if call.method == "tasks/list":
-            return _leading_on(self._list)
+            return leading_on("tasks", self._list)
         task = self._tasks.get(str(call.params.get("taskId")))
         if task is None and (holder := _ON_REPLICA.match(str(call.params.get("taskId")))):
-            return _leading_on(partial(_ask_replica, holder[1]))
+            return leading_on("tasks", partial(_ask_replica, holder[1]))
         if task is None or task.caller != call.caller.identity:
             raise _no_such_task()
         return evolve(task.tool, handler=partial(self._relay, task))
@@ -95,9 +98,9 @@ class Tasks:
         return {"tasks": list(filter(None, await asyncio.gather(*(state(*each) for each in own[-_MOST_LISTED:]))))}
 
 
-def _leading_on(handler: Handler) -> Tool:
-    """An entry that any caller may use, because its handler checks each task's owner."""
-    return Tool(name="tasks", definition={}, handler=handler, source="", listed=False, essential=True, read_only=True)
+def leading_on(name: str, handler: Handler) -> Tool:
+    """An entry that any caller may use, because its handler checks each thing that it gives."""
+    return Tool(name=name, definition={}, handler=handler, source="", listed=False, essential=True, read_only=True)
 
 
 async def _ask_replica(instance: str, call: Call) -> JSON:

@@ -6,25 +6,28 @@ server that has the same URI, it is qualified: `demo://a/1` becomes `demo://kota
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 from kota_core import JSON
 from kota_toolbox._names import slug
 from kota_toolbox._upstream.server import Server
 
 _MOST_LINKS = 10_000
+_LONGEST_URI = 4096
 _QUALIFIED = re.compile(r"[\w+.-]+://kota-([a-z0-9-]+)/(.*)", re.S)
 _APP_KEYS = ("ui/resourceUri", "openai/outputTemplate")
 
 
 class Uris:
-    """The owner of a URI is the first server to list it, to have a template for it, or to link to it."""
+    """The owner of a URI is the first server to list it, have a template for it, link to it, or have it in a skill."""
 
     def __init__(self) -> None:
         self._by_slug: dict[str, Server] = {}
         self._listed: dict[str, Server] = {}
         self._template_heads: dict[str, Server] = {}
         self._linked: dict[str, Server] = {}
+        self._skills: dict[str, Server] = {}
+        """By a skill's folder, all of which is one server's."""
         self._shown = self._listed, self._template_heads
 
     def survey(self, servers: Iterable[Server]) -> None:
@@ -36,8 +39,10 @@ class Uris:
         heads = {each: [_head(item["uriTemplate"]) for item in each.offer.items("resourceTemplates")] for each in uris}
         self._listed = _owners(uris, self._shown[0])
         self._template_heads = dict(sorted(_owners(heads, self._shown[1]).items(), key=lambda pair: -len(pair[0])))
-        linked = ((uri, by_name.get(server.config.name)) for uri, server in self._linked.items())
-        self._linked = {uri: server for uri, server in linked if server}
+        self._linked, self._skills = (
+            {uri: by_name[server.config.name] for uri, server in claims.items() if server.config.name in by_name}
+            for claims in (self._linked, self._skills)
+        )
 
     def shown(self) -> None:
         """Clients may now hold these URIs, so a server that turns up later cannot take them over."""
@@ -46,11 +51,26 @@ class Uris:
     def expose(self, server: Server, uri: str) -> str:
         """What clients call this server's URI."""
         owner = self.owner(uri)
-        if owner is None and len(uri) < 4096:
+        if owner is None and len(uri) < _LONGEST_URI:
             if len(self._linked) >= _MOST_LINKS:
                 del self._linked[next(iter(self._linked))]
             self._linked[uri] = server
         return uri if owner in (None, server) else _qualified(server, uri)
+
+    def expose_skill(self, server: Server, skill: JSON) -> JSON:
+        """Its files must stay in its folder, so all are qualified if any is another server's."""
+        files = skill["resources"] if isinstance(skill.get("resources"), list) else []
+        uris = [skill["uri"], *(each["uri"] for each in files)]
+        if all(self.owner(uri) in (None, server) for uri in uris) and len(self._skills) < _MOST_LINKS:
+            if not (folder := skill["uri"].rpartition("/")[0]).endswith("/"):  # a whole scheme is no skill's
+                self._skills.setdefault(folder, server)
+            return skill
+        renamed = {"resources": [{**each, "uri": _qualified(server, each["uri"])} for each in files]} if files else {}
+        return {**skill, "uri": _qualified(server, skill["uri"]), **renamed}
+
+    def expose_in(self, server: Server, uri: str, own_folder: str, folder: str) -> str:
+        """For a child of a directory that a client knows as `folder`."""
+        return self.expose(server, uri) if folder == own_folder else _qualified(server, uri)
 
     def name_of(self, server: Server, uri: str) -> str:
         """The same for a URI that a client has typed, which gives the server no claim to it."""
@@ -86,7 +106,13 @@ class Uris:
 
     def owner(self, uri: str) -> Server | None:
         by_template = (server for head, server in self._template_heads.items() if uri.startswith(head))
-        return self._linked.get(uri) or self._listed.get(uri) or next(by_template, None)
+        return self._linked.get(uri) or self._listed.get(uri) or next(by_template, None) or self._skill_owner(uri)
+
+    def _skill_owner(self, uri: str) -> Server | None:
+        folder = uri[:_LONGEST_URI] if self._skills else ""
+        while folder and folder not in self._skills:
+            folder = folder.rpartition("/")[0]
+        return self._skills.get(folder)
 
 
 class UsersUris(Uris):
@@ -124,6 +150,12 @@ def _owners(claims: dict[Server, list[str]], shown: dict[str, Server]) -> dict[s
     unknown = {server.config.name: server for server in claims if server.offer.listing is None}
     kept = {uri: unknown[owner.config.name] for uri, owner in shown.items() if owner.config.name in unknown}
     return {uri: server for uri, (_, server) in best.items()} | kept
+
+
+def is_skill(skill: Any) -> TypeGuard[JSON]:
+    files = skill.get("resources") if isinstance(skill, dict) else None
+    parts = [skill, *files] if isinstance(files, list) else [skill]
+    return all(isinstance(each, dict) and isinstance(each.get("uri"), str) for each in parts)
 
 
 def app_uris(server: Server) -> list[str]:

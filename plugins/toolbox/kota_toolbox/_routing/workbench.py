@@ -4,7 +4,7 @@ import asyncio
 from collections import ChainMap
 from collections.abc import Callable, Iterable, MutableMapping
 
-from kota_core import JSON, Bundle, Call, Caller, Connection, Entry, Tool, ToolError
+from kota_core import JSON, Bundle, Call, Caller, Connection, Entry, Tool, ToolError, wire
 from kota_toolbox._config.servers import Config, folders_of
 from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._config.tool_filters import held_back
@@ -13,6 +13,7 @@ from kota_toolbox._routing.habits import Habits
 from kota_toolbox._routing.learning import Learning
 from kota_toolbox._routing.tasks import Tasks
 from kota_toolbox._routing.uris import Uris, UsersUris, app_uris
+from kota_toolbox._upstream.direct import DirectClient
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.pool import Pool
 from kota_toolbox._upstream.resuming import was_running
@@ -45,12 +46,13 @@ class Workbench:
         self.only_server: str | None = None
         self.served_alone: set[str] = set()
         self.only_client: Call | None = None
+        self.direct = DirectClient() if scope.connection and scope.connection.is_direct else None
         self.last_list: Call | None = None
         self.on_open: list[Callable[[str], None]] = []
         self.client_roots = pool.client_roots
         self.make_room, self.runs_of = pool.make_room, pool.runs_of
         uris, tasks = (UsersUris(common.entries.uris), common.entries.tasks) if common else (Uris(), Tasks())
-        self.entries: Entries = Entries(settings.name_limit, self._run_for, self.runs_of, uris, tasks)
+        self.entries: Entries = Entries(settings.name_limit, self.run_for, self.runs_of, uris, tasks)
         self.learning = Learning(self.is_open)
         folder = scope.connection.origin.folder if scope.connection else None
         self.persona = Persona(folder=str(folder) if folder else None)
@@ -135,21 +137,45 @@ class Workbench:
             self._common.mark_open(toolbox)
 
     def start_ahead(self, call: Call) -> None:
-        """At a client's first list: the servers that it usually calls here, and those that were running for it."""
+        """At a client's first list: the servers that it usually calls here, and those that were running for it.
+
+        Under `--server`, also one that may have something to say unasked.
+        """
         if (connection := self.connection) is None or self._has_started_ahead or not call.from_client:
             return
         self._has_started_ahead, usual = True, Habits(self.gateway.cache_dir, connection).usual()
         for server in self.offered_to(call.caller):
-            if server.may_start and (server.config.name in usual or was_running(connection, server.config.name)):
+            is_wanted = server.config.name in usual or (self.direct and server.offer.may_push)
+            if server.may_start and (is_wanted or was_running(connection, server.config.name)):
                 server.roots.latest = server.roots.latest or call
                 server.spawn(_start_soon(server, call.stateless))
 
     def note_client(self, call: Call) -> None:
         """With one client, what a server says between calls can only be for that one, once it has been greeted."""
-        if self.connection and call.from_client and call.method != "initialize":
-            self.only_client = call
+        if self.direct and call.method == "initialize":
+            self.direct.greeting = call
+        elif self.connection and call.from_client and call.method not in ("initialize", wire.NOTIFY_METHOD):
+            self._note_ready(call)
 
-    async def _run_for(self, server: Server, call: Call) -> Server:
+    def _note_ready(self, call: Call) -> None:
+        self.only_client = call
+        if self.direct:
+            self.direct.note_ready(call)
+
+    def notified(self, method: str, params: JSON) -> None:
+        if method == "notifications/roots/list_changed":
+            self._roots_changed()
+        elif self.direct and method == "notifications/initialized" and (greeting := self.direct.greeting):
+            self._note_ready(self.only_client or greeting)
+            if any(server.offer.may_push for server in self.servers.values()):
+                self.start_ahead(greeting)
+        elif self.direct and method == "logging/setLevel":
+            self.direct.log_level = params["level"]
+            for server in self.servers.values():
+                if server.host is self and (peer := server.peers.get(False)):
+                    server.subscriptions.ask_for_logs(peer)
+
+    async def run_for(self, server: Server, call: Call) -> Server:
         if server.config.is_personal and server.user != call.caller.user:  # whatever has led the call here
             raise ToolError(f"{server.config.name} runs for someone else, and nothing was sent to it.")
         if call is not self.only_client:
@@ -238,14 +264,14 @@ class Workbench:
 
         Not once any of its tools is denied: a server may take another spelling of a name for the same tool.
         """
-        is_narrowed = (
-            server.config.options.get("toolFilters", ["*"]) != ["*"] or "toolOverrides" in server.config.options
-        )
-        if is_narrowed or not any(run.peers for run in self.runs_of(server)):
+        return any(run.peers for run in self.runs_of(server)) and self.gives_every_tool(server, caller)
+
+    def gives_every_tool(self, server: Server, caller: Caller) -> bool:
+        if server.config.options.get("toolFilters", ["*"]) != ["*"] or "toolOverrides" in server.config.options:
             return False
         return len(self.permitted_tools([server], caller)) == len(server.offer.items("tools"))
 
-    def roots_changed(self) -> None:
+    def _roots_changed(self) -> None:
         self.client_roots.forget(self.connection)
         # Of a shared server, each call finds out for itself whether it holds its roots.
         for server in self.servers.values():

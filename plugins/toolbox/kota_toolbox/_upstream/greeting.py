@@ -91,6 +91,7 @@ async def _discover(peer: Peer, timeout: float) -> JSON:
 
 async def _initialize(peer: Peer, timeout: float, revision: str | None) -> JSON:
     params = {
+        **({} if revision else peer.persona.more_in_handshake),
         "protocolVersion": peer.persona.handshake_version,
         "capabilities": eras.capabilities_for(peer.offered, stateless=False),
         "clientInfo": peer.persona.client_info,

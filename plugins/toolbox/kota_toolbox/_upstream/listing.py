@@ -6,9 +6,11 @@ from collections.abc import Callable
 
 from kota_core import JSON, LinkError, ProtocolError, encode_json
 from kota_core.wire import METHOD_NOT_FOUND
+from kota_toolbox._upstream.eras import for_handshake_client
 from kota_toolbox._upstream.greeting import wants_credentials
 from kota_toolbox._upstream.items import well_formed
 from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.persona import APPS, SKILLS, TASKS
 
 # For each list: its method, the capability that announces it, and the field that names an item.
 LISTS = {
@@ -17,6 +19,7 @@ LISTS = {
     "resources": ("resources/list", "resources", "uri"),
     "resourceTemplates": ("resources/templates/list", "resources", "uriTemplate"),
 }
+_KNOWN_CAPABILITIES = {"tools", "prompts", "resources", "completions", "logging", "tasks", "experimental", "extensions"}
 MOST_ITEMS = 100_000
 _MOST_PAGES = 20_000
 _ITEMS_IN_ONE_TURN = 100
@@ -40,6 +43,8 @@ async def fetch(peer: Peer, key: str, timeout: float, warn: Callable[[str], None
                 break
             raise
         known = len(items)
+        if not params:
+            peer.list_fields[key] = unknown_fields(page, key, "nextCursor")
         for number, item in enumerate(page[key] if isinstance(page.get(key), list) else (), 1):
             if number % _ITEMS_IN_ONE_TURN == 0:
                 await asyncio.sleep(0)  # other calls go on meanwhile
@@ -81,4 +86,25 @@ async def _without_bad_headers(tools: list[JSON], warn: Callable[[str], None]) -
 def capabilities_of(hello: JSON) -> JSON:
     given = hello.get("capabilities")
     declared = given.items() if isinstance(given, dict) else ()
-    return {key: value or {} for key, value in declared if isinstance(value, dict) or value == []}
+    return {
+        key: {} if value == [] else value
+        for key, value in declared
+        if isinstance(value, dict) or value == [] or key not in _KNOWN_CAPABILITIES
+    }
+
+
+def waits_to_be_called(capabilities: JSON) -> bool:
+    """Whether a server says nothing unless it is asked. What KOTA does not know may be a way to push messages."""
+    return (
+        not capabilities.keys().isdisjoint(("tools", "prompts", "resources"))
+        and capabilities.keys() <= _KNOWN_CAPABILITIES
+        and not capabilities.get("experimental")
+        and capabilities.get("extensions", {}).keys() <= {APPS, SKILLS, TASKS}
+    )
+
+
+def unknown_fields(result: JSON, *known: str) -> JSON:
+    """What a result has beside these, and beside what its era adds to every one."""
+    if not isinstance(result.get("_meta", {}), dict):
+        result = {**result, "_meta": {}}
+    return {key: value for key, value in for_handshake_client(result).items() if key not in known}

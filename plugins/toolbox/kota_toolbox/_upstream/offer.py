@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable
 
 from kota_core import JSON, LinkError, ProtocolError, wire
 from kota_toolbox._upstream.cache import Cache
-from kota_toolbox._upstream.listing import LISTS, capabilities_of, fetch
+from kota_toolbox._upstream.listing import LISTS, capabilities_of, fetch, unknown_fields, waits_to_be_called
 from kota_toolbox._upstream.peer import Peer
+from kota_toolbox._upstream.persona import SKILLS
 from kota_toolbox._upstream.supervisor import Supervisor
 
 # How long a start, or a client's list, waits for a list that is being fetched.
 _PATIENCE_SECONDS = 2
 # A server that announces changes without end is asked no more often than this.
 _REFRESH_GAP_SECONDS = 0.2
+_KNOWN_IN_HELLO = ("protocolVersion", "supportedVersions", "capabilities", "serverInfo", "instructions")
 
 
 class Offer:
@@ -62,6 +64,21 @@ class Offer:
     def capability(self, name: str) -> JSON | None:
         return self.listing["capabilities"].get(name) if self.listing else None
 
+    def serves(self, method: str) -> bool:
+        """For a method of the skills extension."""
+        declared = (self.capability("extensions") or {}).get(SKILLS)
+        if method == "resources/directory/read":
+            return isinstance(declared, dict) and declared.get("directoryRead") is True
+        return declared is not None
+
+    def unknown_fields(self, key: str) -> JSON:
+        """Those that stood beside the items of this list, or in the `hello`, at its last start."""
+        return dict((self.listing or {}).get("unknown", {}).get(key, {}))
+
+    @property
+    def may_push(self) -> bool:
+        return self.listing is not None and not waits_to_be_called(self.listing["capabilities"])
+
     async def learn(self, peer: Peer) -> None:
         """List everything, at a start. Only the tools must succeed, and only they may take long."""
         self._asked_at = dict.fromkeys(LISTS, time.monotonic())
@@ -76,6 +93,7 @@ class Offer:
                 "capabilities": capabilities_of(peer.hello),
                 "instructions": instructions if isinstance(instructions, str) else "",
                 "serverInfo": _server_info(peer.hello),
+                "unknown": {**peer.list_fields, "hello": unknown_fields(peer.hello, *_KNOWN_IN_HELLO)},
                 "eras": dict(self.eras),
                 "habits": dict(self.habits),
             }

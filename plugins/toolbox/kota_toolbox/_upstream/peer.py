@@ -51,6 +51,7 @@ class Listener(Protocol):
 
     async def ask(self, peer: "Peer", call: Call | None, method: str, params: JSON) -> JSON: ...
     def heard(self, peer: "Peer", method: str, params: JSON) -> bool: ...
+    def keep_for_client(self, method: str, params: JSON) -> None: ...
     def lost(self, peer: "Peer", error: LinkError) -> None: ...
     def call_between_calls(self, task_id: str | None) -> Call | None: ...
 
@@ -72,6 +73,8 @@ class Peer:
         """Gets what goes to the log as well."""
         self.is_local = self.is_shared = self.stateless = False
         self.hello: JSON = {}
+        self.list_fields: dict[str, JSON] = {}
+        """By list, what its first page had beside the items."""
         self.failure: LinkError | None = None
         self.requests: dict[int, _Request] = {}
         self._listener = listener
@@ -148,6 +151,8 @@ class Peer:
             # Where the transport does not say, a message may be about an earlier call of someone else's.
             if call and (related_id is not None or call.caller.permits is None or len(self._callers) < 2):
                 call.notify(str(method), params)
+            elif call is None:
+                self._listener.keep_for_client(str(method), params)
             if method == "notifications/message":
                 self.log(f"[{params.get('level')}] {encode_json(params.get('data')).decode()[:2000]}")
 

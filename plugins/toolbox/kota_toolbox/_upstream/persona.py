@@ -4,12 +4,12 @@ import glob
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 import kota_core
 from kota_core import JSON, Call, wire
 
-TASKS, APPS = "io.modelcontextprotocol/tasks", "io.modelcontextprotocol/ui"
+TASKS, APPS, SKILLS = (f"io.modelcontextprotocol/{name}" for name in ("tasks", "ui", "skills"))
 
 # Servers list other tools for other capabilities, so in the full gateway all are offered the same.
 OFFERED: JSON = {
@@ -28,6 +28,8 @@ class Persona:
     capabilities: JSON | None = None
     """Those of the one client that it stands in for."""
     handshake_version: str = wire.HANDSHAKE_VERSIONS[-1]
+    more_in_handshake: JSON = Factory(dict)
+    """The fields of that client's `initialize` which KOTA does not know."""
     folder: str | None = None
     """Where a program runs, if its entry has no `cwd`."""
     lends_roots: bool = False
@@ -66,7 +68,9 @@ class Persona:
 def standing_in_for(call: Call) -> Persona:
     """The persona of a server that has this client to itself."""
     version, origin = call.params.get("protocolVersion"), call.connection.origin
+    known = ("protocolVersion", "capabilities", "clientInfo")
     return Persona(
+        more_in_handshake={k: v for k, v in call.params.items() if k not in known and call.method == "initialize"},
         client_info=call.client_info if {"name", "version"} <= call.client_info.keys() else _KOTA,
         capabilities=call.capabilities,
         handshake_version=version if version in wire.HANDSHAKE_VERSIONS else wire.HANDSHAKE_VERSIONS[-1],

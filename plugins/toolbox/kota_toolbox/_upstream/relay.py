@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -36,7 +37,7 @@ async def relay(
 
     `check` may refuse the call at the last moment, once the server runs.
     """
-    if params.get("arguments", ()) is None:  # strict servers refuse a null
+    if params.get("arguments", ()) is None and call.entry.kind != "method":  # strict servers refuse a null
         params = {**params, "arguments": {}}
     server.calls += 1
     try:
@@ -69,8 +70,12 @@ async def relay(
         server.last_used = time.monotonic()
 
 
+def _timeout(server: Server, call: Call) -> float:
+    return float(server.config.options.get("timeout", math.inf if call.connection.is_direct else CALL_SECONDS))
+
+
 async def _in_turn(server: Server, call: Call, params: JSON, needs_task: bool, check: Check | None) -> JSON:
-    timeout = server.config.options.get("timeout", CALL_SECONDS)
+    timeout = _timeout(server, call)
     try:
         async with asyncio.timeout(timeout):
             await server.one_at_a_time.acquire()
@@ -118,7 +123,7 @@ async def _with_one_retry(server: Server, call: Call, params: JSON, needs_task: 
             await _bring_roots(server, call)
             ready = ready if ready is server.running_peer(stateless) else None
         peer = ready or await server.peer(stateless)
-        timeout = server.config.options.get("timeout", CALL_SECONDS)
+        timeout = _timeout(server, call)
         is_as_admitted = peer is ready and not has_waited and check and check.listing is server.offer.listing
         if call.method == "tools/call" and not is_as_admitted:
             _check_still_permitted(call)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Coroutine, Hashable, Iterator
 from functools import partial
@@ -33,6 +34,7 @@ from kota_toolbox._config.extensions import launch_steps
 from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._upstream.cache import Cache
 from kota_toolbox._upstream.connecting import Attempt
+from kota_toolbox._upstream.direct import DirectClient
 from kota_toolbox._upstream.greeting import wants_credentials
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import ServerLog
@@ -89,6 +91,7 @@ class Host(Protocol):
     child_variables: dict[str, str]
     only_server: str | None
     client_roots: ClientRoots
+    direct: DirectClient | None
 
     @property
     def connection(self) -> Connection | None:
@@ -193,7 +196,12 @@ class Server:
 
     @property
     def start_timeout(self) -> float:
-        return float(self.config.options.get("startTimeout", START_SECONDS))
+        return float(self.config.options.get("startTimeout", math.inf if self.host.direct else START_SECONDS))
+
+    @property
+    def log_level(self) -> str | None:
+        """What to ask it for. For several clients that is everything, which KOTA then filters for each."""
+        return self.host.direct.log_level if self.host.direct else "debug"
 
     def error(self, problem: object) -> ToolError:
         secrets = self.host.gateway.secrets
@@ -257,6 +265,10 @@ class Server:
         """The way to a client, for a message that belongs to no request in flight."""
         return (self.host.task_call(self, task_id) if task_id else None) or self.host.only_client
 
+    def keep_for_client(self, method: str, params: JSON) -> None:
+        if self.host.direct:
+            self.host.direct.keep(method, params)
+
     async def ask(self, peer: Peer, call: Call | None, method: str, params: JSON) -> JSON:
         """Answer a request of the server's."""
         if method == "roots/list" and not self.follows_roots:
@@ -267,6 +279,8 @@ class Server:
             return await self.roots.answer(peer, self._whose_roots(peer, call))
         if self.turns:
             self.turns.note_question(call)
+        if call is None and self.host.direct:
+            call = await self.host.direct.until_greeted()
         if call is None:
             problem = "KOTA cannot tell which client this is for: no call, or calls of several clients, are in flight."
             self.log.write(f"Refused {method}. {problem} Setting serial on the server avoids the latter.")
@@ -282,8 +296,7 @@ class Server:
 
     def heard(self, peer: Peer, method: str, params: JSON) -> bool:
         """Take a notification that belongs to no call. False if it is not one of those."""
-        if method.endswith("/list_changed"):
-            changed = [key for key, (_, capability, _) in LISTS.items() if capability == method.split("/")[-2]]
+        if changed := [key for key, (_, kind, _) in LISTS.items() if method == f"notifications/{kind}/list_changed"]:
             self.offer.refresh_soon(peer, changed, method)
             return True
         return self.subscriptions.heard(peer, method) or self.host.heard(self, method, params)

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from kota_core import JSON, Call, Connection, Endpoint, NamePatterns, current_connection
 from kota_toolbox._config.servers import ServerConfig, fingerprint, folders_of
+from kota_toolbox._upstream.direct import DirectClient
 from kota_toolbox._upstream.persona import Persona
 from kota_toolbox._upstream.roots import ClientRoots
 from kota_toolbox._upstream.server import Host, Scope, Server
@@ -67,6 +68,7 @@ class Sharing:
         self.child_variables = first.child_variables
         self.only_server = first.only_server
         self.client_roots = client_roots
+        self.direct: DirectClient | None = None
         self.holders: list[Host] = []
         self.stays_until = 0.0
         """When it ends, if it has no holder by then."""

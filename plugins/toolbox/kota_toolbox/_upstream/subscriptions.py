@@ -32,13 +32,16 @@ class Subscriptions:
         self._reviving: asyncio.Task[None] | None = None
 
     async def started(self, peer: Peer) -> None:
-        """Ask a new link for list changes, or for log messages, which KOTA then filters for each client."""
+        """Ask a new link for list changes, or for log messages."""
         capabilities = capabilities_of(peer.hello)
-        if not peer.stateless and "logging" in capabilities:
-            self._server.spawn(self._set_level(peer))
+        self.ask_for_logs(peer)
         kinds = [kind for kind in ("tools", "prompts", "resources") if capabilities.get(kind, {}).get("listChanged")]
         if peer.stateless and kinds:
             await self._listen(peer, {f"{kind}ListChanged": True for kind in kinds})
+
+    def ask_for_logs(self, peer: Peer) -> None:
+        if not peer.stateless and "logging" in capabilities_of(peer.hello) and (level := self._server.log_level):
+            self._server.spawn(self._set_level(peer, level))
 
     async def add(self, peer: Peer, uri: str, holder: Connection | None) -> None:
         await self._subscribe(peer, uri)
@@ -106,9 +109,9 @@ class Subscriptions:
             except (ToolError, LinkError):
                 await asyncio.sleep(1)
 
-    async def _set_level(self, peer: Peer) -> None:
+    async def _set_level(self, peer: Peer, level: str) -> None:
         with contextlib.suppress(LinkError, ProtocolError):
-            await peer.request("logging/setLevel", {"level": "debug"}, self._server.start_timeout)
+            await peer.request("logging/setLevel", {"level": level}, self._server.start_timeout)
 
     async def _listen(self, peer: Peer, wanted: JSON) -> asyncio.Task[None]:
         acknowledged: asyncio.Future[None] = asyncio.get_running_loop().create_future()
