@@ -110,11 +110,7 @@ class StdioConnector:
             await asyncio.gather(*(link.abort(why) if why else link.close() for link in list(self._links)))
 
     async def _end(self, link: ChildLink, mark: str | None, connection: Connection | None) -> None:
-        grace = _DIRECT_GRACE_SECONDS if connection and connection.is_direct else _GRACE_SECONDS
-        deadline = time.monotonic() + grace
-        await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
-        while connection and not (link.exited.done() or connection.is_hurried) and time.monotonic() < deadline:
-            await asyncio.wait([link.exited], timeout=0.05)
+        grace = await _wait_for_exit(link, connection)
         if sys.platform == "win32":
             if end_job := self._job_enders.pop(link, None):
                 end_job()
@@ -156,3 +152,14 @@ class StdioConnector:
             reaper, self._reaper = self._reaper, None
             reaper.kill()
             reaper.communicate()
+
+
+async def _wait_for_exit(link: ChildLink, connection: Connection | None) -> float:
+    """Gives the seconds that it was allowed."""
+    began = time.monotonic()
+    await asyncio.wait([link.exited], timeout=_GRACE_SECONDS)
+    while connection and connection.is_direct and not (link.exited.done() or connection.is_hurried):
+        if time.monotonic() > began + _DIRECT_GRACE_SECONDS:
+            break
+        await asyncio.wait([link.exited], timeout=0.05)
+    return max(_GRACE_SECONDS, time.monotonic() - began)

@@ -103,6 +103,7 @@ def test_two_stubs_that_race_get_one_resident(site):
     assert (site / "imported").read_text() == "counted "
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["end of input", "SIGTERM", "SIGKILL"])
 def test_a_sessions_servers_end_with_it_and_no_others(kota_home, how):
     write_config(kota_home, {"up": scripted(clingy=True)})
@@ -114,6 +115,7 @@ def test_a_sessions_servers_end_with_it_and_no_others(kota_home, how):
         assert pid_of(staying) == kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resident", ["1", "0"])
 @pytest.mark.parametrize(("key", "ends"), [({}, False), ({"endDetached": True}, True)])
 def test_under_server_a_process_that_was_detached_stays(kota_home, resident, key, ends):

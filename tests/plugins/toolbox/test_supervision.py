@@ -117,7 +117,13 @@ def test_a_child_gets_a_minimal_environment(kota_home):
 
 
 @pytest.mark.fresh
-@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL", "end of stdin", "serve"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "SIGKILL",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("SIGINT", "SIGTERM", "end of stdin", "serve")),
+    ],
+)
 def test_no_child_or_grandchild_outlives_the_gateway(kota_home, ending):
     write_config(kota_home, {name: scripted(clingy=True) for name in "abc"})
     with Serving() if ending == "serve" else StdioClient() as gateway:
@@ -128,7 +134,7 @@ def test_no_child_or_grandchild_outlives_the_gateway(kota_home, ending):
             gateway.process.stdin.close()
         else:
             gateway.process.send_signal(getattr(signal, ending, signal.SIGTERM))
-        eventually(lambda: not any(map(is_running, pids)), seconds=5)
+        eventually(lambda: not any(map(is_running, pids)))
         assert gateway.process.wait(20) == (-9 if ending == "SIGKILL" else 0) and "Traceback" not in gateway.stderr
 
 

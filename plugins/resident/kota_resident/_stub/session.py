@@ -27,7 +27,7 @@ _MOST_KNOCKS = 20
 _WELCOME_SECONDS = 20
 # So many residents in a row may each die so soon, before a stub stops starting more.
 _MOST_SHORT_LIVES, _SHORT_LIFE_SECONDS = 12, 1
-_CLEANUP_SECONDS = 10
+_CLEANUP_SECONDS = 8
 _MENDING_SECONDS, _RETRY_SECONDS = 60, 2
 
 
