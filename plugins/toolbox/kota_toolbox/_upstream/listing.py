@@ -87,7 +87,7 @@ def capabilities_of(hello: JSON) -> JSON:
     given = hello.get("capabilities")
     declared = given.items() if isinstance(given, dict) else ()
     return {
-        key: {} if value == [] else value
+        key: (value or {}) if key in _KNOWN_CAPABILITIES else value
         for key, value in declared
         if isinstance(value, dict) or value == [] or key not in _KNOWN_CAPABILITIES
     }
