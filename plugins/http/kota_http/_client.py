@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import ssl
     from http.cookies import BaseCookie
 
-    import httpx2
-
 _CONNECT_SECONDS = 15
 # Under the five seconds of Node and uvicorn: a request on a connection that the server is closing cannot be repeated.
 _IDLE_SECONDS = 2
@@ -75,21 +73,6 @@ class Answer:
                 yield chunk
         except Exception as error:
             raise _dropped(error) from None
-
-    def as_httpx(self) -> "httpx2.Response":
-        """For the SDK's sign-in."""
-        import httpx2
-
-        answer, asked = self, self._response.request_info
-
-        class Body(httpx2.AsyncByteStream):
-            def __aiter__(self) -> AsyncIterator[bytes]:
-                return answer.aiter_bytes()
-
-        # The body is decoded already.
-        headers = [each for each in self._response.raw_headers if each[0].lower() != b"content-encoding"]
-        request = httpx2.Request(asked.method, str(asked.url), headers=list(asked.headers.items()))
-        return httpx2.Response(self.status_code, headers=headers, stream=Body(), request=request)
 
 
 class _Cookies(aiohttp.CookieJar):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from kota_http._client import Answer
 
 _MOST_TASKS = 2048
-_MOST_DETOURS = 5
+_MOST_DETOURS = 7
 _MASKED_TOKENS = 3
 _LACKS_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope', re.I)
 _SCOPES = re.compile(r'\bscope\s*=\s*"?([^",]{1,300})', re.I)
@@ -89,15 +89,19 @@ class Remote:
     async def ask(self, method: str, headers: Mapping[str, str], body: bytes | None = None, url: str = "") -> "Answer":
         """Use the answer in a `with`. `url` is the server's own by default. Every failure is a `LinkError`."""
         url = url or self.url
-        token, renewals = await self._bearer.token() if self._bearer else None, 0
+        token, renewals, nonces = await self._bearer.token() if self._bearer else None, 0, 0
         if self._bearer and token is None:  # or one who has signed in would go on as nobody
             raise self._needs_sign_in()
         for _ in range(_MOST_DETOURS):
             if token and token not in self._tokens:
                 self._note_token(token)
-            signed = {**headers, "authorization": f"Bearer {token}"} if token else headers
+            signed = {**headers, **self._bearer.headers(token, method, url)} if self._bearer and token else headers
             answer = await self._client.send(method, url, signed, body)
             status = answer.status_code
+            has_nonce = self._bearer and self._bearer.takes_nonce(answer.headers.get("dpop-nonce"))
+            if has_nonce and status == 401 and "use_dpop_nonce" in answer.challenge and (nonces := nonces + 1) <= 2:
+                with answer:
+                    continue
             if status in (307, 308) and (target := answer.location) and self.is_own_origin(target):
                 with answer:
                     url = target
@@ -119,7 +123,9 @@ class Remote:
 
     async def _renewed(self, rejected: str | None, refusal: "Answer") -> str | None:
         try:
-            return await self._bearer.token(rejected, refusal.as_httpx()) if self._bearer else None
+            return (
+                await self._bearer.token(rejected, (refusal.status_code, refusal.challenge)) if self._bearer else None
+            )
         except LinkError:
             raise
         except Exception as error:
@@ -206,6 +212,8 @@ class Remote:
     def _needs_sign_in(self) -> LinkError:
         if self._account.has_own_token:
             problem = "refused the Authorization header in its config (HTTP 401). Renew it."
+        elif self._account.is_enterprise:
+            problem = f"needs a sign-in at your identity provider. Run `kota auth {self._server.name}`."
         elif self._account.is_unattended:
             problem = "refused the token of its app (HTTP 401). Check oauth.scopes and oauth.resource."
         else:

@@ -197,3 +197,44 @@ def test_a_401_to_the_probe_is_not_hidden_by_the_handshakes_failure(server, conf
     with StdioClient(version=version) as client:
         assert "kota auth up" in client.error("up__who")
     assert server.sign_in("up").asked["scope"] == "special"
+
+
+def test_tokens_are_bound_to_a_key_where_the_server_and_its_issuer_offer_it(server, configure):
+    configure()
+    server.metadata["dpop_signing_alg_values_supported"] = ["ES256"]
+    server.sign_in("up")
+    assert [grant["key"] for grant in server.access.values()] == [None]
+    server.nonce, server.scope_of_tool = "first", {"write": "write"}
+    server.sign_in("up")
+    with StdioClient() as client:
+        assert client.value("up__who") == "me"
+        server.nonce = "second"
+        server.access.clear()
+        assert "the scope write" in client.error("up__write")
+        assert server.token_requests[-1]["grant_type"] == "refresh_token"
+        assert server.sign_in("up").asked["scope"] == "read write"
+        assert client.value("up__write") == "me"
+
+
+def test_one_sign_in_at_the_companys_provider_opens_every_server_that_trusts_it(server, kota_home):
+    with RemoteServer() as provider, RemoteServer(guarded=True) as other:
+        server.provider = other.provider = provider
+        server.apps["kota"] = other.apps["kota"] = "the-apps-secret"
+        oauth = {"grant": "enterprise", "clientId": "kota", "clientSecret": "the-apps-secret"}
+        oauth |= {"idpIssuer": provider.issuer, "idpClientId": "sso"}
+        write_config(
+            kota_home, {"up": {"url": server.url, "oauth": oauth}, "other": {"url": other.url, "oauth": oauth}}
+        )
+        with StdioClient() as client:
+            assert "kota auth up" in client.error("up__who")
+            signed = provider.sign_in("up", "an employee")
+            assert (signed.failed, signed.asked["scope"]) == (False, "openid offline_access"), signed.said
+        with StdioClient() as client:
+            assert [client.value(f"{name}__who") for name in ("up", "other")] == ["an employee"] * 2
+            server.access.clear()
+            provider.id_tokens.clear()
+            refusal = client.error("up__who")
+            assert "refused to vouch" in refusal
+            assert_names_only_kotas_settings(refusal)
+            run_kota("auth", "logout", "up")
+            assert "kota auth other" in client.error("other__who")

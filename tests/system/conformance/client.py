@@ -25,6 +25,9 @@ OAUTH_KEYS = {
     "client_secret": "clientSecret",
     "private_key_pem": "privateKey",
     "signing_algorithm": "signingAlgorithm",
+    "idp_issuer": "idpIssuer",
+    "idp_client_id": "idpClientId",
+    "idp_id_token": "idpIdToken",
 }
 EXAMPLES = {"string": "text", "number": 1, "integer": 1, "boolean": True}
 
@@ -33,6 +36,8 @@ def oauth():
     keys = {own: GIVEN[theirs] for theirs, own in OAUTH_KEYS.items() if theirs in GIVEN}
     if "client-credentials" in SCENARIO:
         return {**keys, "grant": "client_credentials"}
+    if "enterprise" in SCENARIO:
+        return {**keys, "grant": "enterprise"}
     # The suite expects this id, and nobody fetches it.
     return keys or {"clientMetadataUrl": "https://conformance-test.local/client-metadata.json"}
 

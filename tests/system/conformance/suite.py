@@ -16,6 +16,7 @@ from support.servers import Listening, free_port, write_config
 
 FOLDER = Path(sys.argv[1])
 UNREQUIRED = ["auth/client-credentials-basic", "auth/client-credentials-jwt", "json-schema-2020-12-preservation"]
+UNREQUIRED += ["auth/dpop", "auth/dpop-nonce", "auth/enterprise-managed-authorization"]
 
 
 def suite(*arguments):

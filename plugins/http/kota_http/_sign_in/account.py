@@ -35,7 +35,9 @@ class Account:
         self.label: str = self.oauth.get("account") or name
         self.has_own_token = "authorization" in map(str.lower, options.get("headers", ()))
         self.uses_oauth = not self.has_own_token and given is not False
-        self.is_unattended = self.uses_oauth and self.oauth.get("grant") == "client_credentials"
+        self.is_enterprise = self.uses_oauth and self.oauth.get("grant") == "enterprise"
+        self.is_unattended = self.is_enterprise or (self.uses_oauth and self.oauth.get("grant") == "client_credentials")
+        """Whether the server's issuer gives it tokens without asking anyone."""
 
     @property
     def store(self) -> CredentialStore:

@@ -18,6 +18,8 @@ _BY_REASON = {
     "insecure_server_url": "Use https, or set oauth.allowHttp to true on a network that you trust.",
     "metadata_not_found": "If you know its issuer, name it in oauth.issuer. If it takes a key, put that in headers.",
     "client_rejected": "Check oauth.clientId and oauth.clientSecret.",
+    "not_vouched_for": "Check oauth.idpClientId, renew oauth.idpIdToken if you gave one, "
+    "or ask your administrator to allow this server.",
     "port_unavailable": "Stop the program that has this port, or add --paste.",
     "invalid_settings": "oauth.redirectUri is not an address that KOTA can listen on. Add --paste.",
 }
@@ -29,7 +31,8 @@ def advice(error: OAuthError, account: Account) -> str:
     if isinstance(error, PreRegistrationRequiredError):
         return (
             f"The issuer {error.issuer} registers no clients by itself. Register an app there with the redirect URI "
-            f"{error.redirect_uri} and put its id in oauth.clientId, with oauth.clientSecret if it has one."
+            f"{error.redirect_uri} and put its id in oauth.clientId, with oauth.clientSecret if it has one. If it "
+            "takes a Client ID Metadata Document, you can host one instead, and name it in oauth.clientMetadataUrl."
         )
     told = [part for part in str(error).split(". ") if not _SPEAKS_TO_PROGRAMMERS.search(part)]
     # The rest of a description may echo a secret of the request.
@@ -43,6 +46,8 @@ def _fix(error: OAuthError, entra_code: str, account: Account) -> str:
         return TRUST_ADVICE
     if error.error_code == "invalid_target" or entra_code in ("AADSTS901002", "AADSTS9010010"):
         return _RESOURCE
+    if error.error_code in ("invalid_dpop_proof", "use_dpop_nonce"):
+        return "Check this machine's clock." if account.oauth.get("dpop") else "Set oauth.dpop to true."
     if error.error_code == "invalid_scope":
         return "List the scopes that your app may have in oauth.scopes."
     if error.reason == "pkce_not_advertised" and not account.oauth.get("assumePkce"):

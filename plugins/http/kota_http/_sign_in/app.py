@@ -13,10 +13,13 @@ from mcp.client.oauth import (
     ServerSettings,
     UserAuth,
     client_credentials,
+    jwt_bearer,
 )
 
 from kota_core import JSON, ConfigError, http_client_options
 from kota_http._sign_in.account import Account
+from kota_http._sign_in.dpop import BindingSteps
+from kota_http._sign_in.enterprise import IdentityProvider
 from kota_http._sign_in.store import Store
 
 _ASSERTION_SECONDS = 300
@@ -32,6 +35,7 @@ class App:
             httpx2.AsyncClient, **http_client_options(account.gateway.environ if environ is None else environ)
         )
         self._sign = _signer(account.oauth) if "privateKey" in account.oauth else None
+        self.provider = IdentityProvider(account, self._new_client) if account.is_enterprise else None
         self.found_issuer: str | None = account.notes().get("issuers", {}).get(account.oauth.get("clientId"))
         """That of a `clientId` which has no `issuer`. It is kept, so that a server cannot send the secret elsewhere."""
 
@@ -51,6 +55,7 @@ class App:
                 store=Store(account),
                 client_metadata_url=account.oauth.get("clientMetadataUrl"),
                 server_settings={account.url: self._settings(redirect)},
+                steps=BindingSteps(account.oauth.get("dpop")),
                 http_client_factory=self._new_client,
             )
         except ValueError:
@@ -68,12 +73,13 @@ class App:
                 assertion_provider=self._sign,
             )
         has_grant = self._account.is_unattended and client is not None
+        grant = jwt_bearer(self.provider.vouch) if self.provider else client_credentials
         omitted: dict[str, str | None] = {"resource": None} if given.get("resource") is False else {}
         audience = {"audience": given["audience"]} if "audience" in given else {}
         return ServerSettings(
             client=client,
             issuer=given.get("issuer"),
-            grant=client_credentials if has_grant else None,
+            grant=grant if has_grant else None,
             scopes=given.get("scopes", [] if has_grant else None),
             # A resource that is not sent need not be that of the server's metadata.
             resource=self._account.url if omitted else given.get("resource"),

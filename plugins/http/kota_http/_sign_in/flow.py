@@ -8,13 +8,13 @@ import sys
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-import httpx2
 from mcp.client.oauth import Challenge, OAuthError, PreRegistrationRequiredError, UserAuth, authorize_in_browser
 
 from kota_core import KotaError
 from kota_http._sign_in.account import Account
 from kota_http._sign_in.advice import advice
 from kota_http._sign_in.app import App
+from kota_http._sign_in.dpop import challenge_in
 
 # When the user pastes, nothing listens there: the browser shows an error, and the address bar holds the answer.
 _PORT = 8085
@@ -27,6 +27,9 @@ async def sign_in(account: Account, *, paste: bool) -> None:
         await app.find_issuer()
         # Tokens that other entries use must stay theirs.
         auth = app.auth(inherited=len(heirs) == 1, redirect=_redirect(account, paste=paste))
+        if app.provider and "idpIdToken" not in account.oauth:
+            at_provider = app.provider.auth(_redirect(account, paste=paste))
+            await (_by_pasting(at_provider, None) if paste else authorize_in_browser(at_provider, None))
         if account.is_unattended:
             await auth.refresh()
         else:
@@ -71,12 +74,16 @@ def _explained(account: Account) -> Iterator[None]:
 
 async def sign_out(account: Account) -> None:
     if len(heirs := await asyncio.to_thread(account.heirs)) < 2:
-        await (await asyncio.to_thread(App, account)).auth(inherited=bool(heirs)).delete_tokens()
+        await (app := await asyncio.to_thread(App, account)).auth(inherited=bool(heirs)).delete_tokens()
+        if app.provider:
+            await app.provider.auth().delete_tokens()
     await asyncio.to_thread(account.forget)
 
 
 async def status(account: Account) -> str:
     heirs, app = await asyncio.to_thread(account.heirs), await asyncio.to_thread(App, account)
+    if app.provider:
+        return "signed in at its identity provider" if await app.provider.is_signed_in() else "not signed in"
     state = (await app.auth(inherited=bool(heirs)).status()).state
     said = {"authorized": "signed in", "expired": "expired: sign in again"}.get(state, "not signed in")
     others = [label for label in heirs if label != account.label]
@@ -103,8 +110,7 @@ def _is_free(port: int) -> bool:
 async def _challenge(account: Account, before: UserAuth) -> Challenge | None:
     """What the server has demanded of the gateway since the last sign-in. More scopes come on top of the old ones."""
     noted = (await asyncio.to_thread(account.notes)).get("challenges", ())
-    refusals = [httpx2.Response(401, headers={"www-authenticate": each}) for each in noted]
-    challenges = [found for each in refusals if (found := Challenge.from_response(each, account.url))]
+    challenges = [found for each in noted if (found := challenge_in(each, account.url))]
     if not (step_ups := [each for each in challenges if each.insufficient_scope]):
         return challenges[-1] if challenges else None
     tokens = await before.get_tokens()

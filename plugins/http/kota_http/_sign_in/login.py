@@ -34,7 +34,7 @@ class ServerLogin:
     async def status(self) -> str:
         if (written := self._as_written()).has_own_token:
             return "uses its Authorization header"
-        if written.is_unattended:
+        if written.is_unattended and not written.is_enterprise:
             return "signs in by itself"
         account = await self._account()
         if not await asyncio.to_thread(account.has_tokens):

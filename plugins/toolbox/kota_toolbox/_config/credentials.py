@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from kota_core import NamePatterns, Secrets
+from kota_toolbox._config.oauth import GRANTS_OF_AN_APP
 from kota_toolbox._config.variables import LATE_REFERENCE, texts_in
 
 _URL_LOGIN = re.compile(r"(?:://|^(?=\S{1,512}@(?:tcp|unix)\())([^/\s:@]{0,256}:([^/\s]{1,256}))@")  # or Go's DSN
@@ -101,7 +102,7 @@ def has_owners_keys(options: Mapping[str, Any], environ: Mapping[str, str]) -> b
     oauth = options["oauth"] if isinstance(options.get("oauth"), dict) else {}
     texts = texts_in({key: value for key, value in options.items() if key != "oauth"})
     is_stored = any("${secret:" in text for _, text in texts)
-    return is_stored or oauth.get("grant") == "client_credentials" or bool(secrets_in(options, environ))
+    return is_stored or oauth.get("grant") in GRANTS_OF_AN_APP or bool(secrets_in(options, environ))
 
 
 def _inherited(options: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kota_core import JSON, ConfigError
 from kota_toolbox._config.extensions import EntryKind
 from kota_toolbox._config.leftovers import is_near
+from kota_toolbox._config.oauth import GRANTS_OF_AN_APP
 from kota_toolbox._config.servers import USER_SECRET
 from kota_toolbox._config.variables import texts_in
 
@@ -45,4 +46,4 @@ def _conflict_with_sign_in(options: JSON) -> str | None:
         return "the entry has no url"
     if "authorization" in map(str.lower, options.get("headers", ())):
         return "its headers have an Authorization"
-    return "its grant is client_credentials" if options["oauth"].get("grant") == "client_credentials" else None
+    return f"its grant is {grant}" if (grant := options["oauth"].get("grant")) in GRANTS_OF_AN_APP else None
