@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kota_core import KotaError, Tool
 from kota_embeddings._settings import Settings
+from kota_search import Fit
 
 if TYPE_CHECKING:
     from kota_embeddings._model import Model
@@ -84,6 +85,9 @@ class _Index:
         if self.done.is_set() and time.monotonic() > self._started + _RETRY_SECONDS:
             self._start()
         raise KotaError(self._excuse)
+
+    def fit(self, query: str, positions: Sequence[int]) -> Fit:
+        return self._vectors.fit(query, positions) if self._vectors else "none"
 
     def _start(self) -> None:
         self._started = time.monotonic()

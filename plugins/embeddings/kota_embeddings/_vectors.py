@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from kota_core import Tool
 from kota_embeddings._cache import VectorCache
 from kota_embeddings._model import Model
-from kota_search import ToolText
+from kota_search import Fit, ToolText
 
 _SOURCE_SHARE = 1 / 3
 _UNRELATED = 0.1  # a cosine that any two texts reach
+_WEAK, _GOOD = 0.25, 0.4
 _SAVE_EVERY = 128
 _THREADS = min(4, os.cpu_count() or 1)
 
@@ -23,16 +25,20 @@ class Vectors:
     """One for each tool: what it says of itself, drawn toward what its server says."""
 
     def __init__(self, model: Model, matrix: np.ndarray) -> None:
-        self._model = model
+        self._embed = lru_cache(16)(model.embed)
         self._matrix = matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
 
     def scores(self, query: str, allowed: Callable[[int], bool], limit: int) -> dict[int, float]:
         # einsum stays on this thread, where a matrix product would wake a pool of them.
-        cosines = np.einsum("ij,j->i", self._matrix, self._model.embed(query))
+        cosines = np.einsum("ij,j->i", self._matrix, self._embed(query))
         best = list(islice(filter(allowed, map(int, np.argsort(-cosines))), limit))
         # Measured from the last candidate, a score falls to nothing where the list is cut.
         floor = max(_UNRELATED, float(cosines[best[-1]])) if len(best) == limit else _UNRELATED
         return {position: float(cosines[position]) - floor for position in best if cosines[position] > floor}
+
+    def fit(self, query: str, positions: Sequence[int]) -> Fit:
+        cosine = float(np.einsum("ij,j->i", self._matrix[list(positions)], self._embed(query)).max())
+        return "good" if cosine >= _GOOD else "weak" if cosine >= _WEAK else "none"
 
 
 def embed_catalog(tools: Sequence[Tool], model: Model, cache: VectorCache, stop: threading.Event) -> Vectors | None:

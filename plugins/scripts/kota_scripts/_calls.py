@@ -10,14 +10,21 @@ from typing import Any, cast
 
 from attrs import define
 
-from kota_core import JSON, Call, KotaError, decode_json, encode_json, has_more_values
+from kota_core import JSON, Call, Entry, KotaError, decode_json, encode_json, has_more_values
 from kota_scripts._prelude import AT_A_TIME
+from kota_scripts._shapes import shape_of
 from kota_scripts._values import Converter, TooLarge
+from kota_search import advice_after_failure
 
 _MOST_HELD_BYTES = 64 << 20
 _MOST_PARSED_VALUES = 100_000
 _LISTED_WRITES, _SHOWN_CHARACTERS = 100, 120
 _STOP_SECONDS = 1
+_TOOLS_EXPLAINED = 5
+_MAY_HAVE_WRITTEN = (
+    "These calls had been made, and their results are gone. Do not repeat a change that succeeded. "
+    "One that only reads may be made again:"
+)
 
 
 @define
@@ -35,6 +42,10 @@ class Calls:
         self._read_only = read_only
         self._begun = self._reports = 0
         self._made: list[_Made] = []
+        self._shapes: dict[str, str] = {}
+        """By tool, that of its last value. The latest comes last."""
+        self._advice: dict[str, str] = {}
+        """By tool, on the arguments of a call that failed."""
         self._turns: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._held: list[int] = []
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -57,8 +68,11 @@ class Calls:
         self._begun += 1
         if self._has_ended or self._begun > self._most:
             raise RuntimeError(f"A script may make {self._most:,} calls. calls under [scripts] sets the limit.")
-        if len(positional) != 1 or not isinstance(name := positional[0], str):
-            raise TypeError("Give a tool's name, and then its arguments by keyword: call('tool', a=1, **others).")
+        name, *rest = positional or (None,)
+        if len(rest) == 1 and isinstance(rest[0], dict):
+            arguments = {**rest.pop(), **arguments}
+        if rest or not isinstance(name, str):
+            raise TypeError("Give a tool's name, and then its arguments by keyword or as a dict: call('tool', a=1).")
         try:
             with self._as_task(), self._holding(arguments) as plain:
                 result = await self._forward(name, plain)
@@ -66,7 +80,12 @@ class Calls:
             raise ValueError(f"{name} was not run: {error}.") from None
         except KotaError as error:
             raise RuntimeError(str(error)) from None
-        return (result, False) if is_raw else _value_of(name, result)
+        if result.get("isError") and not is_raw:
+            raise RuntimeError(f"{name} failed: {_text_of(result)}")
+        value, is_unparsed = (result, False) if is_raw else _value_of(result)
+        self._shapes.pop(name, None)
+        self._shapes[name] = f"JSON from {shape_of(value)}" if is_unparsed else shape_of(value)
+        return value, is_unparsed
 
     @contextlib.contextmanager
     def _as_task(self) -> Iterator[None]:
@@ -111,28 +130,45 @@ class Calls:
             half = _LISTED_WRITES // 2
             writes[half:-half] = [f"- … {len(writes) - 2 * half:,} more, in the script's order …"]
         reads = Counter(each.name for each in self._made if each.arguments is None)
-        lines = ["These calls had already been made. Do not repeat those that succeeded:", *writes] if writes else []
-        lines += [f"Read-only calls made: {', '.join(f'{name} ×{count}' for name, count in reads.items())}."] * bool(
-            reads
-        )
+        lines = [_MAY_HAVE_WRITTEN, *writes] if writes else []
+        if counts := ", ".join(f"{name} ×{count}" for name, count in reads.items()):
+            lines.append(f"Read-only calls, which may be made again: {counts}.")
         return "\n".join(lines) or "No tool had been called."
+
+    def lessons(self) -> list[str]:
+        """What a model needs to mend a script: the schemas that it missed, and the shapes that it was given."""
+        shapes = [f"- {name}: {shape}" for name, shape in list(self._shapes.items())[-_TOOLS_EXPLAINED:]]
+        lines = [
+            *list(self._advice.values())[-_TOOLS_EXPLAINED:],
+            *(["The last calls gave:", *shapes] if shapes else []),
+        ]
+        return list(map(self._call.gateway.secrets.redact, lines))
 
     async def _forward(self, name: str, arguments: JSON) -> JSON:
         tool = await self._call.find_tool(name)
         if self._read_only and not tool.read_only:
             raise RuntimeError(f"{tool.name} is not known to be read-only, so it was not run. Use kota_run.")
-        self._made.append(made := _Made(tool.name, None if tool.read_only else self._shown(arguments)))
+        # An untrusted server's hint admits nothing, but is good enough to advise by.
+        only_reads = tool.read_only or (tool.definition.get("annotations") or {}).get("readOnlyHint") is True
+        self._made.append(made := _Made(tool.name, None if only_reads else self._shown(arguments)))
         try:
             result = await self._call.forward(
                 tool.name, arguments, as_step=True, on_progress=partial(self._progress, tool.name)
             )
         except KotaError:
-            made.outcome = "failed"
+            await self._note_failure(made, tool, arguments)
             raise
-        made.outcome = "failed" if result.get("isError") else "succeeded"
+        made.outcome = "succeeded"
+        if result.get("isError"):
+            await self._note_failure(made, tool, arguments)
         if result.get("resultType") == "task":
             raise RuntimeError(f"{tool.name} has begun a task, which a script cannot wait for.")
         return result
+
+    async def _note_failure(self, made: _Made, tool: Entry, arguments: JSON) -> None:
+        made.outcome = "failed"
+        if tool.name not in self._advice and (advice := await advice_after_failure(tool, arguments)):
+            self._advice[tool.name] = advice
 
     def _shown(self, arguments: JSON) -> str:
         text = encode_json(self._call.gateway.secrets.redact_json(_beginning(arguments))).decode()
@@ -152,9 +188,7 @@ def _beginning(value: Any) -> Any:
     return [_beginning(item) for item in value[:_SHOWN_CHARACTERS]] if isinstance(value, list) else value
 
 
-def _value_of(name: str, result: JSON) -> tuple[Any, bool]:
-    if result.get("isError"):
-        raise RuntimeError(f"{name} failed: {_text_of(result)}")
+def _value_of(result: JSON) -> tuple[Any, bool]:
     if "structuredContent" in result:
         return result["structuredContent"], False
     if own := [block for block in _blocks(result) if block.get("_meta") != {"kota/note": True}]:

@@ -84,7 +84,7 @@ class Runner:
         except TooLarge as error:
             cause = f"The script ran to its end, but its value {error}. Return less."
         output = [f"It printed:\n{text}"] if (text := str(printed)) else []
-        raise ToolError("\n".join([cause, calls.report(), *output]))
+        raise ToolError("\n".join([cause, *calls.lessons(), calls.report(), *output]))
 
     def _admit(self, call: Call) -> str:
         if not isinstance(code := call.arguments.get("code"), str) or len(code) > _LONGEST_SCRIPT:

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from kota_core import Bundle, Hook, Tool, hookimpl
+from kota_search._arguments import advice_after_failure
 from kota_search._calling import calling_tools
 from kota_search._finding import Finder
-from kota_search._rankers import RANKERS, Index, Ranker
+from kota_search._rankers import RANKERS, Fit, Index, Ranker
 from kota_search._ranking import Ranking
 from kota_search._service import ToolSearch
 from kota_search._settings import Settings
 from kota_search._text import ToolText
 
-__all__ = ["Index", "Ranker", "Ranking", "ToolSearch", "ToolText"]
+__all__ = ["Fit", "Index", "Ranker", "Ranking", "ToolSearch", "ToolText", "advice_after_failure"]
 
 
 class _LexicalRanker:

@@ -14,10 +14,10 @@ _ANSWER_CHARACTERS = 3150
 _DESCRIPTION_CHARACTERS, _SUMMARY_CHARACTERS = 110, 40
 
 
-def answer(query: str, ranked: list[Tool], limit: int, detail: Detail) -> JSON:
-    best = [_described(tool, detail, is_asked_for=query.strip() in tool.names) for tool in ranked[:limit]]
+def answer(query: str, first: list[Tool], rest: list[Tool], detail: Detail) -> JSON:
+    best = [_described(tool, detail, is_asked_for=query.strip() in tool.names) for tool in first]
     room, more = _ANSWER_CHARACTERS - _size(best), list[JSON]()
-    for tool in ranked[limit:]:
+    for tool in rest:
         line = {**_names(tool), "summary": _beginning(_description(tool), _SUMMARY_CHARACTERS)}
         if (room := room - _size(line) - 1) < 0 and len(more) >= FEWEST_MORE:
             break

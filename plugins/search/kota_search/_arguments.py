@@ -1,5 +1,6 @@
 """Telling a model what is wrong with a tool's arguments."""
 
+import asyncio
 from typing import Any
 
 from kota_core import JSON, Entry, encode_json
@@ -36,6 +37,19 @@ def plain_mistakes(tool: Entry, arguments: JSON) -> list[str]:
 
 def schema_reminder(tool: Entry) -> str:
     return f"The inputSchema of {tool.name}: {encode_json(tool.definition.get('inputSchema', {})).decode()}"
+
+
+async def advice_after_failure(tool: Entry, arguments: JSON) -> str:
+    """What is plainly wrong, and the schema. Empty if the arguments cannot be why the call failed."""
+
+    def may_be_at_fault() -> bool:
+        from kota_search._conformance import may_be_at_fault
+
+        return may_be_at_fault(tool, arguments)
+
+    if mistakes := plain_mistakes(tool, arguments):
+        return f"{'; '.join(mistakes)}. {schema_reminder(tool)}"
+    return schema_reminder(tool) if await asyncio.to_thread(may_be_at_fault) else ""
 
 
 def _is_a(value: Any, kind: str) -> bool:

@@ -1,10 +1,9 @@
 """The tools `kota_call` and `kota_call_readonly`."""
 
-import asyncio
 from functools import partial
 
-from kota_core import JSON, Call, Entry, ProtocolError, Refusal, Tool, ToolError, wire
-from kota_search._arguments import plain_mistakes, schema_reminder
+from kota_core import JSON, Call, ProtocolError, Refusal, Tool, ToolError, wire
+from kota_search._arguments import advice_after_failure, plain_mistakes, schema_reminder
 
 _SCHEMA = {
     "type": "object",
@@ -59,12 +58,6 @@ async def _call(call: Call, *, read_only: bool) -> JSON:
         if error.code != wire.INVALID_PARAMS:
             raise
         raise ToolError(f"{error.message}\n{schema_reminder(tool)}") from None
-    if result.get("isError") and await asyncio.to_thread(_may_be_at_fault, tool, arguments):
-        return {**result, "content": [*result.get("content", ()), {"type": "text", "text": schema_reminder(tool)}]}
+    if result.get("isError") and (advice := await advice_after_failure(tool, arguments)):
+        return {**result, "content": [*result.get("content", ()), {"type": "text", "text": advice}]}
     return result
-
-
-def _may_be_at_fault(tool: Entry, arguments: JSON) -> bool:
-    from kota_search._conformance import may_be_at_fault
-
-    return may_be_at_fault(tool, arguments)

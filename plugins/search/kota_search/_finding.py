@@ -8,6 +8,7 @@ from typing import Annotated
 
 from kota_core import JSON, Call, Tool, ToolError
 from kota_search._answers import MOST_MORE, Detail, answer
+from kota_search._databases import SQL_QUERY, asks_for_figures, runs_sql
 from kota_search._service import ToolSearch
 from kota_search._view import is_findable
 
@@ -15,6 +16,11 @@ _CATCH_UP_SECONDS = 120
 # A connection outlives a conversation, so a server's instructions come again after a while.
 _REMIND_SECONDS = 600
 _CATCH_UP_STEP_SECONDS = 2
+_NEAREST = 5
+_DOUBTS = {
+    "none": "Nothing matches. Try other words once, and then tell the user that no tool does this.",
+    "weak": "Nothing matches well, so these may be unrelated. Use one only if its description fits the task.",
+}
 
 
 class _Instructed(dict[str, float]):
@@ -56,20 +62,33 @@ class Finder:
             late.catching_up = task = asyncio.create_task(self._catch_up(call, pending))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        ranking = await self._search.rank(
-            query,
-            lambda tool: is_findable(tool) and gateway.gate.permits(tool, call.caller),
-            limit + MOST_MORE,
-            caller=call.caller,
-        )
-        notices = ranking.notices + ["Nothing matches. Try other words, or fewer."] * (not ranking.tools)
+        best, rest, notices = await self._choose(call, query, limit)
         extras = {
             "pending": pending,
-            "notices": notices,
-            "instructions": self._instructions(call, ranking.tools[:limit]),
+            "notices": notices + _namesakes(best),
+            "instructions": self._instructions(call, best),
         }
-        found = answer(query, ranking.tools, limit, detail or self._search.detail_for(call.caller))
+        found = answer(query, best, rest, detail or self._search.detail_for(call.caller))
         return found | {key: value for key, value in extras.items() if value}
+
+    async def _choose(self, call: Call, query: str, limit: int) -> tuple[list[Tool], list[Tool], list[str]]:
+        """The tools to describe, those to name, and what to say of them."""
+
+        def is_allowed(tool: Tool) -> bool:
+            return is_findable(tool) and call.gateway.gate.permits(tool, call.caller)
+
+        ranked, notices, fit = await self._search.rank(query, is_allowed, limit + MOST_MORE, caller=call.caller)
+        best, rest = ([], ranked[:_NEAREST]) if fit == "none" else (ranked[:limit], ranked[limit:])
+        notices = notices + ([_DOUBTS[fit]] if fit in _DOUBTS else [])
+        if asks_for_figures(query) and not any(map(runs_sql, best)):
+            for tool in (await self._search.rank(SQL_QUERY, lambda each: runs_sql(each) and is_allowed(each), 1)).tools:
+                notices.append(f"If the answer is in a database, {tool.name} runs SQL.")
+                rest = [each for each in rest if each is not tool]
+                if fit == "good":
+                    rest = [tool, *rest]
+                else:
+                    best, rest = [*best[: limit - 1], tool], [*best[limit - 1 :], *rest]
+        return best, rest, notices
 
     def _instructions(self, call: Call, tools: list[Tool]) -> dict[str, str]:
         """Those of the tools' servers that this client has not been given lately."""
@@ -93,3 +112,12 @@ class Finder:
                 await self._search.prepare()
             if not pending:
                 return
+
+
+def _namesakes(tools: list[Tool]) -> list[str]:
+    bundles = {tool.source for tool in tools if tool.original_name is None}
+    keys = {key for key in bundles if any(tool.name.startswith(f"{key}__") for tool in tools)}
+    return [
+        f"{key}__* (two underscores) belongs to a server, and {key}_* to KOTA. They share no data."
+        for key in sorted(keys)
+    ]

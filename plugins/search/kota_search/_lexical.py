@@ -3,8 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
+from kota_search._rankers import Fit
 from kota_search._terms import query_terms, terms
 from kota_search._text import ToolText
 
@@ -17,6 +18,11 @@ _NAME_BONUS = 0.5
 _SPELLING_WEIGHT = 0.5
 _LEAST_SIMILARITY = 0.5
 _BEST_PER_TERM = 500
+_TYPO_SIMILARITY = 0.6
+# Tools of any subject have these, so they alone show no fit.
+_ANY_SUBJECT = frozenset(
+    terms("add best check create current find get give latest list make need new set show tell tool top use want")
+)
 
 
 class LexicalIndex:
@@ -29,6 +35,8 @@ class LexicalIndex:
         self._words = _impacts(documents)
         self._pairs = _impacts([[_pairs(field) for field in fields[:_PAIRED_FIELDS]] for fields in documents])
         self._names = [self._unit_vector(fields[0]) for fields in documents]
+        self._own_words = [frozenset(chain(*fields[:2], *fields[4:])) for fields in documents]
+        """Of each tool and its server, without the parameters."""
         self._spellings: dict[str, list[str]] = defaultdict(list)
         for word in self._words:
             for trigram in _trigrams(word):
@@ -51,14 +59,32 @@ class LexicalIndex:
             scores[position] = score * (1 + _NAME_BONUS * covered)
         return scores
 
+    def fit(self, query: str, positions: Sequence[int]) -> Fit:
+        """Good if one tool has two of the query's words, or its only one. Weak if it says just one of itself."""
+        words = set(query_terms(query))
+        forms = [self._forms(word) for word in (words - _ANY_SUBJECT or words)]
+        for position in positions:
+            if sum(any(position in self._words[form] for form in each) for each in forms) >= min(2, len(forms)):
+                return "good"
+        is_named = any(self._own_words[position].intersection(each) for position in positions for each in forms)
+        return "weak" if is_named else "none"
+
+    def _forms(self, word: str) -> list[str]:
+        """The indexed words that it may stand for."""
+        if word in self._words:
+            return [word]
+        return [other for other, similarity in self._alike(word) if similarity >= _TYPO_SIMILARITY]
+
+    def _alike(self, word: str) -> list[tuple[str, float]]:
+        trigrams = _trigrams(word)
+        shared = Counter(other for trigram in trigrams for other in self._spellings.get(trigram, ()))
+        return [(other, 2 * count / (len(trigrams) + len(other))) for other, count in shared.items()]
+
     def _with_spellings(self, exact: Mapping[str, float]) -> dict[str, float]:
         """Add the indexed words that are spelled much like the query's: typos, compounds and missed stems."""
         weights = {word: weight for word, weight in exact.items() if word in self._words}
         for word, weight in exact.items():
-            trigrams = _trigrams(word)
-            shared = Counter(other for trigram in trigrams for other in self._spellings.get(trigram, ()))
-            for other, count in shared.items():
-                similarity = 2 * count / (len(trigrams) + len(other))
+            for other, similarity in self._alike(word):
                 if similarity >= _LEAST_SIMILARITY and other not in exact:
                     # A rare look-alike must not count for more than the word that was asked for.
                     cap = min(1, self._rarity(word) / self._rarity(other))

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from kota_core import KotaError, Tool
 from kota_search._deprecation import successors
-from kota_search._rankers import Index, Ranker
+from kota_search._rankers import BY_FIT, Fit, Index, Ranker
 
 log = logging.getLogger("kota.search")
 
 _CANDIDATES = 200
+_JUDGED = 5
 _MAX_QUERY_CHARACTERS = 2000
 _FAMILIAR_FACTOR, _DEPRECATED_FACTOR = 1.03, 0.8
 
@@ -25,6 +26,8 @@ class Ranking(NamedTuple):
     """Best first. Tools that no ranker relates to the query are left out."""
     notices: list[str]
     """Which rankers took no part, and why."""
+    fit: Fit = "good"
+    """That of the first few tools, by the ranker that thinks best of them."""
 
 
 class FusedIndex:
@@ -62,7 +65,7 @@ class FusedIndex:
 
         query = query.strip()[:_MAX_QUERY_CHARACTERS]
         fused: dict[int, float] = defaultdict(float)
-        notices = []
+        notices, judges = [], []
         for ranker, index in indexes.values():
             try:
                 if index is None:
@@ -75,6 +78,7 @@ class FusedIndex:
                 log.exception("The ranker %s failed", ranker.name)
                 notices.append(f"Ranked without {ranker.name}: it failed; see the gateway's log.")
             else:
+                judges += [(ranker, index)] if kept else []
                 best = max(kept.values(), default=1)
                 for position, score in kept.items():
                     fused[position] += ranker.weight * score / best
@@ -90,7 +94,9 @@ class FusedIndex:
         named = [position for position in alike if position not in replaced and ("_" in query or "-" in query)]
         named.sort(key=lambda position: not is_familiar(tools[position]))
         order = dict.fromkeys([*exact, *named, *sorted(fused, key=lambda position: (-fused[position], position))])
-        return Ranking([tools[position] for position in list(order)[:limit]], notices)
+        fits = [_fit(ranker, index, query, list(order)[:_JUDGED]) for ranker, index in judges]
+        fit: Fit = "good" if exact or named else max(fits, key=BY_FIT.index, default="none")
+        return Ranking([tools[position] for position in list(order)[:limit]], notices, fit)
 
     def _follow(self, catalog: Mapping[str, Tool], rankers: Sequence[Ranker]) -> None:
         if catalog is not self._catalog:
@@ -116,3 +122,11 @@ def _index(ranker: Ranker, tools: Sequence[Tool]) -> Index | None:
     except Exception:
         log.exception("The ranker %s failed to index the tools", ranker.name)
         return None
+
+
+def _fit(ranker: Ranker, index: Index, query: str, positions: list[int]) -> Fit:
+    try:
+        return BY_FIT[BY_FIT.index(index.fit(query, positions))] if hasattr(index, "fit") else "good"
+    except Exception:
+        log.exception("The ranker %s failed to judge its tools", ranker.name)
+        return "good"

@@ -9,12 +9,15 @@ _SHORTEST_PREFIX = 8
 _SHORTENED = re.compile(rf".*_[0-9a-f]{{{_DIGEST}}}")
 
 
-def exposed_name(prefix: str, own: str, limit: int) -> str:
-    """The full name if clients take it. Otherwise a short form that depends on nothing else, so it never moves."""
+def exposed_name(prefix: str, own: str, limit: int, *, spelled: bool = True) -> str:
+    """The full name if clients take it. Otherwise a short form that depends on nothing else, so it never moves.
+
+    Other scripts are `spelled` in Latin letters. Stored switches and rules may have the form that left them out.
+    """
     full = prefix + own
     if len(full) <= limit and not _REFUSED.search(full):
         return full
-    head, tail = _REFUSED.sub("_", prefix), _REFUSED.sub("_", own)
+    head, tail = _accepted(prefix, spelled), _accepted(own, spelled)
     room = limit - _DIGEST - 1
     if head and len(head) + len(tail) > room:
         # The tool's own name says the most, so the prefix gives way first.
@@ -24,8 +27,16 @@ def exposed_name(prefix: str, own: str, limit: int) -> str:
 
 def may_name(prefix: str, name: str) -> bool:
     """Whether `name` could belong to a server with this prefix."""
-    head = _REFUSED.sub("_", prefix)[:_SHORTEST_PREFIX].rstrip("_")
-    return name.startswith(prefix) or (name.startswith(head) and bool(_SHORTENED.fullmatch(name)))
+    heads = tuple(_accepted(prefix, spelled)[:_SHORTEST_PREFIX].rstrip("_") for spelled in (True, False))
+    return name.startswith(prefix) or (name.startswith(heads) and bool(_SHORTENED.fullmatch(name)))
+
+
+def _accepted(text: str, spelled: bool) -> str:
+    if spelled and not text.isascii():
+        from anyascii import anyascii
+
+        text = anyascii(text)
+    return _REFUSED.sub("_", text)
 
 
 def slug(name: str) -> str:

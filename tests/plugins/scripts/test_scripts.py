@@ -72,6 +72,18 @@ def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
         assert part in str(failure.value)
 
 
+def test_a_failed_script_shows_what_it_was_given_and_the_schema_that_it_missed(kota, kota_home):
+    strict = {"name": "refuse", "inputSchema": {"type": "object", "properties": {"id": {}}, "required": ["id"]}}
+    write_config(kota_home, {"up": scripted(tools=[{"name": "echo", "inputSchema": {"type": "object"}}, strict])})
+    gateway = start(kota)
+    with pytest.raises(ToolError) as failure:
+        gateway.call("kota_run", code="(await call('up__echo', {'rows': [{'id': 1}, {'id': 2}]}, next=None))['items']")
+    assert "- up__echo: {rows: [{id: int}, …2 in all], next: None}" in str(failure.value)
+    assert "only reads may be made again" in str(failure.value)
+    with pytest.raises(ToolError, match=r"No id\.(?s:.*)id is missing\. The inputSchema of up__refuse"):
+        gateway.call("kota_run", code="await call('up__refuse', error={'code': -32602, 'message': 'No id.'})")
+
+
 @pytest.mark.parametrize(
     ("code", "said"),
     [
@@ -79,7 +91,7 @@ def test_an_error_gives_the_line_the_cause_and_what_had_run(gateway):
         ("open('/etc/hostname').read()", "Permission denied"),
         ("import os\nos.environ", "not supported"),
         ("import socket", "No module"),
-        ("await call('up__peek', {'a': 1})", "arguments by keyword"),
+        ("await call('up__peek', 1)", "arguments by keyword"),
         ("await call(name='up__peek')", "arguments by keyword"),
         ("import asyncio\nawait asyncio.gather(*[call('up__peek') for _ in range(5000)])", "50 calls"),
         ("import asyncio\nawait asyncio.gather(call('up__peek'), call('nope'))", "line 2: RuntimeError: Unknown"),

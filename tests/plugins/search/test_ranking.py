@@ -46,7 +46,11 @@ def test_the_right_tool_comes_first(start, query, expected):
 
 def test_unrelated_tools_are_left_out_and_the_model_is_told(start):
     result = start(*TOOLS).call("kota_search", query="the zebra")
-    assert result == {"tools": [], "more": [], "notices": ["Nothing matches. Try other words, or fewer."]}
+    assert result == {
+        "tools": [],
+        "more": [],
+        "notices": ["Nothing matches. Try other words once, and then tell the user that no tool does this."],
+    }
 
 
 def test_a_change_of_the_catalog_shows_in_the_next_search(kota):

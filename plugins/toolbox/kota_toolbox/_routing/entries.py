@@ -56,7 +56,8 @@ class Entries:
             name = exposed_name(config.prefix, shown := tool["name"], self._name_limit)
             # Rules that were written for its old name go on holding.
             old = name if shown == own else exposed_name(config.prefix, own, self._name_limit)
-            others = (config.prefix + shown, old, config.prefix + own)
+            unspelled = (exposed_name(config.prefix, each, self._name_limit, spelled=False) for each in (shown, own))
+            others = (config.prefix + shown, old, config.prefix + own, *unspelled)
             fixed = override.get("arguments") or {}
             needs_task = tool.get("execution", {}).get("taskSupport") == "required"
             is_trusted = trusted or "readOnlyHint" in override.get("annotations", ())
@@ -136,7 +137,8 @@ class Entries:
         prefix, entries = server.config.prefix, []
         for item in server.offer.items("prompts"):
             name = exposed_name(prefix, item["name"], self._name_limit)
-            entries.append(entry("prompt", item, "name", name, (prefix + item["name"],)))
+            aliases = prefix + item["name"], exposed_name(prefix, item["name"], self._name_limit, spelled=False)
+            entries.append(entry("prompt", item, "name", name, tuple(dict.fromkeys(aliases))))
         for item in server.offer.items("resourceTemplates"):
             entries.append(
                 entry("template", item, "uriTemplate", self.uris.expose_template(server, item["uriTemplate"]))
