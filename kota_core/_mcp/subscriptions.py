@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from kota_core import wire
-from kota_core._api.call import Call
+from kota_core._api.call import Call, Channel
 from kota_core._base.errors import ProtocolError
 from kota_core._base.json import JSON
 from kota_core._mcp import protocol
@@ -13,6 +14,31 @@ from kota_core._mcp.exchange import Exchange
 from kota_core._mcp.hub import Hub, Subscription
 
 _MOST_SUBSCRIPTIONS = 1000
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+
+
+class _ServersStream(Channel):
+    """Under `--server`, the part of a `subscriptions/listen` that KOTA does not know, and so leaves to the server."""
+
+    def __init__(self, exchange: Exchange, acknowledge: Callable[[JSON], None]) -> None:
+        super().__init__(exchange.path, exchange.connection)
+        self.client_info, self.capabilities, self.stateless = exchange.client_info, exchange.capabilities, True
+        self._exchange = exchange
+        self._acknowledge: Callable[[JSON], None] | None = acknowledge
+
+    async def follow(self, call: Call, wanted: JSON) -> None:
+        params = {**call.params, "notifications": wanted}
+        with contextlib.suppress(ProtocolError):  # the acknowledgement leaves out what cannot be had
+            await self.path.run(Call(call.gateway, call.method, params, call.caller, self))
+        self.notify(_ACKNOWLEDGED, {})
+
+    def notify(self, method: str, params: JSON) -> None:
+        if method != _ACKNOWLEDGED:
+            meta = {**params.get("_meta", {}), wire.SUBSCRIPTION_KEY: self._exchange.id}
+            self._exchange.notify(method, {**params, "_meta": meta})
+        elif acknowledge := self._acknowledge:
+            self._acknowledge = None
+            acknowledge(granted if isinstance(granted := params.get("notifications"), dict) else {})
 
 
 async def subscribe(exchange: Exchange, call: Call) -> JSON:
@@ -53,13 +79,20 @@ async def listen(exchange: Exchange, call: Call) -> JSON:
         if is_wanted and (heard := as_subscribed(message, held)):
             exchange.notify(method, {**heard["params"], "_meta": {**heard["params"].get("_meta", {}), **tag}})
 
+    def acknowledge(by_server: JSON) -> None:
+        own = {**granted, "resourceSubscriptions": [asked for asked, _ in held.values()]} if held else granted
+        exchange.notify(_ACKNOWLEDGED, {"notifications": {**by_server, **own}, "_meta": tag})
+        hub.listen(announce, call)
+
     try:
         for asked in asked_uris:
             with contextlib.suppress(ProtocolError):  # the acknowledgement leaves out what cannot be had
                 await _add(hub, held, Call(call.gateway, "resources/subscribe", {"uri": asked}, call.caller, exchange))
-        acknowledged = {**granted, "resourceSubscriptions": [asked for asked, _ in held.values()]} if held else granted
-        exchange.notify("notifications/subscriptions/acknowledged", {"notifications": acknowledged, "_meta": tag})
-        hub.listen(announce, call)
+        known = ("resourceSubscriptions", *protocol.LISTEN_FLAGS.values())
+        if call.connection.is_direct and (unknown := {key: wanted[key] for key in wanted if key not in known}):
+            await _ServersStream(exchange, acknowledge).follow(call, unknown)
+        else:
+            acknowledge({})
         until_cancelled: asyncio.Future[JSON] = hub.path.loop.create_future()
         return await until_cancelled
     finally:

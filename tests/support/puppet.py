@@ -37,7 +37,7 @@ def receive():
 
 def answer_to(method, params):
     if method == GREETING:
-        versions = {"supportedVersions": ["2026-07-28"]} if PLAY.get("stateless") else {"protocolVersion": "2025-11-25"}
+        versions = {"supportedVersions": ["2026-07-28"]} if PLAY.get("stateless") else {"protocolVersion": "2025-06-18"}
         return {"result": {**versions, "serverInfo": {"name": "puppet", "version": "1"}, **PLAY["hello"]}}
     if "answer" in params.get("cue", {}):
         return params["cue"]["answer"]
@@ -54,6 +54,11 @@ while message := (waiting.pop(0) if waiting else next(messages, None)):
     for each in PLAY.get("opening", ()) if is_greeted else params.get("cue", {}).get("first", ()):
         if each["method"] == "notifications/progress":
             each = {**each, "params": {**each["params"], "progressToken": params["_meta"]["progressToken"]}}
+        if message["method"] == "subscriptions/listen":
+            each = {
+                **each,
+                "params": {**each["params"], "_meta": {"io.modelcontextprotocol/subscriptionId": message["id"]}},
+            }
         send(each)
         while "id" in each and not is_greeted and "method" in (other := next(messages)):
             waiting.append(other)

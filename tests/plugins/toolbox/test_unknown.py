@@ -6,7 +6,7 @@ import os
 import socket
 
 import pytest
-from support.processes import Serving, StdioClient, eventually, run_kota
+from support.processes import META, STATELESS, Serving, StdioClient, eventually, run_kota
 from support.servers import puppet, received_by_puppet, scripted, write_config
 
 from kota_core import Origin
@@ -89,6 +89,21 @@ def test_a_servers_first_question_waits_for_its_client_and_its_log_level_is_the_
         eventually(lambda: "logging/setLevel" in methods_in(log))
     levels = [each["params"] for each in received_by_puppet(log) if each.get("method") == "logging/setLevel"]
     assert levels == [{"level": "error"}]
+
+
+def test_a_stateless_client_can_listen_for_what_only_its_server_knows(kota_home, log):
+    write_config(kota_home, {"s": puppet(stateless=True, log=log)})
+    granted = {"method": "notifications/subscriptions/acknowledged", "params": {"notifications": {"builds": ["main"]}}}
+    wanted = {"builds": ["main", "old"], "toolsListChanged": True}
+    with StdioClient("--server", "s", version=STATELESS) as client:
+        cue = {"first": [granted, {"method": "acme/built", "params": {"ok": False}}]}
+        tag = {f"{META}subscriptionId": client.begin("subscriptions/listen", notifications=wanted, cue=cue).id}
+        assert eventually(lambda: client.notifications("acme/built")) == [{"ok": False, "_meta": tag}]
+        assert client.heard[0]["params"] == {
+            "notifications": {"builds": ["main"], "toolsListChanged": True},
+            "_meta": tag,
+        }
+    assert received_by_puppet(log)[-1]["params"]["notifications"] == {"builds": ["main", "old"]}
 
 
 @pytest.mark.parametrize(("flags", "ends_well"), [({"server": "s"}, True), ({}, False)], ids=["alone", "gateway"])

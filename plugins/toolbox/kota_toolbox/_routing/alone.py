@@ -33,6 +33,9 @@ class Alone:
         said = {"instructions": text} if is_on and (text := server.instructions) else {}
         unnamed = {"name": server.config.server, "version": "0"}
         known = {"serverInfo": listing.get("serverInfo") or unnamed, "capabilities": capabilities, **said}
+        is_own_run = call.method == "initialize" and server.host.direct is not None
+        if is_own_run and listing.get("protocolVersion") in wire.HANDSHAKE_VERSIONS:
+            known["protocolVersion"] = listing["protocolVersion"]
         return server.offer.unknown_fields("hello") | known
 
     def list_fields(self, call: Call) -> JSON:

@@ -64,7 +64,8 @@ async def _send(workbench: Workbench, server: Server, call: Call) -> JSON:
 
 def _why_not(workbench: Workbench, server: Server, call: Call) -> str | None:
     """KOTA cannot tell what a method does, so it must not do what one of the server's tools may not."""
-    if _letters(call.entry.own_name) in _DECIDED_ELSEWHERE:
+    # Of a real `subscriptions/listen`, the core passes on only what it does not know.
+    if _letters(call.entry.own_name) in _DECIDED_ELSEWHERE and call.method != "subscriptions/listen":
         return "it may stand for a request that KOTA decides on. Send that one"
     if call.caller.permits is not None and not workbench.gives_every_tool(server, call.caller):
         return "this token may not use all of that server's tools"

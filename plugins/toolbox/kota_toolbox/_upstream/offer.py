@@ -94,6 +94,7 @@ class Offer:
                 "instructions": instructions if isinstance(instructions, str) else "",
                 "serverInfo": _server_info(peer.hello),
                 "unknown": {**peer.list_fields, "hello": unknown_fields(peer.hello, *_KNOWN_IN_HELLO)},
+                "protocolVersion": peer.hello.get("protocolVersion"),
                 "eras": dict(self.eras),
                 "habits": dict(self.habits),
             }

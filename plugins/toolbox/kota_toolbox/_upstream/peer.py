@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from kota_core import JSON, Call, Link, LinkError, ProtocolError, Secrets, encode_json
-from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND, RELATED_TASK_KEY
+from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND, RELATED_TASK_KEY, SUBSCRIPTION_KEY
 from kota_toolbox._upstream import eras
 from kota_toolbox._upstream.persona import Persona
 
@@ -16,6 +16,7 @@ _MOST_QUESTIONS = 64
 # A server may go on with a call that was cancelled or timed out, and still ask things on its behalf.
 _ABANDONED_SECONDS = 10
 _PLACING_SECONDS = 30
+_LISTEN = "subscriptions/listen"
 _ONLY_SERVERS_ANSWER = ("initialize", "server/", "tools/", "prompts/", "resources/", "completion/", "logging/")
 
 
@@ -146,6 +147,8 @@ class Peer:
         elif method == "notifications/cancelled":
             if type(asked := params.get("requestId")) in (int, str) and asked in self._questions:
                 self._questions[asked].cancel()
+        elif listening := self._listening_call(params):
+            listening.notify(str(method), params)
         elif not self._listener.heard(self, str(method), params):
             call = self._cause(related_id, params)[1]
             # Where the transport does not say, a message may be about an earlier call of someone else's.
@@ -171,6 +174,12 @@ class Peer:
         self._log(text)
         if self.overhear:
             self.overhear(text)
+
+    def _listening_call(self, params: JSON) -> Call | None:
+        """The client's own `subscriptions/listen` that a notification is tagged with."""
+        number = meta.get(SUBSCRIPTION_KEY) if type(meta := params.get("_meta")) is dict else None
+        call = request.call if type(number) is int and (request := self.requests.get(number)) else None
+        return call if call and call.method == _LISTEN else None
 
     def _masked(self, message: JSON) -> JSON:
         masked: JSON = self.secrets.withhold(message)
@@ -258,7 +267,7 @@ class Peer:
                 return request, request.call
             return None, self._listener.call_between_calls(task_id)
         self._forget_abandoned()
-        calls = [(request, request.call) for request in self.requests.values() if request.call]
+        calls = [(each, each.call) for each in self.requests.values() if each.call and each.call.method != _LISTEN]
         clients = {call.connection for _, call in calls} | {client for client, _ in self._abandoned.values()}
         if calls and len(clients) == 1:
             return calls[-1]
