@@ -86,7 +86,7 @@ def replicas(session):
 
 @nox.session
 def clients(session):
-    """Run Claude Code, Codex, Gemini CLI and opencode before and after `kota setup` and `kota install`. Linux only."""
+    """Run seven real clients before and after `kota setup` and `kota install`. Linux only."""
     run(session, "python", "-m", "system.real_clients.workstation", env={"PYTHONPATH": "tests"})
     offline = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     run(session, *offline, "pytest", "-m", "clients", "-n", "2", "--verbose", *session.posargs)

@@ -5,6 +5,7 @@ import sys
 import tomllib
 
 import tomlkit
+import yaml
 
 from kota_core import JsonFile
 from support.processes import StdioClient, run_kota
@@ -20,6 +21,13 @@ CLIENTS = {
     "opencode": (".config/opencode/opencode.json", "mcp"),
     "windsurf": (".codeium/windsurf/mcp_config.json", "mcpServers"),
     "zed": (".config/zed/settings.json", "context_servers"),
+    "copilot": (".copilot/mcp-config.json", "mcpServers"),
+    "qwen": (".qwen/settings.json", "mcpServers"),
+    "cline": (".cline/data/settings/cline_mcp_settings.json", "mcpServers"),
+    "goose": (".config/goose/config.yaml", "extensions"),
+    "kiro": (".kiro/settings/mcp.json", "mcpServers"),
+    "antigravity": (".gemini/config/mcp_config.json", "mcpServers"),
+    "junie": (".junie/mcp/mcp.json", "mcpServers"),
 }
 
 
@@ -27,11 +35,14 @@ def save(path, document, encoding="utf-8", newline="\n"):
     path.parent.mkdir(parents=True, exist_ok=True)
     toml = path.suffix == ".toml"
     text = f"# mine\n{tomlkit.dumps(document)}" if toml else f"// mine\n{json.dumps(document, indent=4)}\n"
+    text = f"# mine\n{yaml.safe_dump(document)}" if path.suffix == ".yaml" else text
     path.write_text(text, encoding, newline=newline)
     return path
 
 
 def load(path):
+    if path.suffix == ".yaml":
+        return yaml.safe_load(path.read_text("utf-8-sig"))
     return tomllib.loads(path.read_text("utf-8-sig")) if path.suffix == ".toml" else JsonFile(path).read()
 
 
@@ -52,14 +63,25 @@ def imported(home):
 
 
 def in_terms_of(client, entry):
+    if client == "goose":
+        return {
+            "type": "stdio",
+            "enabled": True,
+            "cmd": entry["command"],
+            "args": entry["args"],
+            "envs": entry.get("env", {}),
+        }
     if client != "opencode":
         return entry
     return {"type": "local", "command": [entry["command"], *entry["args"]], "environment": entry.get("env", {})}
 
 
 def words_of(entry):
-    return entry["command"] if isinstance(entry["command"], list) else [entry["command"], *entry["args"]]
+    command = entry.get("cmd") or entry["command"]
+    return command if isinstance(command, list) else [command, *entry["args"]]
 
 
 def launch(entry):
-    return StdioClient(command=words_of(entry), env={"KOTA_HOME": "", **entry.get("env", entry.get("environment"))})
+    return StdioClient(
+        command=words_of(entry), env={"KOTA_HOME": "", **entry.get("env", entry.get("environment", entry.get("envs")))}
+    )

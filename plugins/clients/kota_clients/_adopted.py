@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from kota_clients._backups import backups_of, rewrite_backup
-from kota_clients._clients import known_clients, own_files
+from kota_clients._catalog import known_clients
+from kota_clients._clients import own_files
 from kota_clients._documents import map_strings, table
 from kota_clients._lock import exclusively
 from kota_core import JSON, ConfigError, Gateway, JsonFile, SecretStore
@@ -37,7 +38,9 @@ def forget_keys(gateway: Gateway, names: Mapping[str, str]) -> Iterator[Path]:
         recorded = [Path(path) for ledger in file.read().values() for path in table(ledger)]
         if recorded:
             file.update(mark_changes)
-        paths = dict.fromkeys([*recorded, *(path for client in known_clients().values() for path in own_files(client))])
+        paths = dict.fromkeys(
+            [*recorded, *(path for client in known_clients(gateway.home).values() for path in own_files(client))]
+        )
         for backup in (each for path in paths for each in backups_of(path)):
             with contextlib.suppress(ConfigError):
                 rewrite_backup(backup, lambda text: marked(text, plain))

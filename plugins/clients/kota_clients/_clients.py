@@ -1,18 +1,17 @@
-"""The clients: where each keeps its servers, and how to tell whose a file is."""
+"""A client, and which files are its own."""
 
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-import platformdirs
-from attrs import frozen
+from attrs import evolve, frozen
 
-from kota_clients._documents import table
+from kota_clients._documents import KeyPath, table, value_at
 from kota_core import JSON, current_connection
 
-_GEMINI_TOP_KEYS = {"ui", "general", "security", "selectedAuthType", "excludeTools", "mcp", "allowMCPServers"}
-_GEMINI_SERVER_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
+UNKNOWN = "file"
+"""The key of a client that KOTA knows only by a file."""
 
 
 @frozen
@@ -20,14 +19,29 @@ class Client:
     key: str
     title: str
     path: Path
-    section: str = "mcpServers"
+    """The file that new entries go into."""
+    like: str = UNKNOWN
+    """The client whose format it has, which is its own key unless it has another's."""
+    files: tuple[Path, ...] = ()
+    """All in which it may keep the user's servers. A later one counts for more."""
+    aliases: tuple[str, ...] = ()
+    sections: tuple[KeyPath, ...] = (("mcpServers",),)
     project_files: tuple[str, ...] = ()
+    entry: tuple[tuple[str, Any], ...] = ()
+    """The keys that an entry needs beside its command."""
     off: tuple[str, bool] | None = None
     """The key and value that switch an entry off. Without them it must be removed."""
+    rule_files: tuple[str, ...] = ()
+    """Other files that may have rules about tools, relative to its config."""
+    tool_name: str = "mcp__{server}__{tool}"
+    """What its rules call a server's tool."""
     expands_variables: bool = True
     """Whether it fills in `${NAME}`."""
     in_terminal: bool = False
     """Whether it is started from a shell, and so has the user's PATH and variables."""
+    timeout_unit: str | None = None
+    default_timeouts: tuple[KeyPath, ...] = ()
+    """Where its file has the timeout of the entries that have none."""
     call_seconds: int | None = None
     """How long it waits for a call, where that is longer than KOTA would."""
     defers_tools: bool = False
@@ -36,80 +50,33 @@ class Client:
     says: str | None = None
     """The name with which it greets a server, where that is known."""
 
+    def section_in(self, document: JSON) -> KeyPath:
+        """Where a new entry goes: the newest of its sections that the file has."""
+        present = [section for section in self.sections if isinstance(value_at(document, *section), dict)]
+        return next(
+            (each for each in reversed(present) if not is_a_server(value_at(document, *each))), self.sections[0]
+        )
 
-def known_clients() -> dict[str, Client]:
-    home, settings = Path.home(), platformdirs.user_config_path(roaming=True)
+    def with_file(self, path: Path) -> "Client":
+        """For a config that is not in its usual place."""
+        return evolve(self, path=path, files=(path,))
 
-    def folder(variable: str, default: Path) -> Path:
-        return Path(os.environ.get(variable) or default).expanduser()
+    def switch_of(self, place: KeyPath) -> tuple[str, bool] | None:
+        return ("disabled", True) if is_opencode_2(self, place) else self.off
 
-    zed = settings / "Zed" if sys.platform == "win32" else folder("XDG_CONFIG_HOME", home / ".config") / "zed"
-    claude_desktop = settings / "Claude/claude_desktop_config.json"
-    claude_code = folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
-    codex = folder("CODEX_HOME", home / ".codex") / "config.toml"
-    gemini = folder("GEMINI_CLI_HOME", home) / ".gemini/settings.json"
-    opencode = folder("XDG_CONFIG_HOME", home / ".config") / "opencode"
-    opencode_files = [opencode / name for name in ("opencode.jsonc", "opencode.json", "config.json")]
-    off = ("enabled", False)
-    clients = [
-        Client("claude-desktop", "Claude Desktop", claude_desktop, expands_variables=False),
-        Client(
-            "claude-code",
-            "Claude Code",
-            claude_code,
-            project_files=(".mcp.json",),
-            in_terminal=True,
-            call_seconds=100_000,
-            defers_tools=True,
-            says="claude-code",
-        ),
-        Client("cursor", "Cursor", home / ".cursor/mcp.json", project_files=(".cursor/mcp.json",)),
-        Client("vscode", "VS Code", settings / "Code/User/mcp.json", "servers", (".vscode/mcp.json",)),
-        Client(
-            "codex",
-            "Codex",
-            codex,
-            "mcp_servers",
-            (".codex/config.toml",),
-            off,
-            expands_variables=False,
-            in_terminal=True,
-            call_seconds=300,
-            defers_tools=True,
-            says="codex-mcp-client",
-        ),
-        Client(
-            "gemini",
-            "Gemini CLI",
-            gemini,
-            project_files=(".gemini/settings.json",),
-            in_terminal=True,
-            call_seconds=600,
-            says="gemini-cli-mcp-client",
-        ),
-        Client(
-            "opencode",
-            "opencode",
-            next(filter(os.path.exists, opencode_files), opencode_files[1]),
-            "mcp",
-            (".opencode/opencode.json", ".opencode/opencode.jsonc", "opencode.json", "opencode.jsonc"),
-            off,
-            expands_variables=False,
-            in_terminal=True,
-            says="opencode",
-        ),
-        Client(
-            "windsurf", "Windsurf", home / ".codeium/windsurf/mcp_config.json", off=("disabled", True), most_tools=100
-        ),
-        Client("zed", "Zed", zed / "settings.json", "context_servers", (".zed/settings.json",), off, False),
-    ]
-    return {client.key: client for client in clients}
+
+def is_a_server(entry: Any) -> bool:
+    """As against a table of servers, one of which may be called `type`."""
+    return any(isinstance(value_at(entry, key), str | list) for key in ("type", "command", "url"))
+
+
+def is_opencode_2(client: Client, place: KeyPath) -> bool:
+    return client.like == "opencode" and place[:-1] == ("mcp", "servers")
 
 
 def own_files(client: Client) -> list[Path]:
-    """The user's files that exist. opencode merges all of its three."""
-    names = ("config.json", "opencode.json", "opencode.jsonc") if client.key == "opencode" else (client.path.name,)
-    return [path for name in names if _may_exist(path := client.path.with_name(name))]
+    """The user's files that exist."""
+    return [path for path in client.files or (client.path,) if _may_exist(path)]
 
 
 def _may_exist(path: Path) -> bool:
@@ -141,26 +108,3 @@ def project_of(path: Path, client: Client) -> Path | None:
         if path not in (client.path, *own_files(client)) and path.parts[-len(parts) :] == parts:
             return path.parents[len(parts) - 1]
     return None
-
-
-def client_of(path: Path, document: JSON) -> Client:
-    """By the file's place, else by its keys."""
-    clients = known_clients()
-    for client in clients.values():
-        if path in own_files(client) or project_of(path, client):
-            return client
-    for key in ("codex", "zed", "vscode"):
-        if clients[key].section in document:
-            return clients[key]
-    entries = [entry for entry in table(document, "mcpServers").values() if isinstance(entry, dict)]
-    if table(document, "mcp", "servers"):
-        return clients["vscode"]
-    if any(table(document, "mcp", name).keys() & {"type", "command", "url"} for name in table(document, "mcp")):
-        return clients["opencode"]
-    if document.keys() & {"projects", "numStartups", "permissions"}:
-        return clients["claude-code"]
-    if document.keys() & _GEMINI_TOP_KEYS or any(entry.keys() & _GEMINI_SERVER_KEYS for entry in entries):
-        return clients["gemini"]
-    if path.name == clients["claude-desktop"].path.name:
-        return clients["claude-desktop"]
-    return Client("file", path.name, path)

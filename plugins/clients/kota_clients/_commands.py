@@ -6,9 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from kota_clients._entry_sources import ENTRY_SOURCES
-from kota_core import Command, Gateway
+from kota_core import Command, Gateway, KotaError
 
-CLIENT_KEYS = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "opencode", "windsurf", "zed")
+
+def _client_key(gateway: Gateway, name: str) -> str:
+    from kota_clients._catalog import client_named, known_clients
+
+    try:
+        return client_named(known_clients(gateway.home), name).key
+    except KotaError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _exclusively(gateway: Gateway, arguments: Namespace) -> AbstractContextManager[None]:
@@ -28,10 +35,15 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _configure_setup(parser: ArgumentParser) -> None:
+def _configure_setup(gateway: Gateway, parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--client", choices=CLIENT_KEYS, metavar="CLIENT", action="append", help="only this client; may be repeated"
+        "--client",
+        type=partial(_client_key, gateway),
+        metavar="CLIENT",
+        action="append",
+        help="only this client; may be repeated",
     )
+    parser.add_argument("--file", action="append", help="only this config, which may be of a client that KOTA lacks")
     parser.add_argument("--bundles", metavar="KEY,…", type=_names, help="give the clients these bundles' tools too")
     parser.add_argument("--add", metavar="NAME,…", type=_names, help="give the clients these servers of KOTA's, or all")
     parser.add_argument(
@@ -62,10 +74,13 @@ async def _setup(gateway: Gateway, arguments: Namespace) -> int:
     return finish(gateway, report, arguments)  # what it offers are commands that take the lock themselves
 
 
-def _configure_import(parser: ArgumentParser) -> None:
+def _configure_import(gateway: Gateway, parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", nargs="?", help="a client's config; default: every client's own")
     parser.add_argument(
-        "--client", choices=CLIENT_KEYS, metavar="CLIENT", help="only this client; with FILE, whose format it has"
+        "--client",
+        type=partial(_client_key, gateway),
+        metavar="CLIENT",
+        help="only this client; with FILE, whose format it has",
     )
     _add_project_flags(parser, "import")
 
@@ -77,8 +92,8 @@ def _import(gateway: Gateway, arguments: Namespace) -> int:
         return run(gateway, arguments)
 
 
-def _configure_install(parser: ArgumentParser) -> None:
-    parser.add_argument("client", metavar="CLIENT", choices=CLIENT_KEYS, help=", ".join(CLIENT_KEYS))
+def _configure_install(gateway: Gateway, parser: ArgumentParser) -> None:
+    parser.add_argument("client", metavar="CLIENT", type=partial(_client_key, gateway), help="such as cursor or gemini")
     parser.add_argument("--file", type=Path, help="the client's config, if it is not in the usual place")
     parser.add_argument("--view", help="all or search; by default the one that suits the client")
     way = parser.add_mutually_exclusive_group()
@@ -126,6 +141,13 @@ def _configure_add(gateway: Gateway, parser: ArgumentParser) -> None:
     parser.add_argument("--write", metavar="PATH", action="append", help="what it may write in its sandbox")
     parser.add_argument("--network", metavar="HOST[:PORT]", action="append", help="what it may reach from its sandbox")
     parser.add_argument("--pin", action="store_true", help="approve its tools as they are, and hold back changes")
+    parser.add_argument(
+        "--client",
+        type=lambda name: name if name == "all" else _client_key(gateway, name),
+        metavar="CLIENT",
+        action="append",
+        help="give this client an entry for it, or all that are set up",
+    )
     parser.add_argument("--replace", action="store_true", help="change a server of this name; what is not given stays")
 
 
@@ -138,6 +160,7 @@ def _add(gateway: Gateway, arguments: Namespace) -> None:
 
 def _configure_remove(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="its name, or TOOLBOX/NAME")
+    parser.add_argument("--keep-entries", action="store_true", help="leave the clients' entries that start it")
 
 
 def _remove(gateway: Gateway, arguments: Namespace) -> None:
@@ -150,9 +173,24 @@ def _remove(gateway: Gateway, arguments: Namespace) -> None:
 def commands(gateway: Gateway) -> list[Command]:
     command = partial(Command, group="Set up")
     return [
-        command("setup", "Put KOTA under your clients, keeping every tool, rule and hook.", _setup, _configure_setup),
-        command("import", "Copy servers from clients' configs into the toolbox config.", _import, _configure_import),
-        command("install", "Replace a client's servers by a single entry for KOTA.", _install, _configure_install),
+        command(
+            "setup",
+            "Put KOTA under your clients, keeping every tool, rule and hook.",
+            _setup,
+            partial(_configure_setup, gateway),
+        ),
+        command(
+            "import",
+            "Copy servers from clients' configs into the toolbox config.",
+            _import,
+            partial(_configure_import, gateway),
+        ),
+        command(
+            "install",
+            "Replace a client's servers by a single entry for KOTA.",
+            _install,
+            partial(_configure_install, gateway),
+        ),
         command("add", "Add a server to the toolbox config.", _add, partial(_configure_add, gateway)),
         command("remove", "Remove a server from the toolbox config.", _remove, _configure_remove),
     ]

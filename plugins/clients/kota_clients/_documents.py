@@ -1,4 +1,4 @@
-"""A client's config in JSON or TOML, and edits that leave the rest of it as it was."""
+"""A client's config in JSON, TOML or YAML, and edits that leave the rest of it as it was."""
 
 import copy
 import os
@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
+from kota_clients._yaml import parse_yaml, rewritten_yaml
 from kota_core import JSON, ConfigError, JsonFile, TextFile
 
 KeyPath = tuple[str, ...]
@@ -40,7 +41,11 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def read_document(path: Path) -> JSON:
-    return _parse_toml(path, TextFile(path).read_text() or "") if _is_toml(path) else JsonFile(path).read()
+    return JsonFile(path).read() if _is_json(path) else _parse(path, TextFile(path).read_text() or "")
+
+
+def _parse(path: Path, text: str) -> JSON:
+    return _parse_toml(path, text) if _is_toml(path) else parse_yaml(path, text)
 
 
 def _parse_toml(path: Path, text: str) -> JSON:
@@ -53,17 +58,17 @@ def _parse_toml(path: Path, text: str) -> JSON:
 def edit_document(path: Path, edits: Edits | Callable[[JSON], Edits]) -> JSON:
     """Returns what was written. A function gets the file as it is at the moment of the edit, and may refuse."""
     edits_for = edits if callable(edits) else lambda _: edits
-    if not _is_toml(path):
+    if _is_json(path):
         return JsonFile(path).update(lambda document: apply_edits(path, document, edits_for(document)))
     written = ""
 
     def rewrite(text: str) -> str:
         nonlocal written
-        written = _edit_toml(path, text, edits_for(_parse_toml(path, text)))
+        written = (_edit_toml if _is_toml(path) else _edit_yaml)(path, text, edits_for(_parse(path, text)))
         return written
 
     TextFile(path).update_text(rewrite)
-    return _parse_toml(path, written)
+    return _parse(path, written)
 
 
 def edit_as_seen(path: Path, edits: Edits, seen: JSON) -> None:
@@ -88,6 +93,10 @@ def unless_edited(path: Path, seen: JSON, edits: Edits) -> Callable[[JSON], Edit
 def is_read_only(path: Path) -> bool:
     """As a file is that a tool such as Nix manages."""
     return path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() not in (".toml", ".yaml", ".yml")
 
 
 def _is_toml(path: Path) -> bool:
@@ -139,7 +148,19 @@ def _edit_toml(path: Path, text: str, edits: Edits) -> str:
             return edited.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else edited
     except (TOMLKitError, ValueError):
         pass
-    raise ConfigError(f"{path}: could not be changed without harm. Make the change by hand; --dry-run shows it.")
+    raise _harmful(path)
+
+
+def _edit_yaml(path: Path, text: str, edits: Edits) -> str:
+    apply_edits(path, wanted := parse_yaml(path, text), edits)
+    edited = rewritten_yaml(text, lambda document: apply_edits(path, document, edits))
+    if parse_yaml(path, edited) != wanted:  # as where an alias shares what is changed
+        raise _harmful(path)
+    return edited
+
+
+def _harmful(path: Path) -> ConfigError:
+    return ConfigError(f"{path}: could not be changed without harm. Make the change by hand; --dry-run shows it.")
 
 
 def _without_empty_tables(document: JSON) -> JSON:

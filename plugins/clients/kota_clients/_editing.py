@@ -8,10 +8,10 @@ from argparse import Namespace
 from typing import NoReturn
 
 from kota_clients._configured import Configured, configured_servers
-from kota_clients._dependents import find_dependents
 from kota_clients._documents import edit_as_seen, edit_document, read_document, table
 from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
 from kota_clients._follow_ups import pin, require_pinning
+from kota_clients._in_step import give_entries, take_entries
 from kota_clients._output import say
 from kota_clients._replacing import replaced
 from kota_clients._variables import variables_in
@@ -57,6 +57,7 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
         if problem := pin(gateway, [full_name]):
             raise KotaError(" ".join([f"Added {full_name} to {path}.", *notes, problem]))
         notes.append("Its tools are pinned: one that it adds or changes waits for `kota approve`.")
+    notes += give_entries(gateway, full_name, arguments)
     if arguments.json:
         print_json({"added": full_name, "config": str(path), "notes": notes})
     else:
@@ -136,12 +137,9 @@ def remove(gateway: Gateway, arguments: Namespace) -> None:
         names = [each.name for each in configured_servers(document)]
         hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
         raise KotaError(f"{path} has no server named {name}.{hint}")
+    others = {each.name for each in configured_servers(document)} - {server.name}
     edit_document(path, {server.place: None})
-    notes = [
-        f"The entry {found.name} in {file} still starts it. Remove that, or restore it with `kota setup --undo`."
-        for file, found in find_dependents().entries
-        if found.alone in (server.name, server.place[-1])
-    ]
+    notes = take_entries(gateway, {server.name, server.place[-1]} - others, keep=arguments.keep_entries)
     if arguments.json:
         print_json({"removed": server.name, "config": str(path), "notes": notes})
     else:

@@ -4,7 +4,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from kota_clients._clients import Client, files_in, known_clients, own_files
+from kota_clients._catalog import client_of, known_clients
+from kota_clients._clients import Client, files_in, own_files
+from kota_clients._documents import read_document
 from kota_clients._merging import Merge
 from kota_clients._output import say, say_list
 from kota_clients._record import INSTALLS, Records
@@ -16,11 +18,11 @@ from kota_toolbox import Toolboxes
 def run(gateway: Gateway, arguments: Namespace) -> int:
     projects = [absolute(folder) for folder in arguments.project or ()]
     config = gateway.service(Toolboxes).config_path
-    merge, surveys, errors = Merge(gateway), [], []
-    for path, client in _files(arguments, projects):
+    clients, merge, surveys, errors = known_clients(gateway.home), Merge(gateway), [], []
+    for path, client in _files(clients, arguments, projects):
         try:
-            each = survey(path, client, projects)
-            is_a_clients_own = any(path in own_files(known) for known in known_clients().values())
+            each = survey(path, client or client_of(clients, path, read_document(path)), projects)
+            is_a_clients_own = any(path in own_files(known) for known in clients.values())
             if arguments.file and not (is_a_clients_own or each.found or has_a_section(each)):
                 raise ConfigError(f"{path}: has no servers in any client's format. Is it the right file?")
             surveys.append(each)
@@ -50,8 +52,8 @@ def run(gateway: Gateway, arguments: Namespace) -> int:
     return int(bool(errors))
 
 
-def _files(arguments: Namespace, projects: list[Path]) -> list[tuple[Path, Client | None]]:
-    clients, key = known_clients(), arguments.client
+def _files(clients: dict[str, Client], arguments: Namespace, projects: list[Path]) -> list[tuple[Path, Client | None]]:
+    key = arguments.client
     if arguments.file is not None:
         if (path := absolute(arguments.file)).exists():
             return [(path, clients.get(key))]

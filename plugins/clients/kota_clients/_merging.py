@@ -10,18 +10,21 @@ from pathlib import Path
 
 from attrs import Factory, define
 
+from kota_clients._clients import UNKNOWN
 from kota_clients._configured import Configured, configured_servers
 from kota_clients._documents import Edits, KeyPath, edit_as_seen, items, table
 from kota_clients._entries import identity, narrow, own_keys
 from kota_clients._permissions.rule import Rule
 from kota_clients._record import INSTALLS, SETUPS, Records
 from kota_clients._survey import Found, Survey
+from kota_clients._timeouts import patience
 from kota_clients._variables import variables_in
 from kota_core import JSON, ConfigError, Gateway, JsonFile, KotaError
 from kota_toolbox import Toolboxes
 
 # These say what one client sees, so `kota setup` leaves them with that client.
-_RESTRICTIONS = ("toolFilters", "disabled")
+_RESTRICTIONS = ("toolFilters", "disabled", "timeout")
+_CALL_SECONDS = 120
 
 
 @define
@@ -101,9 +104,17 @@ class Merge:
         self._refuse_own_config(file)
         server = {key: value for key, value in server.items() if key not in _RESTRICTIONS}
         twin = self._keep(self.twin_of(found, file, alone=True), found, server, file)
-        if (timeout := server.get("timeout")) and isinstance(own := twin.entry.get("timeout", 0), int | float):
-            self._set(twin, "timeout", max(timeout, own))
+        if "timeout" in twin.entry:  # without one, KOTA waits as long as the client does
+            self._wait_as_long(twin, found, file)
         return twin
+
+    def _wait_as_long(self, twin: Configured, found: Found, file: Survey) -> None:
+        seconds, own = (
+            patience(own_keys(found.entry), file.client, file.document),
+            twin.entry.get("timeout", _CALL_SECONDS),
+        )
+        if isinstance(own, int | float) and seconds > own:
+            self._set(twin, "timeout", seconds)
 
     def write(self, edit: Callable[[Path, Edits, JSON], object] = edit_as_seen) -> None:
         # The blocklist goes first: a running gateway must never see a server without its denials.
@@ -144,7 +155,7 @@ class Merge:
     def _add(self, found: Found, server: JSON, survey: Survey) -> Configured:
         base = found.name.strip() or "server"
         numbered = (f"{base}-{number}" for number in itertools.count(2))
-        by_client = [] if survey.client.key == "file" else [f"{base}-{survey.client.key}"]
+        by_client = [] if survey.client.key == UNKNOWN else [f"{base}-{survey.client.key}"]
         name = next(each for each in itertools.chain([base], by_client, numbered) if each not in self._taken)
         added = Configured(name, ("mcpServers", name), copy.deepcopy(server))
         self.servers.append(added)
@@ -189,7 +200,8 @@ class Merge:
                 self.blocked.append(name)
 
     def filter_as_client(self, file: Survey, found: Found, twin: Configured) -> None:
-        """Carry over the tool lists of an entry that starts one server of KOTA's."""
+        """Carry over the tool lists and the patience of an entry that starts one server of KOTA's."""
+        self._wait_as_long(twin, found, file)
         self._tighten(twin, {"toolFilters": own_keys(found.entry).get("toolFilters", [])}, file)
 
 

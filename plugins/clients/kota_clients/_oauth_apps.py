@@ -25,6 +25,7 @@ def translate_oauth(server: JSON, client: Client, settings: JSON, note: Callable
     if "url" not in server or server.get("oauth") is False:
         return
     given = table(server, "auth") | table(server, "oauth")  # Cursor calls it auth
+    given |= table(server.pop("oauthClient", None))  # Cline
     given |= {key.removeprefix("oauth_"): server.pop(key) for key in ("scopes", "oauth_resource") if key in server}
     for key in ("auth", "oauth"):
         if isinstance(server.get(key), dict):
@@ -55,6 +56,6 @@ def _redirect(app: JSON, given: JSON, client: Client, settings: JSON) -> str | N
         except ValueError:
             return address
         return address.replace(parts.netloc, f"{parts.netloc}:{port}", 1) if lacks_port else address
-    if client.key == "opencode":
+    if client.like == "opencode":
         return f"http://127.0.0.1:{port or 19876}/mcp/oauth/callback"
     return f"http://{'127.0.0.1' if client.key == 'codex' else 'localhost'}:{port}/callback" if port else None

@@ -35,9 +35,9 @@ class Records:
     def changed_places(self, path: Path) -> list[KeyPath]:
         return [tuple(change["place"]) for change in self.all().get(path, {}).get("changes", ())]
 
-    def has_entries(self, path: Path, section: str) -> bool:
+    def has_entries(self, path: Path, sections: tuple[KeyPath, ...]) -> bool:
         """Whether servers were changed in the file, and not only rules."""
-        return any(place[0] in (section, "projects") for place in self.changed_places(path))
+        return any(place[0] in (*(each[0] for each in sections), "projects") for place in self.changed_places(path))
 
     def servers_in_use(self) -> list[tuple[str, str]]:
         """Each client and server for which an entry `kota stdio --server NAME` was written, and not taken out since."""

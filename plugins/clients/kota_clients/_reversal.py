@@ -55,7 +55,7 @@ def _is_same_entry(name: str, wrote: Any, now: Any) -> bool:
 def _entry_as_before(was: Any, wrote: Any, now: Any) -> Any:
     if now == wrote:
         return was
-    return was and _with_later_edits(was, wrote, now | {key: wrote.get(key) for key in ("command", "args")})
+    return was and _with_later_edits(was, wrote, now | {key: wrote.get(key) for key in ("command", "cmd", "args")})
 
 
 def _with_later_edits(was: Any, wrote: Any, now: Any) -> Any:

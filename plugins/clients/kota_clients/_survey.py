@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import Factory, define, frozen
 
-from kota_clients._clients import Client, client_of, project_of
+from kota_clients._clients import Client, is_a_server, project_of
 from kota_clients._documents import Edits, KeyPath, apply_edits, read_document, table, value_at
 from kota_clients._entries import Origin, UnreadableEntry, option_of, own_keys, translate
 from kota_clients._permissions import read_rules
@@ -18,6 +18,7 @@ from kota_core import JSON, ConfigError
 from kota_toolbox import names_kota
 
 _SECTIONS = [("mcpServers",), ("servers",), ("context_servers",), ("mcp_servers",), ("mcp", "servers")]
+_GOOSES_OWN = ("builtin", "platform", "frontend", "inline_python")
 
 
 @define
@@ -67,7 +68,7 @@ def absolute(path: str | Path) -> Path:
 
 
 def survey(
-    path: Path, client: Client | None, projects: list[Path], *, verbatim: bool = False, as_if: Edits | None = None
+    path: Path, client: Client, projects: list[Path], *, verbatim: bool = False, as_if: Edits | None = None
 ) -> Survey:
     """Read a file. Servers that it keeps for a project stay in place, unless that is one of `projects`.
 
@@ -75,9 +76,8 @@ def survey(
     `as_if` reads it as it would be after these edits.
     """
     apply_edits(path, document := read_document(path), as_if or {})
-    client = client or client_of(path, document)
     files = {path: document}
-    if project_of(path, client) and client.key in ("gemini", "zed"):  # the user's own switches hold in every project
+    if project_of(path, client) and client.like in ("gemini", "zed"):  # the user's own switches hold in every project
         files[client.path] = read_document(client.path)
     found, unreadable = [], []
     for place, project in _places(path, document, client):
@@ -87,9 +87,11 @@ def survey(
             each.reason = f"it goes through KOTA already, as {each.alone}" if each.alone else "it is KOTA itself"
         elif place[0] == "projects" and project not in projects and not verbatim:
             each.reason = f"it belongs to a project; add --project {project}"
+        elif client.like == "opencode" and place == ("mcp", each.name) and table(document, "mcp", "servers", each.name):
+            each.reason = f"mcp.servers.{each.name} takes its place"
         else:
             try:
-                origin = Origin(client, project, document, verbatim)
+                origin = Origin(client, project, document, verbatim, path in client.files or project is not None)
                 each.server = translate(value_at(document, *place), origin, each.notes.append)
             except ConfigError as error:
                 each.reason = str(error)
@@ -99,7 +101,9 @@ def survey(
     if unreadable and len(unreadable) == len(found) and not project_of(path, client):
         raise ConfigError(f"{path}: no server in it could be understood. {unreadable[0]}. Correct it, and try again.")
     if not found and (stray := next(_stray_sections(document), None)):
-        raise ConfigError(f"{path}: {stray}: KOTA does not read servers there. Put them under {client.section}.")
+        raise ConfigError(
+            f"{path}: {stray}: KOTA does not read servers there. Put them under {'.'.join(client.sections[0])}."
+        )
     names = [*(each.name for each in found), "kota"]
     rules = read_rules(client, path, document, names, projects) if found and not verbatim else []
     return Survey(client, path, document, found, rules)
@@ -119,14 +123,22 @@ def has_a_section(file: Survey) -> bool:
 
 
 def _sections(client: Client) -> list[KeyPath]:
-    return [("mcp",)] if client.key == "opencode" else list(_SECTIONS)
+    return list(dict.fromkeys([*(_SECTIONS if client.like != "opencode" else ()), *client.sections]))
+
+
+def _is_an_entry(client: Client, place: KeyPath, entry: Any) -> bool:
+    if client.like == "opencode" and place in (("mcp", "servers"), ("mcp", "timeout")):
+        return is_a_server(entry)
+    return client.like != "goose" or value_at(entry, "type") not in _GOOSES_OWN
 
 
 def _places(path: Path, document: JSON, client: Client) -> Iterator[tuple[KeyPath, Path | None]]:
     for section in _sections(client):
         if not isinstance(value_at(document, *section), dict | None):
             raise ConfigError(f"{path}: {'.'.join(section)}: expected an object, with an entry for each server's name.")
-        yield from (((*section, name), project_of(path, client)) for name in table(document, *section))
+        entries = {} if section[1:] and is_a_server(value_at(document, *section)) else table(document, *section)
+        for name in (name for name, entry in entries.items() if _is_an_entry(client, (*section, name), entry)):
+            yield (*section, name), project_of(path, client)
     for project in table(document, "projects"):
         section = ("projects", project, "mcpServers")
         yield from (((*section, name), Path(project)) for name in table(document, *section))

@@ -18,14 +18,14 @@ def apply_switches(server: JSON, name: str, client: Client, files: dict[Path, JS
     for path, document in files.items():
         if _is_off(client, path, document, name, project):
             server["disabled"] = True
-        if client.key == "zed" and not (profile := zed_profile(document))["enable_all_context_servers"]:
+        if client.like == "zed" and not (profile := zed_profile(document))["enable_all_context_servers"]:
             tools = table(profile, "context_servers", name, "tools")
             narrow(server, [glob.escape(tool) for tool, is_on in tools.items() if is_on is True] or ["!*"])
 
 
 def policy_on_commands(client: Client) -> Path | None:
     """A file that admits or refuses servers by their command or URL, and so would judge KOTA in their place."""
-    if client.key == "claude-code":
+    if client.like == "claude-code":
         for file in (file for folder in (own_folder(client), *MANAGED_FOLDERS) for file in settings_in(folder)):
             listed = [
                 each for key in ("allowedMcpServers", "deniedMcpServers") for each in items(read_document(file), key)
@@ -33,16 +33,19 @@ def policy_on_commands(client: Client) -> Path | None:
             if any(value_at(each, "serverName") is None for each in listed):
                 return file
     requirements = Path("/etc/codex/requirements.toml")
-    return requirements if client.key == "codex" and "mcp_servers" in read_document(requirements) else None
+    return requirements if client.like == "codex" and "mcp_servers" in read_document(requirements) else None
 
 
 def _is_off(client: Client, path: Path, document: JSON, name: str, project: Path | None) -> bool:
-    if client.key == "gemini":
+    if client.like == "gemini":
         states = read_document(path.with_name("mcp-server-enablement.json"))
         excluded = items(document, "mcp", "excluded") + items(document, "excludeMCPServers")
         is_left_out = any((allowed := items(document, *place)) and name not in allowed for place in GEMINI_ALLOWED)
         return name in excluded or is_left_out or value_at(states, name.lower(), "enabled") is False
-    if client.key == "claude-code" and project:
+    if client.like == "copilot":
+        beside = (client.path.with_name(each) for each in ("settings.json", "config.json"))
+        return any(name in items(read_document(file), "disabledMcpServers") for file in beside)
+    if client.like == "claude-code" and project:
         is_shared = path.name == ".mcp.json"
         state = table(read_document(client.path) if is_shared else document, "projects", str(project))
         files = [file for folder in (own_folder(client), project / ".claude") for file in settings_in(folder)]

@@ -5,20 +5,21 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from kota_clients._clients import Client, known_clients, project_of
+from kota_clients._catalog import known_clients, recorded_client
+from kota_clients._clients import Client, project_of
 from kota_clients._dependents import find_dependents
 from kota_clients._documents import read_document, table
 from kota_clients._entries import option_of
 from kota_clients._output import say
 from kota_clients._record import INSTALLS, OWN, SETUPS, Records
-from kota_clients._survey import Found, entries_for_kota
+from kota_clients._survey import Found, absolute, entries_for_kota
 from kota_core import JSON, Gateway, KotaError, print_json
 from kota_toolbox import Toolboxes
 
 
 class _Undo:
     def __init__(self, gateway: Gateway, ledger: str, *, dry_run: bool) -> None:
-        self.records = Records(gateway, ledger)
+        self.records, self._home = Records(gateway, ledger), gateway.home
         self.owners: dict[Path, str] = {path: record["client"] for path, record in self.records.all().items()}
         self._changed = {path: self.records.changed_places(path) for path in self.owners}
         self._dry_run = dry_run
@@ -47,7 +48,7 @@ class _Undo:
 
     def who_needs(self, needs: Callable[[Found], bool]) -> str | None:
         """A reason to keep KOTA's files: an entry that the undo has left, or a file that may have one."""
-        dependents = find_dependents(self.owners.items())
+        dependents = find_dependents(self._home)
         for path, found in dependents.entries:
             is_handled = found.place in self._changed.get(path, ()) and (self._dry_run or not found.alone)
             if needs(found) and not is_handled:
@@ -71,11 +72,12 @@ class _Undo:
 def undo_setup(gateway: Gateway, arguments: Namespace) -> int:
     undo, config = _Undo(gateway, SETUPS, dry_run=arguments.dry_run), gateway.service(Toolboxes).config_path
     files = [path for path, owner in undo.owners.items() if owner != OWN and owner in (arguments.client or [owner])]
+    files = [path for path in files if path in map(absolute, arguments.file or [path])]
     if not files and not undo.own_files_if_last():
         raise KotaError(f"There is nothing to undo: {gateway.home} has no record of such a setup.")
     installed = Records(gateway, INSTALLS).all()  # there an install has taken the entries out
     records = [(path, record) for path, record in undo.records.all().items() if path not in installed]
-    lost = next(filter(None, (_lost_entry(*each) for each in records)), None)
+    lost = next(filter(None, (_lost_entry(gateway, *each) for each in records)), None)
     if lost and config in undo.owners and not arguments.dry_run:
         undo.records.disown(config)  # for good, since the last client may be undone in a later run
     undo.restore(files)
@@ -97,9 +99,9 @@ def _why_keep(gateway: Gateway, undo: _Undo, path: Path, config: Path) -> str | 
     return undo.who_needs(lambda found: found.option("--bundles") is None)
 
 
-def _lost_entry(path: Path, record: JSON) -> str | None:
+def _lost_entry(gateway: Gateway, path: Path, record: JSON) -> str | None:
     """An entry that has left its file may have been moved to one that KOTA does not know."""
-    if (client := known_clients().get(record["client"])) is None:
+    if (client := recorded_client(known_clients(gateway.home), record["client"], path)) is None:
         return None
     try:
         present = {found.alone for found in entries_for_kota(path, client, read_document(path))}
@@ -118,7 +120,7 @@ def undo_install(gateway: Gateway, client: Client, path: Path, arguments: Namesp
     if not files and not undo.own_files_if_last():
         raise KotaError(f"There is nothing to undo: {gateway.home} has no record of an install in {client.title}.")
     # The rules that were written for a single entry are needed until it has gone, and so is what was blocked for it.
-    rule_files = [file for file in files if not undo.records.has_entries(file, client.section)]
+    rule_files = [file for file in files if not undo.records.has_entries(file, client.sections)]
     undo.restore(file for file in files if file not in rule_files)
     if not undo.errors:
         undo.restore(rule_files)

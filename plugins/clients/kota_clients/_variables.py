@@ -60,7 +60,7 @@ class Variables:
         self._server, self._key, self._client, self._project, self._note = server, key, client, project, note
 
     def translate(self, text: str) -> str:
-        if self._client.key == "gemini":
+        if self._client.like == "gemini":
             text = _BARE_REFERENCE.sub(self._brace, text)
         return _REFERENCE.sub(self._replace, text)
 
@@ -76,7 +76,7 @@ class Variables:
             variable = _input_variable(name)
             self._note(f"KOTA cannot prompt for {reference[0]}, so it reads {variable}")
             return f"${{{variable}}}"
-        if self._client.key == "opencode":
+        if self._client.like == "opencode":
             return reference[0]
         if scope == "env":
             return f"${{{name}{default}}}"

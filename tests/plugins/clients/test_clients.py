@@ -268,7 +268,7 @@ def test_install_names_a_server_that_the_client_has_off_and_kota_has_on(user):
     give(user, "windsurf", {**servers, "off": {"command": "o", "disabled": True}})
     for _ in range(2):  # the second time, "on" has the flag that the first install gave it
         (note,) = kota("install", "windsurf", "--no-warm")["notes"]
-        assert note.startswith("off is off in Windsurf, but on in KOTA")
+        assert note.startswith("off is off in Devin Desktop (Windsurf), but on in KOTA")
 
 
 def test_a_shells_own_variable_in_a_gemini_argument_is_not_emptied(user, monkeypatch):

@@ -159,4 +159,4 @@ def test_rules_stay_while_their_single_entry_cannot_be_taken_out(user):
 def test_remove_names_the_entry_that_still_starts_the_server(user):
     path = give(user, "cursor", {"one": scripted()})
     run_kota("setup", "--yes")
-    assert f"The entry one in {path} still starts it" in run_kota("remove", "one").stdout
+    assert f"The entry one in {path} still starts it" in run_kota("remove", "one", "--keep-entries").stdout

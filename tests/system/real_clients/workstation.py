@@ -20,6 +20,9 @@ PACKAGES = [
     "@openai/codex@0.177.3",
     "@google/gemini-cli@0.72.0",
     "opencode-ai@1.19.5",
+    f"@github/copilot-linux-{ARCHITECTURE}@1.0.102",
+    "@qwen-code/qwen-code@0.24.4",
+    f"@cline/cli-linux-{ARCHITECTURE}@3.0.76",
     "@modelcontextprotocol/server-everything@2026.8.31",
     "@modelcontextprotocol/server-filesystem@2026.8.31",
     "@modelcontextprotocol/server-memory@2026.8.31",
@@ -30,6 +33,8 @@ PROGRAMS = [
     f"node-linux-{ARCHITECTURE}/bin",
     f"@anthropic-ai/claude-code-linux-{ARCHITECTURE}",
     f"opencode-linux-{ARCHITECTURE}/bin",
+    f"@github/copilot-linux-{ARCHITECTURE}",
+    f"@cline/cli-linux-{ARCHITECTURE}/bin",
     ".bin",
 ]
 PATH = os.pathsep.join([*(str(FOLDER / "node_modules" / folder) for folder in PROGRAMS), "/usr/bin", "/bin"])
@@ -39,7 +44,13 @@ CONFIGS = {
     "gemini": (".gemini/settings.json", "mcpServers"),
     "opencode": (".config/opencode/opencode.json", "mcp"),
 }
-_MADE_UP_KEY = "not-a-real-key"
+# These get one short test each.
+MORE_CONFIGS = {
+    "copilot": (".copilot/mcp-config.json", "mcpServers"),
+    "qwen": (".qwen/settings.json", "mcpServers"),
+    "cline": (".cline/data/settings/cline_mcp_settings.json", "mcpServers"),
+}
+_MADE_UP_KEY, _MODEL = "not-a-real-key", "claude-sonnet-4-5"
 # Codex sends no definitions ahead. The model reads them from ALL_TOOLS, here as a checksum of each.
 _CHECKSUM = "[...tool.description].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 1e14, 0)"
 _LIST_TOOLS = ("exec", f"text(ALL_TOOLS.map((tool) => [tool.name, {_CHECKSUM}]))")
@@ -50,6 +61,7 @@ _QUIET = {
         "privacy": {"usageStatisticsEnabled": False},
         "security": {"auth": {"selectedType": "gemini-api-key"}},
     },
+    "qwen": {"general": {"enableAutoUpdate": False}, "privacy": {"usageStatisticsEnabled": False}},
     "opencode": {"$schema": "https://opencode.ai/config.json"},
 }
 
@@ -83,7 +95,7 @@ class Workstation:
         assert interfaces == ["lo"], "Real clients run only where there is no network: use `nox -s clients`."
         self.home, self.client, self.project = home, client, home / project
         self.project.mkdir(parents=True)
-        self.config = home / CONFIGS[client][0]
+        self.config, self.section = home / (CONFIGS | MORE_CONFIGS)[client][0], (CONFIGS | MORE_CONFIGS)[client][1]
         self.variables = {"HOME": str(home), "PATH": PATH, "LANG": "C.UTF-8", "NO_COLOR": "1"}
         self.save(self.config, _QUIET.get(client, {}))
 
@@ -100,7 +112,7 @@ class Workstation:
         """Write servers, given as most clients spell them, in this client's terms."""
         if self.client == "opencode":
             servers = {name: _for_opencode(**entry) for name, entry in servers.items()}
-        self.save(path or self.config, {CONFIGS[self.client][1]: servers})
+        self.save(path or self.config, {self.section: servers})
 
     def name(self, server, tool):
         """What the model calls a tool."""
@@ -109,6 +121,9 @@ class Workstation:
             "codex": f"mcp__{server}__{tool}".replace("-", "_"),
             "gemini": f"mcp_{server}_{tool}",
             "opencode": f"{server}_{tool}",
+            "copilot": f"{server}-{tool}",
+            "qwen": f"mcp__{server}__{tool}",
+            "cline": f"{server}__{tool}",
         }[self.client]
 
     def kota(self, *words):
@@ -133,7 +148,7 @@ class Workstation:
         tools, results = api.tools(model.requests[-1]), api.results(model.requests[-1])
         if self.client == "codex":
             tools = dict(json.loads(results.pop()[-1]["text"]))
-        ours = ("files_", "demo_", "graph_", "kota_") if self.client == "opencode" else "mcp_"
+        ours = ("files", "demo", "graph", "kota") if self.client in ("opencode", "copilot", "cline") else "mcp_"
         definitions = {name: tools[name] for name in tools if name.startswith(ours)}
         return Conversation(model.requests, definitions, results, statuses[-1])
 
@@ -142,9 +157,9 @@ class Workstation:
         if self.client == "claude-code":
             self.save(self.project / ".claude/settings.local.json", {"permissions": {"allow": [f"mcp__{server}"]}})
         elif self.client != "opencode":
-            servers = self.load(self.config)[section := CONFIGS[self.client][1]]
+            servers = self.load(self.config)[self.section]
             servers[server] |= {"default_tools_approval_mode": "approve"} if self.client == "codex" else {"trust": True}
-            self.save(self.config, {section: servers})
+            self.save(self.config, {self.section: servers})
 
     def move_to_a_worktree(self):
         git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
@@ -182,6 +197,27 @@ class Workstation:
                 ]
                 flags += ["--config=mcp_optional_startup_grace_ms=0"]  # wait for every server, however busy the machine
                 return ["codex", "exec", *flags, "Begin."], {"MODEL_KEY": _MADE_UP_KEY}
+            case "copilot":
+                return ["copilot", "--prompt", "Begin.", "--allow-all-tools", "--disable-builtin-mcps"], {
+                    "COPILOT_OFFLINE": "true",
+                    "COPILOT_MODEL": _MODEL,
+                    "COPILOT_PROVIDER_TYPE": "anthropic",
+                    "COPILOT_PROVIDER_BASE_URL": url,
+                    "COPILOT_PROVIDER_API_KEY": _MADE_UP_KEY,
+                }
+            case "qwen":
+                return ["qwen", "--auth-type", "anthropic", "--yolo", "--prompt", "Begin."], {
+                    "ANTHROPIC_API_KEY": _MADE_UP_KEY,
+                    "ANTHROPIC_BASE_URL": url,
+                    "ANTHROPIC_MODEL": _MODEL,
+                }
+            case "cline":
+                provider = {"provider": "anthropic", "apiKey": _MADE_UP_KEY, "model": _MODEL, "baseUrl": f"{url}/v1"}
+                stored = {"settings": provider, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
+                self.save(self.config.with_name("providers.json"), {"version": 1, "providers": {"anthropic": stored}})
+                return ["cline", "--provider", "anthropic", "--act", "--auto-approve", "true", "Begin now."], {
+                    "CLINE_SESSION_BACKEND_MODE": "local",  # or it leaves a daemon behind
+                }
             case "gemini":
                 return ["gemini", "--model", "gemini-2.5-pro", "--prompt", "Begin."], {
                     "GEMINI_API_KEY": _MADE_UP_KEY,

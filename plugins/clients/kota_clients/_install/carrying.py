@@ -47,7 +47,7 @@ class Move:
     def carry(self, rules: list[Rule]) -> list[Addition]:
         """What to add to the client's files. Denials that hold everywhere go on the blocklist instead."""
         own = [rule for rule in rules if self._concerns(rule)]
-        if self.client.key not in DENIAL_WINS:
+        if self.client.like not in DENIAL_WINS:
             self._refuse_exceptions(own)
         self._refuse_wider_allowance(rules, own)
         return [each for rule in own if not self._is_blocked(rule) for each in self._again(rule)]
@@ -110,7 +110,7 @@ def may_match(pattern: str, client: Client, server: str, tools: dict[str, str] |
     if re.fullmatch(r"[\w|, -]+", pattern):
         pattern = "|".join(re.findall(r"[\w-]+", pattern))
         # Such a list is of whole names, except in Gemini CLI, whose built-in tools' names are like any server's.
-        if client.key != "gemini":
+        if client.like != "gemini":
             return any(f"mcp__{name}" in pattern for name in spellings(server))
     if tools is None:
         return True

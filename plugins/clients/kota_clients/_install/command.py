@@ -5,7 +5,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 
-from kota_clients._clients import Client, known_clients
+from kota_clients._catalog import known_clients
+from kota_clients._clients import Client
 from kota_clients._install.costs import APPROVAL_WARNING, Offer, learn_offer, print_costs, search_offer
 from kota_clients._install.plan import Copies, Plan
 from kota_clients._output import say, say_list
@@ -16,7 +17,7 @@ from kota_core import JSON, Gateway, KotaError, ask_yes_or_no, print_json
 
 
 async def run(gateway: Gateway, arguments: Namespace) -> int:
-    client = known_clients()[arguments.client]
+    client = known_clients(gateway.home)[arguments.client]
     path = absolute(arguments.file or client.path)
     if arguments.undo:
         return undo_install(gateway, client, path, arguments)
@@ -98,7 +99,7 @@ def _choose_view(
 def _need_for_search(client: Client, offer: Offer, costs: list[JSON]) -> str | None:
     if client.most_tools and costs and costs[0]["tools"] > client.most_tools:
         return f"{client.title} takes at most {client.most_tools} tools"
-    if client.key == "codex" and offer.has_closed_toolboxes and not offer.indirect_route("all"):
+    if client.like == "codex" and offer.has_closed_toolboxes and not offer.indirect_route("all"):
         return "Codex does not see the tools of a toolbox in the turn that opens it"
     return None
 

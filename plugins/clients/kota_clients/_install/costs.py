@@ -42,9 +42,9 @@ class Offer:
             tools = [tool for tool in listed if tool.source not in without]
             definitions, instructions = sum(tool.tokens for tool in tools), estimate_tokens(self.instructions[view])
             tokens = up_front = definitions + instructions
-            if client.key == "claude-code" and view == "all":
+            if client.like == "claude-code" and view == "all":
                 up_front = estimate_tokens([f"mcp__kota__{tool.name}" for tool in tools]) + instructions
-            elif client.key == "codex":  # it adds the instructions to each tool, and shows their first line ahead
+            elif client.like == "codex":  # it adds the instructions to each tool, and shows their first line ahead
                 tokens = definitions + instructions * len(tools)
                 up_front = estimate_tokens(self.instructions[view].partition("\n")[0])
             rows.append({"view": view, "tools": len(tools), "tokens": tokens, "tokens_up_front": up_front})

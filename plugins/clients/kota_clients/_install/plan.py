@@ -5,7 +5,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from kota_clients._clients import Client, files_in, known_projects, own_files, project_of
+from kota_clients._clients import Client, files_in, is_opencode_2, known_projects, own_files, project_of
 from kota_clients._configured import Configured
 from kota_clients._documents import KeyPath, is_read_only, items, read_document, table, value_at
 from kota_clients._entries import client_only_keys, own_keys
@@ -24,6 +24,8 @@ from kota_toolbox import Toolboxes
 _CODEX_START_SECONDS = 30
 # The key of an entry that limits a call, and the client's default in that key's unit.
 _CALL_LIMITS = {"codex": ("tool_timeout_sec", 300), "gemini": ("timeout", 600_000), "opencode": ("timeout", 60_000)}
+_CALL_LIMITS |= {"cline": ("timeout", 60), "goose": ("timeout", 300), "copilot": ("timeout", 180_000)}
+_CALL_LIMITS |= {"zed": ("timeout", 60)}
 
 
 class Copies:
@@ -118,7 +120,7 @@ class Plan:
     def __init__(self, gateway: Gateway, copies: Copies, offer: Offer, view: str, arguments: Namespace) -> None:
         self._copies, self._client, self._offer = copies, copies.client, offer
         own, self._route = copies.own, offer.indirect_route(view)
-        ours = [found for found in own.found if found.is_kota and not found.alone and len(found.place) == 2]
+        ours = [found for found in own.found if found.is_kota and not found.alone and found.place[0] != "projects"]
         self._place = ours[0].place if ours else free_place(own, "kota")
         self.edits: dict[Path, dict[KeyPath, object]] = {own.path: admit(own, [self._place[-1]])}
         self.seen = {file.path: file.document for file in (own, *(each for each, _, _ in copies.movable))}
@@ -168,7 +170,7 @@ class Plan:
             if twin.name in copies.held:
                 copies.stay(found, twin, f"another entry for {twin.name} stays, or is off")
                 continue
-            off = self._client.off
+            off = self._client.switch_of(found.place)
             self.edits.setdefault(file.path, {}).update(
                 {(*found.place, off[0]): off[1]} if off else {found.place: None}
             )
@@ -186,26 +188,30 @@ class Plan:
         servers = [{"inheritEnv": ["MCP_AUTH_TOKEN"]}] if arguments.connect else servers
         is_portable = project_of(copies.own.path, client) is not None
         kept = {key: copy.deepcopy(value) for key, value in earlier.items() if key not in ("enabled", "disabled")}
-        if client.key == "codex":
+        if client.like == "codex":
             kept.setdefault("startup_timeout_sec", _CODEX_START_SECONDS)
-        kept |= _patience(client, kept, self._moved)
-        if client.key == "claude-code" and view != "all":
+        kept |= _patience(client, self._place, kept, self._moved)
+        if client.like == "claude-code" and view != "all":
             kept["alwaysLoad"] = True  # or its own search would hide kota_search
-        elif client.key == "claude-code" and "--view" in items(earlier, "args"):
+        elif client.like == "claude-code" and "--view" in items(earlier, "args"):
             kept.pop("alwaysLoad", None)
         exported = [name for name in needed_variables(servers) if name in os.environ]
         if exported and not client.in_terminal:
             fix = f"Put NAME=value in {gateway.home / '.env'}."
             copies.notes.append(f"{client.title} may not see your shell's {', '.join(exported)}. {fix}")
         return launch_entry(
-            gateway, client, Launch(flags, servers, {} if is_portable else users_path(), is_portable), kept
+            gateway,
+            client,
+            self._place[-1],
+            Launch(flags, servers, {} if is_portable else users_path(), is_portable),
+            kept,
         )
 
     def _add(self, addition: Addition) -> None:
         place, value = addition.place, addition.value
-        if place[:2] == self._place:
+        if place[: len(self._place)] == self._place:
             holder = self.entry
-            for key in place[2:-1]:
+            for key in place[len(self._place) : -1]:
                 holder = holder.setdefault(key, {})
             holder[place[-1]] = _joined(holder.get(place[-1]), value)
         else:
@@ -218,11 +224,15 @@ class Plan:
         self.carried.append(f"{addition.rule.text} in {addition.file}")
 
 
-def _patience(client: Client, entry: JSON, moved: list[JSON]) -> JSON:
+def _patience(client: Client, place: KeyPath, entry: JSON, moved: list[JSON]) -> JSON:
     """The client must wait for KOTA as long as it waited for the slowest of the servers that are now behind it."""
-    if client.key not in _CALL_LIMITS:
+    if is_opencode_2(client, place):  # by default it waits for hours
+        limits = [value_at(each, "timeout", "execution") for each in moved]
+        longest = max((each for each in limits if isinstance(each, int)), default=0)
+        return {"timeout": table(entry, "timeout") | {"execution": longest}} if all(limits) and longest else {}
+    if client.like not in _CALL_LIMITS:
         return {}
-    key, default = _CALL_LIMITS[client.key]
+    key, default = _CALL_LIMITS[client.like]
     own, *theirs = (each[key] if isinstance(each.get(key), int | float) else 0 for each in (entry, *moved))
     return {key: max(default, *theirs)} if any(limit > own for limit in theirs) else {}
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from kota_clients._clients import Client, known_clients
+from kota_clients._catalog import known_clients, recorded_client
+from kota_clients._clients import Client
 from kota_clients._keeping_rules.names import FormerNames
 from kota_clients._keeping_rules.rules import ClientRules
 from kota_clients._record import INSTALLS, SETUPS, Records
@@ -23,7 +24,8 @@ class _Read:
     """A connection's state, since its folder and variables say where its client's rules are."""
 
     def __init__(self) -> None:
-        self.clients, self.at = known_clients(), float("-inf")
+        self.clients: dict[str, Client] = {}
+        self.at = float("-inf")
         self.files: dict[Client, list[Path]] = {}
         self.rules: dict[Client, ClientRules] = {}
 
@@ -84,6 +86,7 @@ class Keeper:
         """Each entry that may have made this call. A client that KOTA does not know by its name could be any."""
         own = call.connection.state(_Read) if call.connection.has_own_servers else self._of_all
         if time.monotonic() - own.at > _FRESH_SECONDS:
+            own.clients = known_clients(self._gateway.home)
             own.files, own.rules, own.at = self._recorded_files(own.clients), {}, time.monotonic()
         said, endpoint, read = str(call.client_info.get("name")), call.caller.endpoint or Endpoint(), own.rules
         is_known = any(said == client.says for client in own.clients.values())
@@ -100,7 +103,7 @@ class Keeper:
         files: dict[Client, list[Path]] = {}
         for ledger in (SETUPS, INSTALLS):
             for path, record in Records(self._gateway, ledger).all().items():
-                if client := clients.get(record["client"]):
+                if client := recorded_client(clients, record["client"], path):
                     files.setdefault(client, []).append(path)
         return files
 

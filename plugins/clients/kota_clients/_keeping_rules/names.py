@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import asdict, frozen
 
-from kota_clients._clients import known_clients
+from kota_clients._catalog import known_clients
 from kota_clients._configured import Configured, configured_servers
 from kota_clients._documents import read_document, table, value_at
 from kota_clients._entries import own_keys, program_or_address
@@ -34,7 +34,7 @@ class FormerNames:
     """Reading them also adds today's to `tool-names.json`."""
 
     def __init__(self, home: Path, config: Path) -> None:
-        servers = list(configured_servers(read_document(config)))
+        self._home, servers = home, list(configured_servers(read_document(config)))
         self._today = {server.name: _naming(server) for server in servers}
         self._earlier = _remember(JsonFile(home / "tool-names.json"), list(self._today.values()))
         self._installs = table(JsonFile(home / "installs.json").read(), "files")
@@ -69,11 +69,11 @@ class FormerNames:
 
     @cached_property
     def _beside(self) -> list[Naming]:
-        namings, clients = [], known_clients()
+        namings, clients = [], known_clients(self._home)
         for path, record in self._installs.items():
             with contextlib.suppress(KeyError, ConfigError):  # KOTA's own file; one that its client cannot read either
-                section = clients[record["client"]].section
-                for name, entry in table(read_document(Path(path)), section).items():
+                document, sections = read_document(Path(path)), clients[record["client"]].sections
+                for name, entry in (each for section in sections for each in table(document, *section).items()):
                     if not (keys := own_keys(table(entry))).get("disabled") and not names_kota(name, keys):
                         namings.append(Naming(name, _reaches(keys), "", {}))
         return namings

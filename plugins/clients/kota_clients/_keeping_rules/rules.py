@@ -41,7 +41,7 @@ class ClientRules:
         holding = [rule for rule in self.rules if self._matches(rule, seen)]
         concerning = [rule for rule in self.rules if any(self._matches(rule, name) for name in names if name != seen)]
         # Where order decides, an allowance that only the new name meets may overrule what holds for both.
-        if self.client.key not in DENIAL_WINS and any(r.decision == "allow" and r not in concerning for r in holding):
+        if self.client.like not in DENIAL_WINS and any(r.decision == "allow" and r not in concerning for r in holding):
             holding = [rule for rule in holding if rule not in concerning or rule.decision == "unknown"]
         restricting = (rule for rule in concerning if rule.decision != "allow")
         return next((rule for rule in restricting if not any(_stands_in(each, rule) for each in holding)), None)
@@ -51,7 +51,7 @@ class ClientRules:
         if rule.pattern is None:
             return rule.covers(entry) and any(fnmatch.fnmatchcase(each, rule.tool) for each in spellings(tool))
         names = full_names(self.client, entry, [tool])
-        if re.fullmatch(r"[\w|, -]+", rule.pattern) and self.client.key != "gemini":  # a list of whole names
+        if re.fullmatch(r"[\w|, -]+", rule.pattern) and self.client.like != "gemini":  # a list of whole names
             return not set(names).isdisjoint(re.findall(r"[\w-]+", rule.pattern))
         try:
             return any(re.search(rule.pattern, each) for each in names)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kota_clients._clients import Client
-from kota_clients._permissions import claude_code, codex, editors, gemini, opencode
+from kota_clients._permissions import claude_code, codex, editors, gemini, opencode, others
 from kota_clients._permissions.rule import Rule, Sources
 from kota_core import JSON
 
@@ -20,4 +20,9 @@ _READERS = {
 def read_rules(client: Client, path: Path, document: JSON, servers: list[str], projects: list[Path]) -> list[Rule]:
     """The rules in a client's config, and in the files beside it. Those of `projects` count as the user's own."""
     sources = Sources(client, path, document, servers, projects)
-    return [*editors.approvals_in_entries(sources), *(_READERS[client.key](sources) if client.key in _READERS else ())]
+    own = _READERS.get(client.like)
+    return [
+        *editors.approvals_in_entries(sources),
+        *(own(sources) if own else ()),
+        *others.rules(sources, has_a_reader=own is not None),
+    ]

@@ -13,10 +13,10 @@ _ZED_DECISIONS = {"deny": "deny", "allow": "allow", "confirm": "ask"}
 
 def approvals_in_entries(sources: Sources) -> Iterator[Rule]:
     def approving(key: str) -> Rewrite:
-        return lambda entry, tool: ((section, entry, key), [tool])
+        return lambda entry, tool: ((*section, entry, key), [tool])
 
-    section = sources.client.section
-    for name, entry in table(sources.document, section).items():
+    section = sources.client.section_in(sources.document)
+    for name, entry in table(sources.document, *section).items():
         for key in ("autoApprove", "alwaysAllow"):
             for tool in map(str, items(entry, key)):
                 text = f"{key} {tool} in {name}"
@@ -33,6 +33,11 @@ def cursor_rules(sources: Sources) -> Iterator[Rule]:
                 for text in map(str, items(read_document(file), "permissions", decision)):
                     if found := re.fullmatch(r"Mcp\(([^:]+)(?::(.+))?\)", text):
                         yield Rule(f"{decision} {text}", file, decision, found[1], found[2] or "*", condition, rewrite)
+        rewrite = appending(("mcpAllowlist",), "{entry}:{tool}") if sources.is_private(config) else None
+        for text in map(str, items(read_document(file := config.with_name("permissions.json")), "mcpAllowlist")):
+            server, _, tool = text.strip().partition(":")
+            server = next((name for name in sources.servers if name.lower() == server.lower()), server)
+            yield Rule(f"mcpAllowlist {text}", file, "allow", server, tool or "*", condition, rewrite)
         for event, hooks in table(read_document(file := config.with_name("hooks.json")), "hooks").items():
             if hooks and ("MCP" in event or "Tool" in event):
                 yield Rule(f"the {event} hook", file, "unknown", pattern="")

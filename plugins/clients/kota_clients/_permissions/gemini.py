@@ -8,7 +8,6 @@ from kota_clients._documents import KeyPath, items, read_document, table, value_
 from kota_clients._permissions.rule import Rewrite, Rule, Sources, appending, hooks, split
 from kota_core import JSON
 
-_NAME = "mcp_{entry}_{tool}"
 _LISTS: dict[KeyPath, str] = {
     ("tools", "exclude"): "deny",
     ("excludeTools",): "deny",
@@ -22,6 +21,7 @@ _SYSTEM_POLICIES = Path("/etc/gemini-cli/policies")
 
 
 def rules(sources: Sources) -> Iterator[Rule]:
+    spelling = sources.client.tool_name.replace("{server}", "{entry}")
     for file, document, condition in sources.configs():
         is_private = sources.is_private(file)
         yield from hooks(file, document)
@@ -29,12 +29,12 @@ def rules(sources: Sources) -> Iterator[Rule]:
             for name in map(str, items(document, *place)):
                 server, tool = _split(name, sources)
                 if tool != name or decision == "deny":
-                    rewrite = appending(place, _NAME) if is_private and tool != name else None
+                    rewrite = appending(place, spelling) if is_private and tool != name else None
                     why = "it names no server" if tool == name else condition
                     yield Rule(f"{place[-1]} {name}", file, decision, server, tool, why, rewrite)
         for name, entry in table(document, "mcpServers").items():
             if value_at(entry, "trust") is True and not condition:
-                rewrite = appending(("tools", "allowed"), _NAME) if is_private else None
+                rewrite = appending(("tools", "allowed"), spelling) if is_private else None
                 yield Rule(f"trust in {name}", file, "allow", glob.escape(name), "*", None, rewrite, changes_rank=True)
         for policy in sorted(file.with_name("policies").glob("*.toml")):
             yield from _policy(sources, policy, condition, is_private=is_private)
@@ -44,13 +44,15 @@ def rules(sources: Sources) -> Iterator[Rule]:
         for each in named:
             for policy in [each] if each.is_file() else sorted(each.glob("*.toml")):
                 yield from _policy(sources, policy, condition, is_private=False)
-    for policy in sorted(_SYSTEM_POLICIES.glob("*.toml")):
+    for policy in sorted(_SYSTEM_POLICIES.glob("*.toml")) if sources.client.key == "gemini" else ():
         yield from _policy(sources, policy, None, is_private=False)
     for file in sources.client.path.parent.glob("extensions/*/hooks/hooks.json"):
         yield from hooks(file, read_document(file))
 
 
 def _split(name: str, sources: Sources) -> tuple[str, str]:
+    if name.startswith("mcp__"):  # as Qwen Code writes it
+        return split(name.removeprefix("mcp__"), "__", sources.servers)
     if name.startswith("mcp_"):
         return split(name.removeprefix("mcp_"), "_", sources.servers)
     return split(name, "__", sources.servers) if "__" in name else ("*", name)

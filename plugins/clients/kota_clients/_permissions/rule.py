@@ -13,8 +13,7 @@ from kota_clients._documents import KeyPath, items, read_document, table, value_
 from kota_core import JSON
 
 # These have a denial win over every allowance. In the others, order or priority decides.
-DENIAL_WINS = ("claude-code", "cursor", "zed")
-_FULL_NAMES = {"gemini": "mcp_{}_{}", "opencode": "{}_{}"}
+DENIAL_WINS = ("claude-code", "cursor", "windsurf", "zed")
 
 Rewrite = Callable[[str, str], tuple[KeyPath, Any]]
 """From the names of KOTA's entry and of a tool behind it, to a place in the rule's file and what to put there.
@@ -85,8 +84,12 @@ def spellings(name: str) -> list[str]:
 
 def full_names(client: Client, server: str, tools: Collection[str]) -> list[str]:
     """As a hook or a regular expression sees a server's tools."""
-    form = _FULL_NAMES.get(client.key, "mcp__{}__{}")
-    return [form.format(each, tool) for each in spellings(server) for own in tools for tool in spellings(own)]
+    return [
+        client.tool_name.format(server=each, tool=tool)
+        for each in spellings(server)
+        for own in tools
+        for tool in spellings(own)
+    ]
 
 
 def split(name: str, separator: str, servers: list[str]) -> tuple[str, str]:
@@ -115,7 +118,7 @@ def hooks(file: Path, document: JSON) -> Iterator[Rule]:
         for group in items(document, "hooks", event):
             matcher = str(value_at(group, "matcher") or "*").strip()
             text = f"the {event} hook on {matcher}"
-            if "Tool" in event or event.startswith("Permission"):
+            if re.search("tool|mcp|^permission", event, re.I):
                 yield Rule(text, file, "unknown", pattern="" if matcher == "*" else matcher)
             elif event.startswith("Elicitation") and matcher != "*":  # it matches servers' names
                 yield Rule(text, file, "unknown", matcher if re.fullmatch(r"[\w-]+", matcher) else "*")

@@ -6,7 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from kota_clients._clients import known_clients, own_files
+from kota_clients._catalog import known_clients, owner_of, recorded_client, stranger
+from kota_clients._clients import UNKNOWN, Client, own_files, project_of
 from kota_clients._documents import items, read_document
 from kota_clients._follow_ups import make_offers, pin, require_pinning
 from kota_clients._output import ask, count, say
@@ -16,6 +17,7 @@ from kota_clients._setup.history import turn_on_history
 from kota_clients._setup.plan import CONVERTED, LEFT, Plan, Step
 from kota_clients._setup.report import describe, print_bundles, print_report, print_steps
 from kota_clients._setup.sharing import share, wishes_in
+from kota_clients._survey import absolute
 from kota_core import JSON, Gateway, KotaError, ask_yes_or_no, did_you_mean, print_json
 from kota_toolbox import Toolboxes
 
@@ -27,11 +29,7 @@ async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
     """Returns the report."""
     if arguments.pin:
         require_pinning(gateway)
-    everyone, on_offer = known_clients(), _bundles_on_offer(gateway)
-    clients = [everyone[key] for key in dict.fromkeys(arguments.client or ())]
-    clients = clients or [client for client in everyone.values() if own_files(client)]
-    if not clients:
-        raise KotaError(f"No client's config was found. Name a client with --client: {', '.join(everyone)}.")
+    clients, on_offer = _chosen_clients(gateway, arguments), _bundles_on_offer(gateway)
     _refuse_unknown(arguments.bundles or (), on_offer, "bundle with tools", _TO_GET_A_BUNDLE)
     plan, records = Plan(gateway, clients), Records(gateway, SETUPS)
     _refuse_unknown(arguments.add or (), ["all", *(each.name for each in plan.on_offer())], "server for every client")
@@ -72,6 +70,10 @@ async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
         "servers": [describe(step) for step in plan.steps],
         "sharing": await share(gateway, plan, arguments),
         "changed": list(dict.fromkeys(changed)),
+        "titles": {
+            key: " and ".join(each.title for each in clients if each.key == key)
+            for key in (each.key for each in clients)
+        },
         "lacking": {file.client.key: [each.name for each in plan.lacking(file)] for file in plan.main_files},
         "bundles": [cost | {"key": key, "chosen": key in bundles} for key, cost in on_offer.items()],
         "history": history,
@@ -79,6 +81,30 @@ async def set_up(gateway: Gateway, arguments: Namespace) -> JSON:
         "notes": _notes(gateway, plan, bundles) + (_pin(gateway, plan, arguments) if is_in_use else []),
         "errors": plan.errors,
     }
+
+
+def _chosen_clients(gateway: Gateway, arguments: Namespace) -> list[Client]:
+    everyone = known_clients(gateway.home)
+    named = [everyone[key] for key in dict.fromkeys(arguments.client or ())]
+    if arguments.file and len(named) > 1:
+        raise KotaError("With --file, --client says whose format the file has. Name one client.")
+    if arguments.file:
+        return [_client_with(everyone, path, *named) for path in dict.fromkeys(map(absolute, arguments.file))]
+    recorded = {path: record["client"] for path, record in Records(gateway, SETUPS).all().items() if path.exists()}
+    others = [recorded_client(everyone, key, path) for path, key in recorded.items() if key == UNKNOWN]
+    if clients := named or [*filter(own_files, everyone.values()), *filter(None, others)]:
+        return clients
+    raise KotaError(f"No client's config was found. Name one with --file, or use --client: {', '.join(everyone)}.")
+
+
+def _client_with(everyone: dict[str, Client], path: Path, named: Client | None = None) -> Client:
+    if not os.path.isfile(path):
+        raise KotaError(f"{path}: no such file. Name the config in which the client keeps its servers.")
+    if (client := named or owner_of(everyone, path)) is None:
+        return stranger(everyone, path, read_document(path))
+    if project_of(path, client):
+        raise KotaError(f"{path} is a project's file, which others may share. Use `kota install {client.key} --file`.")
+    return client.with_file(path)
 
 
 def finish(gateway: Gateway, report: JSON, arguments: Namespace) -> int:

@@ -20,9 +20,9 @@ from kota_core import JSON, ConfigError, Gateway
 
 CONVERTED, ADDED, ALREADY, LEFT = "converted", "added", "already", "left"
 _REACHING = ("command", "args", "env", "envFile", "cwd", "url", "type", "headers", "oauth", "inheritEnv")
-_TAKEN = (*_REACHING, "timeout", "startTimeout", "roots", "folders", "description")
+_TAKEN = (*_REACHING, "startTimeout", "roots", "folders", "description")
 _MERGE_ENTRIES = ("codex", "opencode")
-_KOTAS_CALL_SECONDS = 120
+_VARIABLES = ("env", "environment", "envs", "envFile")
 
 
 @define
@@ -84,7 +84,7 @@ class Plan:
 
     def add(self, file: Survey, server: Configured) -> Step:
         launch = Launch(["--server", server.name], [server.entry], {} if file.client.in_terminal else users_path())
-        entry = launch_entry(self._gateway, file.client, launch, {})
+        entry = launch_entry(self._gateway, file.client, server.name, launch, {})
         self.steps.append(step := Step(file, free_place(file, server.name), ADDED, server=server, entry=entry))
         return step
 
@@ -109,7 +109,13 @@ class Plan:
         if not bundles:
             return {}
         earlier = ours[0].entry if ours else {}
-        entry = launch_entry(self._gateway, file.client, Launch(["--bundles", ",".join(bundles)]), earlier)
+        entry = launch_entry(
+            self._gateway,
+            file.client,
+            ours[0].name if ours else "kota",
+            Launch(["--bundles", ",".join(bundles)]),
+            earlier,
+        )
         return {} if entry == earlier else {ours[0].place if ours else free_place(file, "kota"): entry}
 
     def _without_new_servers(self, found: Found) -> JSON:
@@ -129,11 +135,12 @@ class Plan:
         if reason := self._obstacle(file, found, files, policy):
             step.leave(reason)
         elif found.server:
-            earlier = {key: value for key, value in found.entry.items() if key not in ("env", "environment", "envFile")}
+            earlier = {key: value for key, value in found.entry.items() if key not in _VARIABLES}
+            earlier |= {"transport": {"cwd": table(earlier, "transport").get("cwd")}}
             found.server = _as_client_runs(found.server, file.client)
             step.server = self.merge.take_alone(file, found, {k: v for k, v in found.server.items() if k in _TAKEN})
             launch = Launch(["--server", step.server.name], [step.server.entry], prompts_in(found.entry))
-            step.outcome, step.entry = CONVERTED, launch_entry(self._gateway, file.client, launch, earlier)
+            step.outcome, step.entry = CONVERTED, launch_entry(self._gateway, file.client, found.name, launch, earlier)
         return step
 
     def _revisit(self, step: Step, found: Found) -> Step:
@@ -152,7 +159,7 @@ class Plan:
             return found.reason
         if is_read_only(file.path):
             return f"{file.path} is read-only; make it writable, and run `kota setup` again"
-        if found.place[0] != client.section and (found.place[0], client.key) != ("projects", "claude-code"):
+        if found.place[:-1] not in client.sections and (found.place[0], client.like) != ("projects", "claude-code"):
             return f"{client.title} does not read {found.place[0]}"
         if found.server.get("disabled"):
             return "it is switched off"
@@ -162,7 +169,7 @@ class Plan:
             return f"KOTA has nothing like its {keys[0]}"
         if policy:
             return f"{policy} admits servers by their command or URL"
-        for other in files if client.key in _MERGE_ENTRIES else ():
+        for other in files if client.like in _MERGE_ENTRIES else ():
             if other is not file and own_keys(table(other.document, *found.place)).keys() & set(_REACHING):
                 return f"{other.path} changes how it starts"
         if unset := [name for name in variables_in(found.server, needed=True) if name not in self._gateway.environ]:
@@ -186,9 +193,6 @@ def _survey_or_none(path: Path, client: Client) -> Survey | None:
 def _as_client_runs(server: JSON, client: Client) -> JSON:
     server = dict(server)
     # `cwd` stays in the client's entry. Only the client knows what a relative one means, or whether it counts at all.
-    if client.key.startswith("claude") or not os.path.isabs(server.get("cwd", "")):
+    if client.like.startswith("claude") or not os.path.isabs(server.get("cwd", "")):
         server.pop("cwd", None)
-    # The client keeps its own limit, and KOTA must not give up sooner.
-    own = server.pop("timeout", None)
-    seconds = own if isinstance(own, int | float) else client.call_seconds or 0
-    return server | ({"timeout": seconds} if seconds > _KOTAS_CALL_SECONDS else {})
+    return server

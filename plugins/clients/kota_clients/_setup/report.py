@@ -1,6 +1,5 @@
 """Telling the user what changed."""
 
-from kota_clients._clients import known_clients
 from kota_clients._output import count, say, say_list
 from kota_clients._setup.plan import ADDED, ALREADY, LEFT, Step
 from kota_clients._setup.sharing import MEANING, UNSHARED, WAYS
@@ -8,7 +7,12 @@ from kota_core import JSON, print_table
 
 
 def describe(step: Step) -> JSON:
-    row: JSON = {"server": step.place[-1], "client": step.file.client.key, "file": str(step.file.path)}
+    row: JSON = {
+        "server": step.place[-1],
+        "client": step.file.client.key,
+        "title": step.file.client.title,
+        "file": str(step.file.path),
+    }
     row |= {"project": str(step.folder)} if step.folder else {}
     if step.outcome == LEFT or step.server is None:
         return row | {"outcome": LEFT, "reason": step.reason}
@@ -16,8 +20,7 @@ def describe(step: Step) -> JSON:
 
 
 def print_steps(rows: list[JSON], *, planned: bool) -> None:
-    clients = known_clients()
-    table = [(clients[row["client"]].title, _entry(row), _outcome(row, planned=planned)) for row in rows]
+    table = [(row["title"], _entry(row), _outcome(row, planned=planned)) for row in rows]
     print_table(["CLIENT", "SERVER", "OUTCOME"], table)
 
 
@@ -28,7 +31,7 @@ def print_bundles(offers: dict[str, JSON]) -> None:
 
 
 def print_report(report: JSON) -> None:
-    clients, dry_run = known_clients(), report["dry_run"]
+    titles, dry_run = report["titles"], report["dry_run"]
     if report["servers"]:
         print_steps(report["servers"], planned=dry_run)
     elif not report["errors"]:
@@ -43,7 +46,7 @@ def print_report(report: JSON) -> None:
         say("", f"Bundles that --bundles KEY,KEY would add, with their cost in tokens: {offers}.")
     else:
         say("", "No bundle of KOTA's own tools is on offer. `kota plugins list` shows those that you can add.")
-    lacking = [f"{clients[key].title}: {', '.join(names)}" for key, names in report["lacking"].items() if names]
+    lacking = [f"{titles[key]}: {', '.join(names)}" for key, names in report["lacking"].items() if names]
     say_list("Servers that --add NAME,NAME or --add all would give a client:", lacking)
     _print_sharing(report["sharing"], dry_run=dry_run)
     say_list("To look at:", [*(note for row in report["sharing"] for note in row.get("notes", ())), *report["notes"]])
@@ -53,8 +56,8 @@ def print_report(report: JSON) -> None:
     if dry_run:
         say("", "Nothing was changed, and no server was started or checked.")
     elif report["changed"]:
-        titles = ", ".join(clients[key].title for key in report["changed"])
-        say("", f"The servers are now in {report['config']}.", f"Restart {titles}. To go back: kota setup --undo")
+        changed = ", ".join(titles[key] for key in report["changed"])
+        say("", f"The servers are now in {report['config']}.", f"Restart {changed}. To go back: kota setup --undo")
     elif not report["errors"]:
         say("", "No client's file was changed.")
 
