@@ -97,7 +97,7 @@ def test_switches_outside_an_entry_are_read(user, kota_home):
 
 @pytest.mark.parametrize(
     "document",
-    [{"name": "a package"}, {"mcpservers": {"a": scripted()}}, {"mcpServers": {"a": {"cmd": "a"}}}],
+    [{"name": "a package"}, {"mcpservers": {"a": scripted()}}, {"mcpServers": {"a": {"comand": "a"}}}],
     ids=["no servers", "a misspelt section", "a misspelt key"],
 )
 def test_a_file_in_which_nothing_is_understood_is_an_error(user, document):
