@@ -79,7 +79,6 @@ class Finder:
 
         ranked, notices, fit = await self._search.rank(query, is_allowed, limit + MOST_MORE, caller=call.caller)
         best, rest = ([], ranked[:_NEAREST]) if fit == "none" else (ranked[:limit], ranked[limit:])
-        notices = notices + ([_DOUBTS[fit]] if fit in _DOUBTS else [])
         if asks_for_figures(query) and not any(map(runs_sql, best)):
             for tool in (await self._search.rank(SQL_QUERY, lambda each: runs_sql(each) and is_allowed(each), 1)).tools:
                 notices.append(f"If the answer is in a database, {tool.name} runs SQL.")
@@ -87,8 +86,8 @@ class Finder:
                 if fit == "good":
                     rest = [tool, *rest]
                 else:
-                    best, rest = [*best[: limit - 1], tool], [*best[limit - 1 :], *rest]
-        return best, rest, notices
+                    best, rest, fit = [*best[: limit - 1], tool], [*best[limit - 1 :], *rest], "weak"
+        return best, rest, ([_DOUBTS[fit]] if fit in _DOUBTS else []) + notices
 
     def _instructions(self, call: Call, tools: list[Tool]) -> dict[str, str]:
         """Those of the tools' servers that this client has not been given lately."""

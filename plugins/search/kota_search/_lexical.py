@@ -62,12 +62,12 @@ class LexicalIndex:
     def fit(self, query: str, positions: Sequence[int]) -> Fit:
         """Good if one tool has two of the query's words, or its only one. Weak if it says just one of itself."""
         words = set(query_terms(query))
-        forms = [self._forms(word) for word in (words - _ANY_SUBJECT or words)]
+        words = words - _ANY_SUBJECT or words
+        forms = list(map(self._forms, words))
         for position in positions:
             if sum(any(position in self._words[form] for form in each) for each in forms) >= min(2, len(forms)):
                 return "good"
-        is_named = any(self._own_words[position].intersection(each) for position in positions for each in forms)
-        return "weak" if is_named else "none"
+        return "weak" if any(self._own_words[position] & words for position in positions) else "none"
 
     def _forms(self, word: str) -> list[str]:
         """The indexed words that it may stand for."""

@@ -22,7 +22,7 @@ def search(kota):
     return find
 
 
-@pytest.mark.parametrize("query", ["create a sandwich", "list my contacts", "xyzzy"])
+@pytest.mark.parametrize("query", ["create a sandwich", "list my contacts", "xyzzy", "compost the leaves"])
 def test_a_query_that_nothing_fits_gets_no_tools_and_is_told_so(search, query):
     names, notices = search(query)
     assert names == []
