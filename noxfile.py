@@ -73,6 +73,20 @@ def build(session):
 
 
 @nox.session
+def wheels(session):
+    """Check that the extra `gateway` needs no compiler on Linux, Windows or macOS, with any Python from 3.11 on."""
+    run(session, "python", "tests/system/wheels.py")
+
+
+@nox.session
+def newest(session):
+    """Run the quick tests on another Python, in an environment of its own: `-- PYTHON [pytest's arguments]`."""
+    python, *rest = session.posargs or ["3.15"]
+    variables = {"UV_PYTHON": python, "UV_PROJECT_ENVIRONMENT": ".test_cache/newest"}
+    run(session, "pytest", *(rest or ["-n", "auto"]), env=variables)
+
+
+@nox.session
 def install(session):
     """Install the committed tree outside the checkout, from wheels and from a git URL, and use it."""
     run(session, "pytest", "-m", "install", "-n", "auto", *session.posargs)

@@ -117,3 +117,10 @@ def python_server(package, *arguments):
     create = [uv, "venv", "--quiet", "--clear", "--no-project", "--python", sys.executable, folder]
     download_once(package, create, [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, package])
     return {"command": f"{folder}/bin/{package}", "args": list(map(str, arguments))}
+
+
+def sandbox_engine():
+    """A folder with the sandbox's engine, and the Node that it asks for."""
+    folder, packages = DOWNLOADS / "sandbox-engine", ["@anthropic-ai/sandbox-runtime@0.0.84", "node@22"]
+    download_once("sandbox-engine", [need("npm"), "install", "--silent", "--prefix", str(folder), *packages])
+    return folder

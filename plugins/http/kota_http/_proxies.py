@@ -16,6 +16,8 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
     host, proxy = parts.hostname or "", proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or is_loopback(host):  # a proxy has another loopback
         return None
+    if not _named_in(environ) and _is_exempt_by_the_system(host):
+        return None
     port = parts.port or (443 if parts.scheme == "https" else 80)
     # urllib knows names, with or without a port. Other programs also take the forms that are rewritten here.
     listed = proxies.get("no", "").split(",")
@@ -38,6 +40,12 @@ def _named_in(environ: Mapping[str, str]) -> dict[str, str]:
 def _of_the_system() -> dict[str, str]:
     read = getattr(urllib.request, "getproxies_registry" if os.name == "nt" else "getproxies_macosx_sysconf", dict)
     return dict(read())
+
+
+def _is_exempt_by_the_system(host: str) -> bool:
+    """Its exceptions do not come with its proxies. urllib's own `proxy_bypass` would go by this process's variables."""
+    ask = getattr(urllib.request, "proxy_bypass_registry" if os.name == "nt" else "proxy_bypass_macosx_sysconf")
+    return bool(ask(host))
 
 
 def _has_address(network: str, host: str) -> bool:

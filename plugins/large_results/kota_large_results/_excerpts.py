@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from kota_core import JSON, ToolError, estimate_tokens
+from kota_large_results._patterns import finder
 
 _CONTEXT_BYTES = 160
 _OUTLINE_KEYS = 20
@@ -22,23 +23,15 @@ def page(text: str, offset: int, budget: int) -> JSON:
 
 def matches(text: str, pattern: str, offset: int, budget: int) -> JSON:
     """Each match with the rest of its line, or with its surroundings where the line is long."""
-    import re2  # type: ignore[import-untyped]  # it takes linear time whatever the pattern
-
-    options = re2.Options()
-    options.case_sensitive = options.log_errors = False
-    try:
-        search = re2.compile(b"(?m)" + pattern.encode(errors="replace"), options).search
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace")
-        raise ToolError(f"grep: {reason}. Use RE2 syntax, and a backslash before special characters.") from None
+    search = finder(pattern)
     data = text[offset:].encode(errors="replace")
     found: list[JSON] = []
     shown = counted = 0
     line = text.count("\n", 0, offset) + 1
     while shown < len(data) and (match := search(data, shown)):
-        first = match.start()
+        first, last = match
         start = _character_start(data, max(data.rfind(b"\n", 0, first) + 1, first - _CONTEXT_BYTES, shown))
-        limit = _character_start(data, min(match.end(), first + _CONTEXT_BYTES) + _CONTEXT_BYTES)
+        limit = _character_start(data, min(last, first + _CONTEXT_BYTES) + _CONTEXT_BYTES)
         end = newline if (newline := data.find(b"\n", first, limit)) >= 0 else limit
         line += data.count(b"\n", counted, start)
         offset += len(data[counted:start].decode())

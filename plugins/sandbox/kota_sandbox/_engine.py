@@ -10,7 +10,8 @@ from attrs import frozen
 from kota_core import ConfigError, JsonFile
 
 _PACKAGE = "@anthropic-ai/sandbox-runtime"
-_OLDEST = (0, 0, 78)
+_OLDEST = {"linux": (0, 0, 78), "darwin": (0, 0, 84)}
+_SEATBELT = "/usr/bin/sandbox-exec"
 _PROGRAMS = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep", "bash": "bash", "node": "nodejs"}
 _OR_ELSE = 'To run the server unconfined, give it "sandbox": false.'
 
@@ -21,10 +22,14 @@ class Engine:
     programs: dict[str, str]
 
 
+def is_macos() -> bool:
+    return sys.platform == "darwin"
+
+
 def find_engine(name: str, search_path: str) -> Engine:
     """Raises a `ConfigError` that begins with the key."""
-    if sys.platform != "linux":
-        raise ConfigError(f"sandbox: works only on Linux. Use a container or WSL 2. {_OR_ELSE}")
+    if (oldest := _OLDEST.get(sys.platform)) is None:
+        raise ConfigError(f"sandbox: works only on Linux and macOS. Use a container or WSL 2. {_OR_ELSE}")
     # A relative folder would let a project supply the engine that is to confine it.
     search_path = os.pathsep.join(filter(os.path.isabs, search_path.split(os.pathsep)))
     install = f"Run `npm install -g {_PACKAGE}`, or name its srt as engine under [sandbox] in kota.toml."
@@ -33,9 +38,10 @@ def find_engine(name: str, search_path: str) -> Engine:
     package = Path(program).resolve().parent.parent
     about = JsonFile(package / "package.json").read()
     version = tuple(int(part) for part in str(about.get("version")).split(".") if part.isdecimal())
-    if about.get("name") != _PACKAGE or version < _OLDEST:
-        raise ConfigError(f"sandbox: {program} is not {_PACKAGE} {'.'.join(map(str, _OLDEST))} or later. {install}")
-    programs = {each: shutil.which(each, path=search_path) or "" for each in _PROGRAMS}
-    if missing := [_PROGRAMS[each] for each, path in programs.items() if not path]:
+    if about.get("name") != _PACKAGE or version < oldest:
+        raise ConfigError(f"sandbox: {program} is not {_PACKAGE} {'.'.join(map(str, oldest))} or later. {install}")
+    needed = ("bash", "node", _SEATBELT) if is_macos() else _PROGRAMS
+    programs = {each: shutil.which(each, path=search_path) or "" for each in needed}
+    if missing := [_PROGRAMS.get(each, each) for each, path in programs.items() if not path]:
         raise ConfigError(f"sandbox: its engine needs {', '.join(missing)}. Install that with your package manager.")
     return Engine(package, programs)

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from kota_core import JSON, ConfigError, Gateway, current_user, user_folder
 from kota_resident import folder_of_sockets
-from kota_sandbox._engine import Engine
-from kota_sandbox._guarding import guard_needs, guard_words
+from kota_sandbox._engine import Engine, is_macos
+from kota_sandbox._guarding import guard_needs, guard_words, unwritable
 from kota_sandbox._needs import needed_to_start
 from kota_sandbox._policy import LOOPBACK, Policy, address
 from kota_sandbox._runners import runner_for
@@ -40,7 +40,7 @@ class Planner:
         program, cache = _find(options.get("command", ""), cwd, search_path), folder / "cache"
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         needs = [*needed_to_start(program, arguments, search_path, cwd), engine.package / "vendor"]
-        needs += [Path(engine.programs[name]) for name in ("bash", "socat")]
+        needs += [Path(engine.programs[name]) for name in ("bash", "socat") if name in engine.programs]
         needs += [Path(environ[name]).absolute() for name in _CERTIFICATES if environ.get(name)]
         variables = {f"XDG_{kind}_HOME": str(cache / kind.lower()) for kind in ("CACHE", "DATA", "STATE")}
         hosts = [address(*each) for each in policy.network]
@@ -61,12 +61,16 @@ class Planner:
             }
             variables = variables | runner.offline
         ports = sorted({port for host, port in policy.network if port and host in LOOPBACK})
-        guard = []
-        if policy.write:
+        guard, denied = [], []
+        if is_macos():  # there a listed port is reached directly, and not through the proxy that refuses KOTA's own
+            ports = [port for port in ports if address("127.0.0.1", port) not in runs["forbidden"]]
+            denied = unwritable(policy.write, [*self._kotas(), engine.package], clients) if policy.write else []
+        elif policy.write:
             guard = guard_words(policy.write, cache, [*self._kotas(), engine.package], clients)
             needs = [*needs, *guard_needs()]
         runs["server"] = {
             "guard": guard,
+            "unwritable": denied,
             "words": [str(program), *arguments],
             "cwd": str(cwd.resolve()),
             "env": variables | options.get("env", {}),

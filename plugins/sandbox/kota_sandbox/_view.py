@@ -6,17 +6,25 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kota_core import JSON, ConfigError
+from kota_sandbox._engine import is_macos
 from kota_sandbox._needs import is_program, links_to
 
 _SYSTEM = re.compile(r"usr|s?bin|lib\w*|etc|opt|nix|gnu|snap|proc|sys|dev")
+_SYSTEM_OF_MACOS = re.compile(r"usr|s?bin|opt|nix|dev|System|Library|Applications")
+# The users' volume is mounted within the system, and parts of the system lie beside everyone's temporary files.
+_HIDDEN_ON_MACOS = [Path("/System/Volumes/Data"), Path("/Library/Keychains")]
+_SHOWN_ON_MACOS = [Path("/private", name) for name in ("etc", "var/select", "var/db/timezone", "var/db/dyld")]
 
 
 def view(private: Iterable[Path], read: Iterable[Path], write: Iterable[Path]) -> JSON:
     """All but the system is hidden, and then what is named is shown. A `private` path must be named itself."""
+    system = _SYSTEM_OF_MACOS if is_macos() else _SYSTEM
+    if is_macos():
+        private, read = [*private, *_HIDDEN_ON_MACOS], [*read, *_SHOWN_ON_MACOS]
     named_read, named_write = ([path for path in paths if os.path.exists(path)] for paths in (read, write))
     readable, writable = _real(named_read), _real(named_write)
     shown = [*readable, *writable]
-    tops = [path for path in Path("/").iterdir() if not _SYSTEM.fullmatch(path.name) and not path.is_symlink()]
+    tops = [path for path in Path("/").iterdir() if not system.fullmatch(path.name) and not path.is_symlink()]
     hidden = [path for path in tops if not _is_within(path, shown)]
     for path in _real(filter(os.path.exists, private)):
         # Hiding it within a hidden folder would only show that it exists.

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-import Stemmer  # type: ignore[import-not-found]
+import snowballstemmer  # type: ignore[import-untyped]
 
 from kota_search._identifiers import split_camel_case
 
@@ -42,7 +42,7 @@ def _terms_of_run(run: str) -> tuple[str, ...]:
     words = re.findall(r"\d+|[^\d ]+", split_camel_case(run))
     if len(words) > 1:
         words.append(run)  # "GitHub" is also "github", and "S3" is "s3"
-    stemmer = Stemmer.Stemmer("english", 0)  # an instance is not safe to share between threads
+    stemmer = snowballstemmer.stemmer("english")  # an instance is not safe to share between threads
     return tuple(stemmer.stemWord(word) for word in map(_folded, words) if word not in _STOP_WORDS)
 
 

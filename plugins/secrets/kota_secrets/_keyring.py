@@ -15,7 +15,8 @@ from pathlib import Path
 from kota_core import JSON, ConfigError, Gateway, JsonFile, KotaError
 from kota_secrets._cipher import KEY, OLD_KEY
 
-_READ_SECONDS, _CHANGE_SECONDS = 10, 60
+# Where there is a desktop, the keyring may ask its user for a password.
+_READ_SECONDS, _CHANGE_SECONDS, _DIALOG_SECONDS = 10, 60, 120
 # Up to 0.2.0 all homes had this one. Its entries are copied and never removed, since any home may still need them.
 _SHARED = "kota"
 _PARTED = "(parted)"
@@ -120,6 +121,8 @@ class Keyring:
         """The values that these names have after the changes, in which None removes one."""
         command = [sys.executable, "-P", str(Path(__file__).with_name("_keyring_process.py"))]
         request, seconds = json.dumps([service, names, changes or {}]), _CHANGE_SECONDS if changes else _READ_SECONDS
+        if sys.platform == "darwin" or self._gateway.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+            seconds = _DIALOG_SECONDS
         try:
             done = subprocess.run(
                 command, input=request.encode(), capture_output=True, timeout=seconds, env=self._environment()

@@ -14,6 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ._errors import SpaceGone, StorageError
+from ._turns import Turn
 from ._user_files import IN_USE, UserFiles
 
 LOCK_WAIT_SECONDS = 30
@@ -35,7 +36,7 @@ class Engine:
         self.is_sqlite = address.get_backend_name() == "sqlite"
         if self.is_sqlite:
             path = default.parent / Path(address.database or "").expanduser()
-            self.name = str(path)
+            self.name, self._path = str(path), path
             self._engine = _open_sqlite(path)
             self._files = UserFiles(path, open_user_files, LOCK_WAIT_SECONDS, self._configure_file)
         else:
@@ -56,7 +57,7 @@ class Engine:
     @contextlib.contextmanager
     def writing(self, owners: Iterable[str], space: str | None = None) -> Iterator[sa.Connection]:
         """A transaction that excludes every other writer of these owners' tables in that space, in any process."""
-        with self._connection(space, patience=_CHECKPOINT_SECONDS) as connection:
+        with self._connection(space, writes=True) as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -120,13 +121,19 @@ class Engine:
             self._files.close()
 
     @contextlib.contextmanager
-    def _connection(self, space: str | None = None, patience: float = 0) -> Iterator[sa.Connection]:
+    def _connection(self, space: str | None = None, *, writes: bool = False) -> Iterator[sa.Connection]:
         try:
             with self._connect_to_file(space) if space and self.is_sqlite else self._engine.connect() as connection:
-                yield connection
-                if self.is_sqlite:
+                if not self.is_sqlite:
+                    yield connection
+                    return
+                with contextlib.closing(Turn(self._files.path(space) if space else self._path)) as turn:
+                    if writes:
+                        turn.wait(LOCK_WAIT_SECONDS)
+                    yield connection
                     connection.rollback()
-                    _checkpoint(connection.connection.driver_connection, patience)
+                    if writes or turn.take():  # whoever has the turn will move the log
+                        _checkpoint(connection.connection.driver_connection, _CHECKPOINT_SECONDS * writes)
         except sa.exc.StatementError as error:
             if isinstance(error.orig, StorageError):
                 raise error.orig from None

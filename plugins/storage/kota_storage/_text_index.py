@@ -29,10 +29,10 @@ def search_terms(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
-    import Stemmer  # type: ignore[import-not-found]
+    import snowballstemmer  # type: ignore[import-untyped]
 
     # Porter's algorithm is frozen, so stored terms stay valid. A stemmer holds state, so threads share none.
-    return Stemmer.Stemmer("porter", 0).stemWord(word) or word
+    return snowballstemmer.stemmer("porter").stemWord(word) or word
 
 
 def add_text_index(op: Operations, table: str, column: str) -> None:

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ._errors import StorageError
+from ._turns import lock_of
 
 MOST_CLOSING = 4
 _CACHE_KIB = 256
@@ -74,6 +75,7 @@ class UserFiles:
         try:
             for ending in ("", "-wal", "-shm"):
                 path.with_name(path.name + ending).unlink(missing_ok=True)
+            lock_of(path).unlink(missing_ok=True)
         except OSError as error:
             raise StorageError(f"{path}: {error.strerror}. Stop the gateway, and erase the user again.") from None
 

@@ -9,7 +9,9 @@ import select
 import socket
 import socketserver
 import threading
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -189,3 +191,12 @@ def test_a_proxy_is_that_of_the_servers_client_and_lower_case_wins(monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "of-the-process.invalid")
     assert proxy_for("https://example.com", {"https_proxy": "a.invalid", "HTTPS_PROXY": "b"}) == "http://a.invalid"
     assert proxy_for("https://example.com", {"https_proxy": "", "HTTPS_PROXY": "b", "NO_PROXY": "other"}) is None
+
+
+def test_the_systems_proxy_comes_with_its_exceptions(monkeypatch):
+    settings = {"exclude_simple": True, "exceptions": ["*.corp.invalid"]}
+    is_exempt = partial(urllib.request._proxy_bypass_macosx_sysconf, proxy_settings=settings)  # noqa: SLF001
+    monkeypatch.setattr(urllib.request, "getproxies_macosx_sysconf", lambda: {"https": "p.invalid"}, raising=False)
+    monkeypatch.setattr(urllib.request, "proxy_bypass_macosx_sysconf", is_exempt, raising=False)
+    proxies = [proxy_for(f"https://{host}", {}) for host in ("wiki", "a.corp.invalid", "example.com")]
+    assert proxies == [None, None, "http://p.invalid"]

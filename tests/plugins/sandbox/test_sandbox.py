@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.processes import KOTA, Process, Serving, StdioClient, eventually, run_kota
-from support.servers import DOWNLOADS, download_once, need, node_server, python_server, write_config
+from support.servers import need, node_server, python_server, sandbox_engine, write_config
 
 from kota_core import ConfigError, new_gateway
 from kota_sandbox._engine import find_engine
@@ -26,10 +26,9 @@ PROBE = {"command": sys.executable, "args": [str(Path(__file__).with_name("probe
 @pytest.fixture(autouse=True)
 def user(tmp_path, monkeypatch):
     """A home with a private file, and the engine on PATH."""
-    folder = DOWNLOADS / "sandbox-runtime"
+    folder = sandbox_engine()
     for program in ("bwrap", "socat", "rg"):
         need(program)
-    download_once("srt", [need("npm"), "install", "--silent", "--prefix", str(folder), "@anthropic-ai/sandbox-runtime"])
     monkeypatch.setenv("PATH", f"{folder}/node_modules/.bin{os.pathsep}{os.environ['PATH']}")
     home = tmp_path / "user"
     for name in ("notes", "out"):
@@ -359,7 +358,7 @@ def test_it_fails_closed(kota_home, tmp_path, keys, settings, said):
 
 
 def test_another_platform_is_refused(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(ConfigError, match="works only on Linux"):
         find_engine("srt", os.environ["PATH"])
 

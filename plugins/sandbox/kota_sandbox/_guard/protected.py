@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 _OF_GIT = {".gitconfig", ".gitmodules", ".githooks", ".husky", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook"}
 _OF_CLIENTS = {".mcp.json", ".claude.json", "opencode.json", "opencode.jsonc", "claude_desktop_config.json"}
 _OF_CLIENTS |= {".claude", ".codeium", ".codex", ".cursor", ".gemini", ".opencode", ".vscode", ".windsurf", ".zed"}
-_OF_CLIENTS |= {".continue", ".copilot", ".kiro", ".roo"}
-_NAMES = _OF_GIT | _OF_CLIENTS
+_OF_CLIENTS |= {".continue", ".copilot", ".kiro", ".roo", ".qwen", ".cline", ".devin", ".junie", "mcp_config.json"}
+NAMES = _OF_GIT | _OF_CLIENTS
 # The rest of a git folder stays open, so that a server can commit.
 _IN_A_GIT_FOLDER = {"hooks", "config", "config.worktree", "commondir", "gitdir"}
 _PATH_SETTING = re.compile(
@@ -39,7 +39,7 @@ class Protected:
             return self.refuses(f"{path[:place]}/node_modules")
         # Whoever grants a folder within a protected one means it.
         names = path[len(os.path.dirname(root)) :].casefold().split("/")
-        if _NAMES.intersection(names) or names[-1].endswith(".code-workspace") or _is_gits(path, leaves, reroutes):
+        if NAMES.intersection(names) or names[-1].endswith(".code-workspace") or _is_gits(path, leaves, reroutes):
             return True
         return any(
             (_is_within(path, each) and _is_within(each, root)) or (reroutes and _is_within(each, path))
@@ -62,14 +62,14 @@ class Protected:
 
 def named_in(folder: str, hooks: Iterable[str]) -> Iterator[str]:
     """What a folder's hooks and configs lead to under other names: through links, and through git's settings."""
-    paths = [f"{folder}/{name}" for name in _NAMES]
+    paths = [f"{folder}/{name}" for name in NAMES]
     if os.path.lexists(git := f"{folder}/.git"):
         git = os.path.join(folder, _text_of(git).removeprefix("gitdir:").strip() or ".git")
         common = os.path.join(git, _text_of(f"{git}/commondir").strip())
         includes, settings = git_settings([f"{common}/config", f"{git}/config.worktree"])
         paths += [f"{common}/hooks", *includes, *(os.path.join(folder, each) for each in (*settings, *hooks))]
     for path in paths:
-        if os.path.lexists(path) or os.path.basename(path) not in _NAMES:
+        if os.path.lexists(path) or os.path.basename(path) not in NAMES:
             yield from with_targets(path)
 
 
