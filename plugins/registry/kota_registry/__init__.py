@@ -1,6 +1,8 @@
-"""`kota find` and `kota add --registry`."""
+"""`kota find`, `kota add --registry` and `kota add --mcpb`."""
 
+import re
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from kota_clients import EntrySource
 from kota_core import JSON, Bundle, Command, Gateway, hookimpl, print_json, print_table
@@ -14,16 +16,35 @@ class _FromRegistry:
 
     def configure(self, parser: ArgumentParser) -> None:
         parser.add_argument(self.flag, metavar="LISTED[@VERSION]", help="add the server that `kota find` lists so")
-        parser.add_argument("--via", choices=("npm", "pypi", "oci", "remote"), help="which of its forms to use")
+        parser.add_argument("--via", choices=("npm", "pypi", "oci", "mcpb", "remote"), help="which of its forms to use")
         parser.add_argument("--yes", "-y", action="store_true", help="write its entry without asking")
 
     def default_name(self, arguments: Namespace) -> str:
-        return str(arguments.registry.partition("@")[0].rpartition("/")[2])
+        """Many are listed as com.example/mcp, and then the publisher says more."""
+        publisher, _, own = str(arguments.registry).partition("@")[0].rpartition("/")
+        is_generic = re.fullmatch(r"(remote[-_])?(mcp([-_](servers?|remote))?|server)", own, re.I)
+        labels = [label for label in publisher.split(".") if label not in ("mcp", "api", "www", "")]
+        return labels[-1] if is_generic and labels else own
 
     def entry(self, gateway: Gateway, arguments: Namespace, name: str) -> JSON:
-        from kota_registry._adding import agreed_entry
+        from kota_registry._adding import listed_entry
 
-        return agreed_entry(gateway, arguments, name)
+        return listed_entry(gateway, arguments, name)
+
+
+class _FromBundle:
+    flag = "--mcpb"
+
+    def configure(self, parser: ArgumentParser) -> None:
+        parser.add_argument(self.flag, metavar="FILE", help="add the server in this .mcpb bundle")
+
+    def default_name(self, arguments: Namespace) -> str:
+        return re.sub(r"[-_]v?\d+\.\d.*", "", Path(arguments.mcpb).stem)
+
+    def entry(self, gateway: Gateway, arguments: Namespace, name: str) -> JSON:
+        from kota_registry._adding import bundled_entry
+
+        return bundled_entry(gateway, arguments, name)
 
 
 def _configure_find(parser: ArgumentParser) -> None:
@@ -55,4 +76,4 @@ def kota_commands() -> list[Command]:
 
 @hookimpl
 def kota_entry_sources() -> list[EntrySource]:
-    return [_FromRegistry()]
+    return [_FromRegistry(), _FromBundle()]

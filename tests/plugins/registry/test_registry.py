@@ -1,11 +1,16 @@
+import hashlib
+import io
 import json
+import sys
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 from support.processes import run_kota
-from support.servers import write_config
+from support.servers import scripted, write_config
 
 pytestmark = pytest.mark.plugins()
 
@@ -21,7 +26,59 @@ def package(kind, **more):
     }
 
 
+def flag(name, **more):
+    return {"type": "named", "name": name, **more}
+
+
+def word(value):
+    return {"type": "positional", "value": value}
+
+
+def bundle(**files):
+    script = next(each for each in scripted()["args"] if each.endswith(".py"))
+    env = {"API_KEY": "${user_config.key}", "SHOP_REGION": "${user_config.region}"}
+    config = {"command": sys.executable, "args": ["${__dirname}/server/main.py"], "env": env}
+    options = {"key": {"type": "string", "sensitive": True, "required": True}, "region": {"type": "string"}}
+    manifest = {"name": "shop", "server": {"type": "python", "mcp_config": config}, "user_config": options}
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, text in {
+            "manifest.json": json.dumps(manifest),
+            "server/main.py": Path(script).read_text(),
+            **files,
+        }.items():
+            archive.writestr(name, text)
+    return data.getvalue()
+
+
+BUNDLE = bundle()
+TOKEN = flag("-e", value="CLOUD_TOKEN={token}", variables={"token": {"isSecret": True}})
+REMOTE = {"type": "streamable-http", "url": "https://example.com/mcp"}
 LISTED = {
+    "mcp": {
+        "remotes": [
+            REMOTE
+            | {
+                "headers": [
+                    {"name": "Authorization", "value": "Bearer {hub_key}", "isRequired": True, "isSecret": True}
+                ]
+            }
+        ]
+    },
+    "cloud": package("oci", runtimeArguments=[TOKEN, flag("-e", value="AT={at}", variables={"at": {"default": "eu"}})]),
+    "coder": package(
+        "pypi", runtimeArguments=[flag("-p", value="3.13")], packageArguments=[flag("--stdio", description="Speak MCP")]
+    ),
+    "extra": package(
+        "pypi", runtimeArguments=[flag("--from", value="pkg[mcp]")], packageArguments=[word("pkg-mcp"), word("go")]
+    ),
+    "base": package(
+        "npm", runtimeArguments=[flag("--read-only", format="boolean"), flag("--project", format="string")]
+    ),
+    "folder": package("npm", packageArguments=[flag("--root", default="/srv", isRequired=True)]),
+    "exposed": package("npm", packageArguments=[flag("--key", isSecret=True, isRequired=True)]) | {"remotes": [REMOTE]},
+    "other": package("pypi", runtimeArguments=[flag("--from", value="another==1.0")]),
+    "bundle": package("mcpb", identifier="HERE/shop.mcpb", fileSha256=hashlib.sha256(BUNDLE).hexdigest()),
+    "swapped": package("mcpb", identifier="HERE/shop.mcpb", fileSha256="0" * 64),
     "node": package("npm", environmentVariables=[KEY], packageArguments=[{"type": "positional", "value": "a; b"}]),
     "python": package("pypi"),
     "image": package("oci", environmentVariables=[KEY]),
@@ -40,6 +97,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         query = dict(parse_qsl(url.query))
+        if url.path == "/shop.mcpb":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + BUNDLE)
+            return
         if url.path == "/v0.1/servers":
             found, at = (
                 [each for each in ITEMS if query["search"] in each["server"]["name"]],
@@ -50,7 +110,9 @@ class Handler(BaseHTTPRequestHandler):
             body = next((each for each in ITEMS if each["server"]["name"] == unquote(url.path.split("/")[3])), None)
         self.send_response(200 if body else 404)
         self.end_headers()
-        self.wfile.write(json.dumps(body or {"error": "Server not found"}).encode())
+        self.wfile.write(
+            json.dumps(body or {"error": "Server not found"}).replace("HERE", f"http://{self.headers['host']}").encode()
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -84,7 +146,16 @@ def test_each_form_becomes_a_pinned_entry_and_secrets_go_to_the_store(kota_home)
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("range", "exact"), ("shell", "not allow"), ("nosy", "not safe"), ("absent", "not list"), ("python", "--yes")],
+    [
+        ("range", "exact"),
+        ("shell", "not allow"),
+        ("nosy", "not safe"),
+        ("absent", "not list"),
+        ("python", "--yes"),
+        ("other", "another package"),
+        ("swapped", "fileSha256"),
+        ("folder", "--env root="),
+    ],
 )
 def test_nothing_is_written_for_a_bad_listing_or_without_consent(kota_home, name, reason):
     assert reason in run_kota("add", "--registry", f"com.example/{name}", check=False).stderr
@@ -117,3 +188,48 @@ def test_replacing_keeps_a_header_only_for_its_host(kota_home, host, sent):
     )
     run_kota("add", "--registry", "com.example/remote", "--replace", "--yes", stdin="new-value\n")
     assert json.loads(config.read_text())["mcpServers"]["remote"]["headers"] == {"Authorization": f"Bearer {sent}"}
+
+
+def added(home, listed, *words, stdin=""):
+    done = run_kota("add", "--registry", f"com.example/{listed}", "--yes", *words, stdin=stdin)
+    text = (home / "workbench-config.json").read_text()
+    assert "the-value" not in text + done.stdout + done.stderr
+    return *list(json.loads(text)["mcpServers"].items())[-1], done.stderr
+
+
+@pytest.mark.parametrize(
+    ("listed", "given", "words"),
+    [
+        ("coder", [], "-p 3.13 pkg@1.2.3 --stdio"),
+        ("extra", [], "--from pkg[mcp]==1.2.3 pkg-mcp go"),
+        ("base", ["--env", "read-only=true"], "-y pkg@1.2.3 --read-only"),
+        ("folder", [], "-y pkg@1.2.3 --root /srv"),
+        ("cloud", ["--env", "CLOUD_TOKEN=the-value"], "run -i --rm -e CLOUD_TOKEN -e AT pkg:1.2.3"),
+    ],
+)
+def test_the_shapes_of_real_listings_become_commands(kota_home, listed, given, words):
+    assert added(kota_home, listed, *given, stdin="\n")[1]["args"] == words.split()
+
+
+def test_no_key_is_shown_kept_plain_or_put_on_a_command_line(kota_home):
+    name, entry, _ = added(kota_home, "mcp", "--env", "hub_key=the-value", "--header", "X-Api-Key: the-value")
+    assert name == "example"
+    assert entry["headers"] == {
+        "Authorization": "Bearer ${secret:example.hub_key}",
+        "X-Api-Key": "${secret:example.X-Api-Key}",
+    }
+    assert "without the optional token (secret)" in added(kota_home, "cloud")[2]
+    entry = added(kota_home, "cloud", "--replace", "--env", "token=", stdin="the-value\n")[1]
+    assert entry["env"] == {"AT": "eu", "CLOUD_TOKEN": "${secret:cloud.token}"}
+    _, entry, said = added(kota_home, "exposed")
+    assert entry["url"] == REMOTE["url"]
+    assert "takes the secret key as an argument" in said
+
+
+def test_a_bundle_runs_from_a_listing_or_a_file_and_stays_in_its_folder(kota_home, tmp_path):
+    assert added(kota_home, "bundle", stdin="the-value\n")[1]["env"] == {"API_KEY": "${secret:bundle.key}"}
+    (file := tmp_path / "shop-1.0.0.mcpb").write_bytes(BUNDLE)
+    run_kota("add", "--mcpb", str(file), "--yes", "--env", "key=the-value", "--env", "region=eu")
+    assert json.loads(run_kota("call", "shop__facts").stdout)["label"] == "up"
+    file.write_bytes(bundle(**{"../outside": ""}))
+    assert "outside its folder" in run_kota("add", "bad", "--mcpb", str(file), "--yes", check=False).stderr

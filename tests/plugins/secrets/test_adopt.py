@@ -109,7 +109,7 @@ def test_a_key_that_only_the_record_has_is_adopted_and_comes_back_with_the_undo(
     path = give(user, "cursor", servers)
     run_kota("setup", "--yes")
     run_kota("remove", "demo")
-    assert len(kota("secret", "adopt")["removed"]) == 1
+    assert len(kota("secret", "adopt")["removed"]) == 2  # the backups of the setup and of the removal
     assert holders(kota_home, VALUE, "quotes") + holders(user, VALUE, "quotes", "stays-put") == [path.name]
     run_kota("setup", "--undo")
     assert load(path)["mcpServers"] == servers
