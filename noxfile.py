@@ -83,7 +83,9 @@ def newest(session):
     """Run the quick tests on another Python, in an environment of its own: `-- PYTHON [pytest's arguments]`."""
     python, *rest = session.posargs or ["3.15"]
     variables = {"UV_PYTHON": python, "UV_PROJECT_ENVIRONMENT": ".test_cache/newest"}
-    run(session, "pytest", *(rest or ["-n", "auto"]), env=variables)
+    # The runtime of the plugin `embeddings` has no wheel for Python 3.15.
+    session.run("uv", "sync", "--all-packages", "--group", "dev", "--no-install-package", "onnxruntime", env=variables)
+    run(session, "--no-sync", "pytest", *(rest or ["-n", "auto"]), env=variables)
 
 
 @nox.session

@@ -1,9 +1,11 @@
 """Whom an HTTP client of the gateway's trusts, and what it reaches without a proxy."""
 
+import contextlib
 import ipaddress
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from kota_core._base.errors import ConfigError
 
@@ -24,10 +26,11 @@ def is_loopback(host: str | None, *, unproxied: bool = False) -> bool:
         return host == "localhost"
 
 
-def http_client_options(environ: Mapping[str, str]) -> dict[str, Any]:
+def http_client_options(environ: Mapping[str, str], *urls: str) -> dict[str, Any]:
     """Arguments for an `httpx2` client, from `gateway.environ`. It reads files, and raises `ConfigError`.
 
     `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's authorities, and `NODE_EXTRA_CA_CERTS` adds to them.
+    On Windows and macOS the client takes the system's proxy, and follows its exceptions only for the hosts of `urls`.
     """
     import ssl
 
@@ -47,4 +50,13 @@ def http_client_options(environ: Mapping[str, str]) -> dict[str, Any]:
             context.load_verify_locations(extra)
     except OSError:
         raise ConfigError(f"{reading} is not a readable file of PEM certificates. Correct or unset it.") from None
-    return {"verify": context, "mounts": dict.fromkeys(_NEVER_PROXIED.values())}
+    return {"verify": context, "mounts": dict.fromkeys([*_NEVER_PROXIED.values(), *_exempt(urls)])}
+
+
+def _exempt(urls: Iterable[str]) -> Iterator[str]:
+    import urllib.request
+
+    for url in urls:
+        with contextlib.suppress(ValueError, OSError):  # the request will say what is wrong with it
+            if (host := urlsplit(url).hostname) and urllib.request.proxy_bypass(host):
+                yield f"all://[{host}]" if ":" in host else f"all://{host}"

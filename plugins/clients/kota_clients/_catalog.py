@@ -112,9 +112,9 @@ def client_named(clients: dict[str, Client], name: str) -> Client:
     for client in clients.values():
         if name in (client.key, *client.aliases):
             return client
-    raise KotaError(
-        f"{name} is not a client.{did_you_mean(name, clients) or ' There are: ' + ', '.join(clients) + '.'}"
-    )
+    names = [each for client in clients.values() for each in (client.key, *client.aliases)]
+    hint = did_you_mean(name, names) or f" There are: {', '.join(names)}."
+    raise KotaError(f"{name} is not a client.{hint}")
 
 
 def recorded_client(clients: dict[str, Client], key: str, path: Path) -> Client | None:
@@ -129,8 +129,10 @@ def recorded_client(clients: dict[str, Client], key: str, path: Path) -> Client 
 
 def stranger(clients: dict[str, Client], path: Path, document: JSON) -> Client:
     """A client that KOTA knows only by this file, which may be in another's format."""
-    alike = _by_keys(clients, path, document)
-    plain = alike or Client(UNKNOWN, path.name, path, sections=(next(_server_tables(document), ("mcpServers",)),))
+    plain = _by_keys(clients, path, document)
+    if plain is None or plain.like not in ("opencode", "goose"):  # whose entries have a shape of their own
+        usual = [(key,) for key in ("mcpServers", "servers", "context_servers", "mcp_servers") if key in document]
+        plain = Client(UNKNOWN, path.name, path, sections=([*usual, *_server_tables(document), ("mcpServers",)][0],))
     return evolve(plain.with_file(path), key=UNKNOWN, title=path.name, says=None, project_files=(), rule_files=())
 
 

@@ -55,7 +55,7 @@ async def open_link(gateway: Gateway, server: ServerSpec, events: LinkEvents) ->
 
     def new_client() -> httpx2.AsyncClient:
         # The entry's `timeout` ends a call that takes too long.
-        return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), **http_client_options(server.environ))
+        return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), **http_client_options(server.environ, base))
 
     service = Service(await asyncio.to_thread(new_client), credentials, tokens, server.max_message_bytes)
     return ApiLink(events, loaded, Requests(loaded, base), service, credentials.own.redact)

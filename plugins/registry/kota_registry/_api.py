@@ -73,7 +73,7 @@ class Registry:
         headers = {"authorization": f"Bearer {token}"} if token else {}
         try:
             with httpx2.Client(
-                timeout=30, follow_redirects=True, **http_client_options(self._gateway.environ)
+                timeout=30, follow_redirects=True, **http_client_options(self._gateway.environ, url)
             ) as client:
                 response = client.get(f"{url}/v0.1/servers{path}", params=query, headers=headers)
             if response.is_error and response.status_code != 404:

@@ -77,7 +77,7 @@ def download(gateway: Gateway, url: str, target: Path) -> None:
         raise Unfit("its address is not HTTPS")
     try:
         with (
-            httpx2.Client(timeout=30, follow_redirects=True, **http_client_options(gateway.environ)) as client,
+            httpx2.Client(timeout=30, follow_redirects=True, **http_client_options(gateway.environ, url)) as client,
             client.stream("GET", url) as response,
             target.open("wb") as file,
         ):

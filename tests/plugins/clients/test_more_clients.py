@@ -109,6 +109,11 @@ def test_places_on_macos_and_windows(user, kota_home, monkeypatch):
     assert known_clients(kota_home)["claude-desktop"].files == (packaged / "claude_desktop_config.json",)
 
 
+def test_an_unknown_file_is_not_held_to_the_section_of_a_client_that_it_resembles(user):
+    path = save(user / "other.json", {"permissions": {}, "mcp": {"servers": {"demo": scripted()}}})
+    assert kota("setup", "--file", str(path), "--dry-run")["servers"][0]["outcome"] == "converted"
+
+
 def test_any_other_client_is_set_up_by_its_file_or_by_a_few_lines(user, kota_home):
     other = save(user / "amp.json", {"amp.mcpServers": {"demo": scripted()}})
     mine = save(user / ".mine/config.json", {"tools": {"mcp": {}}})

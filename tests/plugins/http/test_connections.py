@@ -19,6 +19,7 @@ import pytest
 from support.processes import StdioClient, run_kota
 from support.servers import free_port, write_config
 
+from kota_core import http_client_options
 from kota_http._proxies import proxy_for
 
 pytestmark = pytest.mark.plugins()
@@ -200,3 +201,6 @@ def test_the_systems_proxy_comes_with_its_exceptions(monkeypatch):
     monkeypatch.setattr(urllib.request, "proxy_bypass_macosx_sysconf", is_exempt, raising=False)
     proxies = [proxy_for(f"https://{host}", {}) for host in ("wiki", "a.corp.invalid", "example.com")]
     assert proxies == [None, None, "http://p.invalid"]
+    monkeypatch.setattr(urllib.request, "proxy_bypass", is_exempt)
+    direct = http_client_options({}, "https://wiki/api", "https://example.com")["mounts"]
+    assert ("all://wiki" in direct, "all://example.com" in direct) == (True, False)

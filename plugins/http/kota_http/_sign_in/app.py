@@ -32,7 +32,8 @@ class App:
         """`environ` says whom to trust. A link gives its server's, and by default it is the gateway's."""
         self._account = account
         self._new_client: Callable[[], httpx2.AsyncClient] = partial(
-            httpx2.AsyncClient, **http_client_options(account.gateway.environ if environ is None else environ)
+            httpx2.AsyncClient,
+            **http_client_options(account.gateway.environ if environ is None else environ, account.url),
         )
         self._sign = _signer(account.oauth) if "privateKey" in account.oauth else None
         self.provider = IdentityProvider(account, self._new_client) if account.is_enterprise else None

@@ -93,7 +93,7 @@ class Sources:
 
     @cached_property
     def _client(self) -> httpx2.Client:
-        return httpx2.Client(timeout=20, **http_client_options(self._job.environ))
+        return httpx2.Client(timeout=20, **http_client_options(self._job.environ, self._job.location))
 
     def _download(self, name: str) -> bytes:
         job, signs_in = self._job, False
