@@ -1,5 +1,6 @@
 """The tools, sections and suggestions of delegations."""
 
+import builtins
 import datetime as dt
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args
@@ -72,7 +73,7 @@ class Delegations:
             query = _active(tx).where(tx.tables["delegations"].c.due_date < self._clock.today())
             return tx.page("delegations", query, limit, offset, self._show)
 
-    def pending_section(self) -> list[Row]:
+    def pending_section(self) -> builtins.list[Row]:
         """Without the overdue ones, which have a section of their own."""
         with self._database.read() as tx:
             due, query = tx.tables["delegations"].c.due_date, _active(tx).limit(SECTION_CAP + 1)
@@ -80,7 +81,7 @@ class Delegations:
             rows = tx.rows(query.where(due >= self._clock.today())) + tx.rows(query.where(due.is_(None)))
         return [_only(self._show(row), "id", "task", "due_date", "delegated_to") for row in rows]
 
-    def overdue_section(self) -> list[Row]:
+    def overdue_section(self) -> builtins.list[Row]:
         rows = self.check_overdue(limit=SECTION_CAP + 1)["delegations"]
         return [_only(row, "id", "task", "due_date", "days_overdue", "delegated_to") for row in rows]
 

@@ -1,5 +1,6 @@
 """The tools of memory."""
 
+import builtins
 import json
 from typing import Annotated, Any, get_args
 
@@ -87,8 +88,8 @@ class Memory:
         summary: Annotated[str, {"minLength": 1}],
         flow: str | None = None,
         tone: str | None = None,
-        highlights: list[str] | None = None,
-        nextSteps: list[str] | None = None,
+        highlights: builtins.list[str] | None = None,
+        nextSteps: builtins.list[str] | None = None,
         additionalContext: str | None = None,
         capturedAt: str | None = None,
         metadata: dict[str, Any] | None = None,

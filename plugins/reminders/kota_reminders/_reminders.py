@@ -1,5 +1,6 @@
 """The tools and section of reminders."""
 
+import builtins
 import datetime as dt
 from typing import Annotated, Literal
 
@@ -133,7 +134,7 @@ class Reminders:
         with self._database.write() as tx:
             return {"deleted": self._show(tx.delete(tx.tables["reminders"], reminder_id))}
 
-    def section(self) -> list[Row]:
+    def section(self) -> builtins.list[Row]:
         horizon = self._clock.end_of(self._clock.today() + self._ahead)
         with self._database.read() as tx:
             table = tx.tables["reminders"]

@@ -1,5 +1,6 @@
 """Runs the rules, and leaves out what the user has dismissed."""
 
+import builtins
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -39,13 +40,13 @@ class Suggestions:
                 tx.insert(table, {"id": id, "dismissed_at": self._clock.now()})
         return {"id": id, "dismissed": not undo}
 
-    def section(self, caller: kota_core.Caller) -> list[Row]:
+    def section(self, caller: kota_core.Caller) -> builtins.list[Row]:
         suggestions, failed = self._best(SECTION_CAP + 1, caller)
         if failed:
             raise kota_core.ToolError(f"These rules failed: {', '.join(failed)}.")
         return [_shown(each, "short_title") for each in suggestions]
 
-    def _rules(self, caller: kota_core.Caller) -> list[tuple[str, Rule]]:
+    def _rules(self, caller: kota_core.Caller) -> builtins.list[tuple[str, Rule]]:
         """A rule that is named after a tool shows that tool's data, so it is for those who may use the tool."""
         tools, gate = self._gateway.catalog, self._gateway.gate
         rules = sorted(self._gateway.collect("kota_suggestion_rules"), key=lambda pair: pair[0])
@@ -60,7 +61,7 @@ class Suggestions:
                 log.exception("The suggestion rule %s failed", name)
         return False
 
-    def _best(self, count: int, caller: kota_core.Caller) -> tuple[list[Row], list[str]]:
+    def _best(self, count: int, caller: kota_core.Caller) -> tuple[builtins.list[Row], builtins.list[str]]:
         suggestions: list[Row] = []
         failed = []
         for name, rule in self._rules(caller):

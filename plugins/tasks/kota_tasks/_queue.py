@@ -4,6 +4,7 @@ A claim that has expired stays in its row and reads as pending, so its holder ca
 takes the task.
 """
 
+import builtins
 import datetime as dt
 import os
 from typing import Annotated, Any, Literal, get_args
@@ -127,7 +128,7 @@ class Queue:
     def list(
         self,
         project_id: str,
-        status: Status | list[Status] | None = None,
+        status: Status | builtins.list[Status] | None = None,
         priority: Priority | None = None,
         limit: Limit = 20,
         offset: Offset = 0,

@@ -25,9 +25,12 @@ class Children:
         ignored = _signal.SIGPIPE, _signal.SIGXFSZ
 
         def spawn(*words: str) -> int:
-            return os.posix_spawn(
-                words[0], words, env, file_actions=actions, setsid=True, setsigmask=(), setsigdef=ignored
-            )
+            try:
+                return os.posix_spawn(
+                    words[0], words, env, file_actions=actions, setsid=True, setsigmask=(), setsigdef=ignored
+                )
+            except NotImplementedError:  # a Python that is built for old systems, as conda's is, has no setsid there
+                return _fork_and_run(words, env, [theirs for _, theirs in pairs])
 
         back = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
         try:
@@ -76,6 +79,20 @@ class Children:
             os.killpg(leader, number)
         except OSError:
             pass
+
+
+def _fork_and_run(words: tuple[str, ...], env: dict[str, str], streams: list[int]) -> int:
+    import subprocess
+
+    def unblock_signals() -> None:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+
+    stdin, stdout, stderr = streams
+    process = subprocess.Popen(
+        words, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True, preexec_fn=unblock_signals
+    )
+    process.returncode = 0  # or it would wait for the process itself, and take its exit code from `ended`
+    return process.pid
 
 
 def _close(descriptors: list[int]) -> None:

@@ -113,5 +113,5 @@ def spawn(command: list[str], environ: dict[str, str], stdin: int, stdout: int) 
     else:
         streams = [(os.POSIX_SPAWN_DUP2, stdin, 0), (os.POSIX_SPAWN_DUP2, stdout, 1)]
         actions = [*streams, (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-        pid = os.posix_spawn(command[0], command, environ, file_actions=actions, setsid=True, setsigmask=())
+        pid = os.posix_spawn(command[0], command, environ, file_actions=actions, setpgroup=0, setsigmask=())
         os.waitpid(pid, 0)  # it forks at once, and its parent exits
