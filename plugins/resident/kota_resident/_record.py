@@ -66,7 +66,7 @@ class Record:
 
 def new_memory(folder: str) -> int:
     """A descriptor for a `Record`. Only the pages that are used take memory."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):  # a Python that is built for old systems lacks it
         descriptor = os.memfd_create("kota-session")
     else:
         with tempfile.TemporaryFile(dir=folder) as file:
