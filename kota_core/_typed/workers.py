@@ -42,7 +42,10 @@ class Workers:
                 return await function(*args)
             self._pool = self._pool or ThreadPoolExecutor(POOL_THREADS, f"kota-{self._key}")
             context = contextvars.copy_context()
-            outcome = await asyncio.wrap_future(self._pool.submit(context.run, function, *args))
+            running = asyncio.wrap_future(self._pool.submit(context.run, function, *args))
+            if running.done():  # as it can be on a newer Python; what the thread has sent must still go first
+                await asyncio.sleep(0)
+            outcome = await running
             return await outcome if inspect.isawaitable(outcome) else outcome
         except SystemExit as error:
             raise RuntimeError(f"it called sys.exit({error.code!r})") from error
