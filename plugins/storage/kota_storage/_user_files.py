@@ -112,7 +112,7 @@ class UserFiles:
     def _connect(self, space: str) -> _Lent:
         address = f"{self.path(space).as_uri()}?mode=rw"
         connection = sqlite3.connect(
-            address, self._lock_wait, isolation_level=None, check_same_thread=False, factory=_Lent, uri=True
+            address, timeout=self._lock_wait, isolation_level=None, check_same_thread=False, factory=_Lent, uri=True
         )
         connection.space = space
         try:
