@@ -2,7 +2,7 @@
 
 from kota_core import wire
 from kota_core._api.access import Decision, Rule
-from kota_core._api.call import Call, Handler
+from kota_core._api.call import Approver, Call, Handler
 from kota_core._api.callers import Caller, Endpoint
 from kota_core._api.commands import Command, print_json, print_table
 from kota_core._api.connectors import Connector, Link, LinkError, LinkEvents, ServerSpec
@@ -29,7 +29,7 @@ from kota_core._base.errors import (
     ToolError,
     did_you_mean,
 )
-from kota_core._base.invisible import invisible_in
+from kota_core._base.invisible import invisible_in, made_visible
 from kota_core._base.json import JSON, decode_json, encode_json, estimate_tokens, has_more_values
 from kota_core._base.lines import LineReader
 from kota_core._base.patterns import NamePatterns
@@ -49,6 +49,7 @@ __version__ = VERSION
 __all__ = [
     "API_VERSION",
     "JSON",
+    "Approver",
     "Authenticator",
     "Bundle",
     "Call",
@@ -115,6 +116,7 @@ __all__ = [
     "is_loopback",
     "is_slip",
     "json_schema",
+    "made_visible",
     "new_gateway",
     "print_json",
     "print_table",

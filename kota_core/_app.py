@@ -156,6 +156,10 @@ class App:
         for setting, keys in (("shared_bundles", self.shared_bundles), ("owner_bundles", self._reserved)):
             for key in [key for key in keys if successor_of(key, installed) not in installed] if is_whole else ():
                 self.warn(f"{path}: {setting}: no bundle named {key} is installed.{did_you_mean(key, installed)}")
+        try:
+            self._settings.refuse_unclaimed(installed)
+        except ConfigError as error:
+            refuse(error)
         for table in self.process.settings_tables - installed.keys():
             for guard in (key for key, plugin in installed.items() if plugin.guard and is_slip(table, key)):
                 refuse(ConfigError(f"{path}: [{table}]: no such plugin. Did you mean [{guard}]?"))

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Container
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
-from kota_core._api.access import Decision
+from kota_core._api.access import Decision, Rule
 from kota_core._api.callers import Caller
 from kota_core._api.entries import Entry, Tool
 from kota_core._api.gateway import Gateway
@@ -43,6 +43,13 @@ class Dispatcher(Protocol):
 
     async def run(self, call: "Call") -> JSON: ...
     async def find(self, call: "Call") -> Entry: ...
+
+
+class Approver(Protocol):
+    """A service that gets the yes which a rule asks for. Without one, only the client is asked."""
+
+    async def approve(self, call: "Call", question: str) -> str:
+        """Give who has said yes, or raise a `Refusal`. `question` has the call's arguments, fit to be shown."""
 
 
 class Channel:
@@ -89,6 +96,7 @@ class Call:
         "_freezes",
         "_on_progress",
         "_params",
+        "approver",
         "caller",
         "decision",
         "entry",
@@ -128,6 +136,8 @@ class Call:
         """Whether its parent only forwards it, and returns its result. The two are then one request."""
         self.decision: Decision | None = None
         """What the switches and rules have said of it, once they have."""
+        self.approver: str | None = None
+        """Who has said yes to it, if a rule has asked."""
         self._params = params
         self._freezes = 0
         self._channel = channel
@@ -149,6 +159,11 @@ class Call:
     def arguments(self) -> JSON:
         """From the phase `decide` on, they are those that the server gets, and cannot be changed."""
         return self._params.get("arguments") or {}
+
+    @property
+    def asking_rules(self) -> list[Rule]:
+        """Those for which it needs a yes."""
+        return [rule for rule in self.decision.reasons if rule.then == "ask"] if self.decision else []
 
     @property
     def session(self) -> Session:

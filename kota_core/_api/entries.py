@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import frozen
 
+from kota_core._base.addresses import asks_for_url
 from kota_core._base.json import JSON, estimate_tokens
 
 Kind: TypeAlias = Literal["tool", "prompt", "resource", "template", "route", "method"]
@@ -90,3 +91,8 @@ class Tool(Entry):
         ui = meta.get("ui") if isinstance(meta, dict) else None
         visibility = ui.get("visibility") if isinstance(ui, dict) else None
         return not isinstance(visibility, list) or audience in visibility
+
+    @cached_property
+    def takes_url(self) -> bool:
+        """Whether an argument is an address. It can then send data out, however read-only it is."""
+        return asks_for_url(self.definition.get("inputSchema"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from kota_core._api.access import Rule
+from kota_core._api.access import Judge, Rule
 from kota_core._api.call import Stand
 from kota_core._api.commands import Command
 from kota_core._api.connectors import Connector
@@ -17,7 +17,11 @@ from kota_core._api.sources import Source
 REGISTER = Hook[None]("kota_register", None, "Add the bundle's tools, resources, prompts, routes and services.")
 CONNECTORS = Hook[Connector]("kota_connectors", Connector, "Return connectors: ways to reach a toolbox's servers.")
 FILTERS = Hook[ToolFilter]("kota_filters", ToolFilter, "Return filters, which hide or deny tools.")
-RULES = Hook[Rule]("kota_rules", Rule, "Return rules, which deny a call or have it wait for the user's yes.")
+RULES = Hook[Rule | Judge](
+    "kota_rules",
+    Rule | Callable[..., Any],
+    "Return rules, which deny a call or have it wait for the user's yes, or functions that give those of one call.",
+)
 SESSIONS = Hook[Callable[[Session], object]](
     "kota_session_listeners",
     Callable[[Session], object],

@@ -40,3 +40,9 @@ def _texts(value: object) -> list[str]:
         elif isinstance(item, dict | list):
             rest += reversed([*item, *item.values()] if isinstance(item, dict) else item)
     return texts
+
+
+def made_visible(value: object) -> str:
+    """As JSON, in which characters that hide or reorder text, or that a terminal acts on, are escapes."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() and not invisible_in(text) else json.dumps(value)

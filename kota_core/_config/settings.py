@@ -1,7 +1,7 @@
 """Settings from `kota.toml` and the environment."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -31,6 +31,10 @@ Refuse = Callable[[ConfigError], None]
 
 def _protects(key: str) -> bool:
     return key in _PROTECTING or any(is_slip(key, each) for each in _PROTECTING if each.endswith("_bundles"))
+
+
+def _is_tables(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(each, dict) for each in value)
 
 
 def refuse_at_once(error: ConfigError) -> None:
@@ -79,7 +83,7 @@ class Settings:
             # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
             for key in filter(_protects, values) if isinstance(values, dict) else ():
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
-        scalars = {key: value for key, value in self.document.items() if key in known or not isinstance(value, dict)}
+        scalars = {key: value for key, value in self.document.items() if key in known or key not in self.tables()}
         for key in scalars.keys() - known.keys():
             for file in (file for meant, file in _IN_OTHER_FILES.items() if scalars[key] and is_slip(key, meant)):
                 raise ConfigError(f"{self._path}: {key}: has no effect here. Write it in {file}.")
@@ -91,7 +95,13 @@ class Settings:
         return self._structure(GatewaySettings, scalars, "")
 
     def tables(self) -> set[str]:
-        return {key for key, value in self.document.items() if isinstance(value, dict)}
+        return {key for key, value in self.document.items() if isinstance(value, dict) or _is_tables(value)}
+
+    def refuse_unclaimed(self, plugins: Collection[str]) -> None:
+        """A `[[list]]` holds rules or their like, which must not be ignored."""
+        for key in (key for key, value in self.document.items() if _is_tables(value) and key not in plugins):
+            fix = did_you_mean(key.lower(), plugins) or " Install it, or take those tables out."
+            raise ConfigError(f"{self._path}: [[{key}]]: no such plugin is installed.{fix}")
 
     def refuse_table(self, table: str, guard: str) -> NoReturn:
         raise ConfigError(f"{self._path}: [{table}]: no such plugin. Did you mean [{guard}]?")

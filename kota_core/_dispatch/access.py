@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 
-from kota_core._api.access import BY_STRENGTH, REFUSING, Decision, Rule
+from kota_core._api.access import BY_STRENGTH, REFUSING, Decision, Judge, Rule
 from kota_core._api.entries import Entry
 from kota_core._api.filters import FilterContext
 
@@ -34,6 +34,17 @@ def decide(
             refused = set(names)
             entries = {name: entry for name, entry in entries.items() if name not in refused}
     return {name: _strongest_first(reasons) for name, reasons in held.items()} if held else {}
+
+
+def judged(entry: Entry, judges: Iterable[Judge], context: FilterContext) -> list[Rule]:
+    """The rules that hold for this one call."""
+    try:
+        return [rule for judge in judges for rule in judge(entry, context)] if context.arguments is not None else []
+    except Exception:
+        log.exception("The rules could not be applied to %s, so it is denied", entry.name)
+        return [
+            Rule("a plugin", "kota_rules", "deny", says="denied, since the rules have failed. The log has the cause")
+        ]
 
 
 def _strongest_first(reasons: list[Rule]) -> Decision:

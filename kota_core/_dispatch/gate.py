@@ -16,7 +16,7 @@ from kota_core._api.hookspecs import INTERCEPTORS, ROUTES, SECTIONS, SOURCES, VI
 from kota_core._api.users import acting_as, current_user
 from kota_core._base.errors import KotaError, ProtocolError
 from kota_core._base.patterns import NamePatterns
-from kota_core._dispatch.access import ALLOWED, decide
+from kota_core._dispatch.access import ALLOWED, decide, judged
 from kota_core._dispatch.caller_rules import FOLDERS, LEFT_OUT, scope_rules
 from kota_core._dispatch.catalog import LIST_CHANGED, Catalog
 from kota_core._dispatch.filter_set import FilterSet
@@ -63,6 +63,7 @@ class Gate:
         rules = self._rules(context.caller, asking=True)
         if context.arguments is not None and self._registry.refusing_rules:
             rules = self._as_for_a_list(rules, entry, context.caller)
+        rules += judged(entry, self._registry.judges, context)
         return decide({entry.name: entry}, rules, context).get(entry.name, ALLOWED)
 
     def _as_for_a_list(self, rules: list[Rule], entry: Entry, caller: Caller) -> list[Rule]:
@@ -100,7 +101,7 @@ class Gate:
         if views and not tool.listed and context.view == DEFAULT_VIEW:
             views = [each for each in withheld if each.then == "hidden"] or views
         rules = [each for each in self._rules(context.caller, asking=True) if each.then != "hidden"]
-        rules = self._as_for_a_list(rules, tool, context.caller) + views
+        rules = self._as_for_a_list(rules, tool, context.caller) + judged(tool, self._registry.judges, context) + views
         return decide({tool.name: tool}, rules, context, in_full=True).get(tool.name, ALLOWED)
 
     async def get_available_tools(self, context: FilterContext | None = None) -> Selection:

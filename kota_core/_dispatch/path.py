@@ -117,7 +117,8 @@ class CallPath:
         return proceed(call)
 
     def _decide(self, call: Call) -> None:
-        context = FilterContext(caller=call.caller, arguments=call.arguments, session=call.session)
+        arguments = call.arguments if call.method in ASKED_FOR else None
+        context = FilterContext(caller=call.caller, arguments=arguments, session=call.session)
         call.decision = decision = self._gate.decide(call.entry, context)
         if decision.verdict in REFUSING:
             self.check_access(call)
@@ -129,13 +130,17 @@ class CallPath:
         return self._once_approved(proceed, call) if asks else proceed(call)
 
     async def _once_approved(self, proceed: Handler, call: Call) -> JSON:
-        await ask_user(call)
-        try:
-            self._decide(call)
-        except ProtocolError:
-            raise Refusal(
-                f"{call.entry.name} was not run: it was disabled or blocked while the user was asked."
-            ) from None
+        agreed: set[tuple[str, str, bool]] = set()
+        # A rule that has come to hold during the wait is a question of its own.
+        while asking := {(each.source, each.name, each.for_admin) for each in call.asking_rules} - agreed:
+            call.approver = await ask_user(call)
+            agreed |= asking
+            try:
+                self._decide(call)
+            except ProtocolError:
+                raise Refusal(
+                    f"{call.entry.name} was not run: it was disabled or blocked while the user was asked."
+                ) from None
         return await proceed(call)
 
     async def look_up(self, call: Call) -> None:

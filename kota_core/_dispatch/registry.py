@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
-from kota_core._api.access import REFUSING, Rule
+from kota_core._api.access import REFUSING, Judge, Rule
 from kota_core._api.call import Stand
 from kota_core._api.entries import Entry
 from kota_core._api.gateway import Audience
@@ -34,6 +34,7 @@ _DERIVED = (
     "interceptors",
     "rules",
     "refusing_rules",
+    "judges",
     "sources",
     "servers",
     "services",
@@ -154,7 +155,11 @@ class Registry:
 
     @cached_property
     def rules(self) -> list[Rule]:
-        return self.collect(RULES)
+        return [each for each in self.collect(RULES) if isinstance(each, Rule)]
+
+    @cached_property
+    def judges(self) -> list[Judge]:
+        return [each for each in self.collect(RULES) if not isinstance(each, Rule)]
 
     @cached_property
     def refusing_rules(self) -> list[Rule]:

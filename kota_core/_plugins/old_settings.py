@@ -17,6 +17,7 @@ def old_settings(
 ) -> dict[str, bool]:
     """Each that differs from its file, and whether it bears on a guard. Raises what would refuse a new start."""
     fresh, variables = settings.as_now(), read_dotenv(home / ".env", refuse_at_once)
+    fresh.refuse_unclaimed(registry.active.keys() | settings.tables())
     guards = [key for key in registry.active if is_guard(key)]
     found = {}
     for key in _differing(settings.document, fresh.document):

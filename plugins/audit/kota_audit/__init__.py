@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from kota_audit._command import configure, run
+from kota_audit._command import configure, instant, run
 from kota_audit._history import History
 from kota_audit._journal import Journal
 from kota_audit._masks import Masks, StoredSecrets
@@ -21,7 +21,7 @@ from kota_audit._writer import BATCH_SECONDS, Writer
 from kota_core import Bundle, Command, Hook, hookimpl
 from kota_storage import Storage, StorageError
 
-__all__ = ["History"]
+__all__ = ["History", "instant"]
 
 
 def _store(bundle: Bundle) -> AuditStore:

@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--server", dest="source", metavar="GLOB", help="of the server or bundle")
     parser.add_argument("--name", metavar="GLOB", help="of the tool, prompt or resource")
     parser.add_argument("--outcome", choices=["ok", "error", "denied", "cancelled"])
-    parser.add_argument("--since", type=_instant, metavar="TIME", help="such as 1h, 30m, 7d or 2026-03-01T09:00Z")
+    parser.add_argument("--since", type=instant, metavar="TIME", help="such as 1h, 30m, 7d or 2026-03-01T09:00Z")
     parser.add_argument("-n", "--limit", type=int, default=100, help="how many of the last records; default 100")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("-f", "--follow", action="store_true", help="go on showing calls as they end")
@@ -37,7 +37,8 @@ def configure(parser: ArgumentParser) -> None:
     mode.add_argument("--show", type=int, metavar="ID", help="one record in full")
 
 
-def _instant(text: str) -> datetime:
+def instant(text: str) -> datetime:
+    """A time as people type it, for the `type` of a command's argument."""
     words = text.strip().lower().removesuffix(" ago")
     with contextlib.suppress(ValueError, OverflowError):
         if words and not _DURATION.sub("", words):

@@ -3,13 +3,15 @@
 import contextlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 
 from kota_audit._journal import Journal
 from kota_audit._store import CHANGE_METHOD, AuditStore
 from kota_core import JSON, Gateway, current_user
 from kota_storage import Row, StorageError
+
+_PAGE = 1000
 
 
 class History:
@@ -25,6 +27,13 @@ class History:
     def latest(self, limit: int, since: datetime | None, globs: Mapping[str, str], after: int = 0) -> list[JSON]:
         """The last records, oldest first. `globs` are by column; `after` is the id of one that was seen already."""
         return [_shown(row) for row in self._settled().latest(limit, since, globs, after)]
+
+    def in_order(self, since: datetime | None) -> Iterator[JSON]:
+        """Every record, oldest first, without its result. Memory does not grow with their number."""
+        store, last = self._settled(), None
+        while rows := store.page(_PAGE, since, last):
+            yield from map(_shown, rows)
+            last = rows[-1]
 
     def last_id(self) -> int:
         """That of the newest record, whoever's it is, or 0. It costs the same however many there are."""
@@ -57,12 +66,14 @@ class History:
             for start, (calls, errors) in zip(starts, counts, strict=True)
         ]
 
-    def note(self, caller: str, source: str, action: str, details: JSON, outcome: str) -> None:
+    def note(
+        self, caller: str, source: str, action: str, details: JSON, outcome: str, session: str | None = None
+    ) -> None:
         """Record a change that was no tool call, whatever the settings say."""
         arguments = json.dumps(self._gateway.secrets.redact_json(details))
         facts = {"caller": caller, "client": source, "source": source, "name": action, "arguments": arguments}
         record = {**facts, "user": current_user(), "at": datetime.now(UTC), "method": CHANGE_METHOD}
-        self._store.add([{**record, "outcome": outcome, "duration_ms": 0}])
+        self._store.add([{**record, "outcome": outcome, "duration_ms": 0, "session": session}])
 
     def _settled(self) -> AuditStore:
         """With every call that has been answered on this home."""

@@ -172,7 +172,12 @@ def _facts_of(attempt: _Attempt, ending: JSON | BaseException) -> Row:
     }
     with acting_as(None):  # a user's secret must not hide what they called
         texts = {key: text and storable(call.gateway.secrets.redact(text)) for key, text in texts.items()}
+    folder = call.session.folder or (None if call.from_client else call.caller.endpoint and call.caller.endpoint.folder)
     return texts | {
+        "session": call.session.id,
+        "folder": storable(str(folder)) if folder else None,
+        "rule": call.decision.reasons[0].name if call.decision and call.decision.reasons else None,
+        "approver": call.approver,
         "user": call.caller.user,
         "at": attempt.at,
         "outcome": wire.outcome_of(ending),
@@ -182,10 +187,9 @@ def _facts_of(attempt: _Attempt, ending: JSON | BaseException) -> Row:
 
 
 def _why_refused(call: Call) -> str | None:
-    context = FilterContext(
-        caller=call.caller, arguments=call.arguments if call.decision else None, session=call.session
-    )
-    decision = call.gateway.gate.decide(call.entry, context)
+    decision = call.decision
+    if decision is None or decision.verdict not in ("off", "deny"):
+        decision = call.gateway.gate.decide(call.entry, FilterContext(caller=call.caller))
     if decision.verdict not in ("off", "deny"):
         return None
     rule = decision.reasons[0]

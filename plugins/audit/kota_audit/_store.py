@@ -60,7 +60,14 @@ def _add_errors_and_journals(op: "Operations") -> None:
     )
 
 
-MIGRATIONS = [_create_tables, _add_client_and_result, _add_user, _add_errors_and_journals]
+def _add_sessions_and_rules(op: "Operations") -> None:
+    import sqlalchemy as sa
+
+    for name in ("session", "folder", "rule", "approver"):
+        op.add_column("audit_calls", sa.Column(name, sa.Text))
+
+
+MIGRATIONS = [_create_tables, _add_client_and_result, _add_user, _add_errors_and_journals, _add_sessions_and_rules]
 CHANGE_METHOD = "kota/change"
 _LARGEST_ID = 2**63 - 1
 _MASKED_AT_A_TIME = 200
@@ -139,6 +146,18 @@ class AuditStore:
             # By time, the database would walk through all earlier records in search of later ids.
             order = [calls.c.id.desc()] if after else [calls.c.at.desc(), calls.c.id.desc()]
             return tx.rows(query.order_by(*order).limit(limit))[::-1]
+
+    def page(self, limit: int, since: datetime | None, after: Row | None) -> list[Row]:
+        """The records that follow this one in time, without their results."""
+        if not self._database.is_used():
+            return []
+        with self._database.read() as tx:
+            calls = tx.tables["audit_calls"]
+            query = calls.select().with_only_columns(*(column for column in calls.c if column.name != "result"))
+            query = query.where(*_matching(calls, after["at"] if after else since, {}))
+            if after:
+                query = query.where((calls.c.at > after["at"]) | (calls.c.id > after["id"]))
+            return tx.rows(query.order_by(calls.c.at, calls.c.id).limit(limit))
 
     def one(self, record_id: int) -> Row | None:
         if not self._database.is_used() or not 0 < record_id <= _LARGEST_ID:

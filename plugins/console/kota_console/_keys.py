@@ -6,9 +6,12 @@ and with requests that other sites' pages make.
 
 import contextlib
 import hashlib
+import os
 import secrets
 import time
 from pathlib import Path
+
+from kota_resident.lineage import ancestors
 
 CODE_SECONDS = 300
 _SESSION_SECONDS = 12 * 3600
@@ -26,7 +29,8 @@ def new_code(folder: Path) -> str:
             if time.time() - old.stat().st_mtime > CODE_SECONDS:
                 old.unlink()
     code = secrets.token_urlsafe(32)
-    (folder / f"code-{_digest(code)}").touch(0o600)
+    (path := folder / f"code-{_digest(code)}").touch(0o600)
+    path.write_text(" ".join(map(str, ancestors(os.getpid()))))  # a model's own shell must not approve its calls
     return code
 
 
@@ -39,12 +43,14 @@ class Sessions:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._ends: dict[str, float] = {}
+        self._lineages: dict[str, list[int]] = {}
 
     def begin(self, code: str) -> str | None:
         """A session's key, if this code is fresh. It cannot be used again."""
         path = self._folder / f"code-{_digest(code)}"
         try:
             age = time.time() - path.stat().st_mtime
+            lineage = [int(each) for each in path.read_text().split()]
             path.unlink()
             opener_path(self._folder, code).unlink(missing_ok=True)
         except OSError:
@@ -52,7 +58,11 @@ class Sessions:
         if age > CODE_SECONDS:
             return None
         self._ends[_digest(key := secrets.token_urlsafe(32))] = time.time() + _SESSION_SECONDS
+        self._lineages[_digest(key)] = lineage
         return key
+
+    def lineage_of(self, key: str) -> list[int]:
+        return self._lineages[_digest(key)]
 
     def is_open(self, key: str) -> bool:
         return self._ends.get(_digest(key), 0) > time.time()

@@ -2,6 +2,7 @@
 
 import hmac
 import inspect
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlencode
@@ -12,6 +13,7 @@ from kota_console._actions import CHANGES, Actions
 from kota_console._announcement import folder_of
 from kota_console._keys import Sessions
 from kota_console._links import Links
+from kota_console._waiting import Waiting
 from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, current_connection, encode_json
 from kota_policy import grants_of
 
@@ -76,7 +78,7 @@ class Site:
         if action == "sign_out":
             self._sessions.end(key)
             return _answer({})
-        return await self._act(request, _OWNER)
+        return await self._act(request, _OWNER, self._sessions.lineage_of(key))
 
     async def for_admin(self, request: HttpRequest) -> HttpResponse:
         caller = request.caller
@@ -105,10 +107,11 @@ class Site:
             return any(not any(glob.startswith("!") for glob in each.allow) for each in whole)
         return caller.permits is None or all(map(caller.permits, self._gateway.catalog.values()))
 
-    async def _act(self, request: HttpRequest, caller: Caller) -> HttpResponse:
+    async def _act(self, request: HttpRequest, caller: Caller, lineage: Sequence[int] = ()) -> HttpResponse:
         name, given = request.params["action"], request.json()
         actions = Accounts(self._gateway, self._links, caller) if caller.user else Actions(self._bundle, caller)
-        if name.startswith("_") or (action := getattr(actions, name, None)) is None:
+        action = getattr(actions, name, None) or getattr(Waiting(self._bundle, caller, lineage), name, None)
+        if name.startswith("_") or action is None:
             return _answer({"error": "There is no such action."}, 404)
         types = {key: each.annotation for key, each in inspect.signature(action).parameters.items()}
         if not isinstance(given, dict) or {key: type(value) for key, value in given.items()} != types:

@@ -51,4 +51,9 @@ def kota_commands() -> list[Command]:
 
 @hookimpl
 def kota_hookspecs() -> list[Hook[Any]]:
-    return [Hook("kota_checks", Check, "Return checks for `kota doctor`.")]
+    return [
+        Hook("kota_checks", Check, "Return checks for `kota doctor`."),
+        Hook(
+            "kota_table_lists", tuple[str, type], "Return each `[[KEY]]` of `kota.toml`, with the class of one table."
+        ),
+    ]

@@ -62,4 +62,6 @@ def _settings(gateway: Gateway) -> JSON:
         description = gateway.bundles.installed[key].description
         properties[key] = {"type": "object", "description": description, "properties": fields}
         properties[key]["additionalProperties"] = False
+    for key, cls in gateway.collect("kota_table_lists"):
+        properties[key] = {"type": "array", "items": {**json_schema(cls), "additionalProperties": False}}
     return {"type": "object", "properties": properties}

@@ -1,14 +1,26 @@
 """What callers may use, and how much. The plugins that identify callers make them with `caller_with`."""
 
 from collections.abc import Awaitable
+from typing import Literal
 
 from kota_core import JSON, Bundle, Call, Handler, Rule, ToolFilter, hookimpl
 from kota_policy._blocklist import SecurityFilter
-from kota_policy._confirm import Confirmation
-from kota_policy._grants import Access, Grant, caller_with, grants_of
+from kota_policy._confirm import Confirmation, PolicySettings
+from kota_policy._grants import Access, Grant, caller_with, grants_of, is_admin
 from kota_policy._limits import Limiter, LocalLimiter, OverLimit, counts, limited
 
-__all__ = ["Grant", "Limiter", "OverLimit", "caller_with", "grants_of"]
+__all__ = ["Grant", "Limiter", "OverLimit", "Policy", "caller_with", "grants_of", "is_admin"]
+
+
+class Policy:
+    """The table `[policy]`. Get it with `gateway.service(Policy)`."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+
+    def default(self) -> Literal["allow", "ask", "deny"]:
+        """What happens to a call that no rule decides, by the file as it is now. Raises `ConfigError`."""
+        return self._bundle.settings(PolicySettings, fresh=True).default
 
 
 @hookimpl
@@ -22,6 +34,7 @@ def kota_register(bundle: Bundle) -> None:
         return proceed(call)
 
     bundle.add_interceptor(limit, phase="limit", for_owner=False)
+    bundle.provide(Policy, Policy(bundle))
 
 
 @hookimpl

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from attrs import field, frozen
 
 from kota_core import (
     Bundle,
+    ConfigError,
     Entry,
     FilterContext,
     Rule,
@@ -22,6 +23,7 @@ class PolicySettings:
     confirm: Annotated[tuple[str, ...], "Globs of the tools that run only after the user has agreed."] = field(
         default=(), metadata={"forbids": True}
     )
+    default: Annotated[Literal["allow", "ask", "deny"], "What happens to a call that no rule decides."] = "allow"
 
 
 class Confirmation:
@@ -33,6 +35,8 @@ class Confirmation:
         self.rule = Rule("kota.toml", "policy.confirm", "ask", self._needing_a_yes, says="run only after a yes")
 
     def _take(self, settings: PolicySettings) -> None:
+        if settings.default != "allow" and "rules" not in self._bundle.gateway.bundles.installed:
+            raise ConfigError(f"{self._path}: policy.default: needs the plugin rules. Install it.")
         self._tools = self._bundle.gateway.gate.forbidding(settings.confirm, f"{self._path}: policy.confirm")
         if self._tools:
             self._bundle.mark_configured()

@@ -84,6 +84,12 @@ def grants_of(caller: Caller) -> list[Grant] | None:
     return None if caller.permits is None else caller.permits.grants if isinstance(caller.permits, Access) else []
 
 
+def is_admin(caller: Caller) -> bool:
+    """Whether it is the owner, or has a grant with `admin`."""
+    grants = grants_of(caller)
+    return caller.user is None if grants is None else any(each.admin for each in grants)
+
+
 def caller_with(name: str, grants: Iterable[Grant], *, user: str | None, gateway: Gateway | None = None) -> Caller:
     """A caller who may use what any of these grants allows. Limits are counted by its name.
 

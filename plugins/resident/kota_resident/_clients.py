@@ -1,16 +1,10 @@
 """Which stubs are one session: those that one client process has started."""
 
-import contextlib
 import os
-import sys
 from collections.abc import Hashable
 
-import psutil
-
 from kota_core import Endpoint, Gateway
-
-# These stay between a client and the `kota` that they start.
-_LAUNCHERS = ("kota", "uv", "uvx", "pipx", "cmd")
+from kota_resident.lineage import client_above
 
 
 class Clients:
@@ -20,7 +14,7 @@ class Clients:
 
     def session_for(self, parent: int, endpoint: Endpoint, known: str | None) -> str:
         """Its id. `known` is the one that it had with the last resident."""
-        client = _client_process(parent)
+        client = client_above(parent) or parent
         self._process_of = {key: each for key, each in self._process_of.items() if key in self._sessions}
         own = [self._sessions[key] for key, each in reversed(self._process_of.items()) if each == client]
         here = [session for session in own if session.folder == endpoint.folder]
@@ -37,18 +31,3 @@ class Clients:
 
 def _entry(endpoint: Endpoint) -> object:
     return endpoint.server, endpoint.bundles
-
-
-def _client_process(pid: int) -> Hashable:
-    with contextlib.suppress(psutil.Error, OSError):
-        process = psutil.Process(pid)
-        while _is_launcher(process) and (parent := process.parent()):
-            process = parent
-        return process.pid, process.create_time()
-    return pid
-
-
-def _is_launcher(process: psutil.Process) -> bool:
-    if sys.platform == "win32" and sys.prefix != sys.base_prefix and process.exe().lower() == sys.executable.lower():
-        return any("kota" in word.lower() for word in process.cmdline()[1:2])  # a venv's python.exe starts the real one
-    return process.name().lower().removesuffix(".exe") in _LAUNCHERS

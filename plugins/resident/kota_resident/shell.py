@@ -7,7 +7,17 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from kota_core import JSON, Gateway, KotaError, ProtocolError, __version__, decode_json, encode_json, wire
+from kota_core import (
+    JSON,
+    Gateway,
+    KotaError,
+    ProtocolError,
+    __version__,
+    ask_yes_or_no,
+    decode_json,
+    encode_json,
+    wire,
+)
 from kota_resident._stdio_command import stdio_command
 
 __all__ = ["Client", "connected"]
@@ -27,6 +37,8 @@ class Client:
                 if "error" in message:
                     raise ProtocolError.from_wire(message["error"])
                 return dict(message["result"])
+            if "method" in message and "id" in message:
+                self._send({"id": message["id"], "result": _answer(message)})
         raise KotaError(self.wait() or "The gateway has ended.")
 
     def wait(self) -> str:
@@ -50,17 +62,24 @@ class Client:
                 yield decode_json(line)
 
 
+def _answer(request: JSON) -> JSON:
+    """A terminal can only say yes or no."""
+    params = request.get("params") or {}
+    if request["method"] != "elicitation/create" or params.get("requestedSchema", {}).get("properties") != {}:
+        return {"action": "cancel"}
+    return {"action": "accept", "content": {}} if ask_yes_or_no(str(params.get("message"))) else {"action": "decline"}
+
+
 @contextlib.contextmanager
-def connected(gateway: Gateway, name: str, flags: Sequence[str] = ()) -> Iterator[Client]:
-    """A greeted client of this name. `flags` are those of `kota stdio`."""
+def connected(gateway: Gateway, name: str, flags: Sequence[str] = (), *, asks: bool = False) -> Iterator[Client]:
+    """A greeted client of this name. `flags` are those of `kota stdio`. If it `asks`, the terminal can say yes."""
     command = [*stdio_command(gateway, "kota_resident._stub"), *flags]
     with tempfile.TemporaryFile() as log:
         stub = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
         try:
             client, info = Client(stub, log), {"name": name, "version": __version__}
-            client.request(
-                "initialize", {"protocolVersion": wire.HANDSHAKE_VERSIONS[-1], "capabilities": {}, "clientInfo": info}
-            )
+            greeting = {"protocolVersion": wire.HANDSHAKE_VERSIONS[-1], "clientInfo": info}
+            client.request("initialize", greeting | {"capabilities": {"elicitation": {}} if asks else {}})
             yield client
         finally:
             stub.terminate()  # which cancels a call in flight

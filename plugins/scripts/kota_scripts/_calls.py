@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from attrs import define
 
-from kota_core import JSON, Call, Entry, KotaError, decode_json, encode_json, has_more_values
+from kota_core import JSON, Call, Entry, KotaError, Tool, decode_json, encode_json, has_more_values
 from kota_scripts._prelude import AT_A_TIME
 from kota_scripts._shapes import shape_of
 from kota_scripts._values import Converter, TooLarge
@@ -148,6 +148,8 @@ class Calls:
         tool = await self._call.find_tool(name)
         if self._read_only and not tool.read_only:
             raise RuntimeError(f"{tool.name} is not known to be read-only, so it was not run. Use kota_run.")
+        if self._read_only and isinstance(tool, Tool) and tool.takes_url:
+            raise RuntimeError(f"{tool.name} takes a URL, so it can send data out, and was not run. Use kota_run.")
         # An untrusted server's hint admits nothing, but is good enough to advise by.
         only_reads = tool.read_only or (tool.definition.get("annotations") or {}).get("readOnlyHint") is True
         self._made.append(made := _Made(tool.name, None if only_reads else self._shown(arguments)))

@@ -77,6 +77,11 @@ class Toolboxes:
         """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
         return self._source.read(self._source.document(), current_connection()).servers
 
+    def config_of(self, server: str) -> ServerConfig | None:
+        """That of the server with this full name, as it is for the client and user that the running code works for."""
+        found = self._workbench.servers.get(server)
+        return found.config if found else None
+
     def personal_servers(self) -> list[ServerConfig]:
         """Those that are switched on and take each user's own credentials, as the running gateway has them."""
         servers = (server.config for server in self._workbench.servers.values())

@@ -22,13 +22,14 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 async def _call(gateway: Gateway, arguments: Namespace) -> int:
+    from kota_resident.lineage import has_a_person
     from kota_resident.shell import connected
 
     async def request(method: str, params: JSON) -> JSON:
         return client.request(method, params)
 
     preset = [f"--context={arguments.context}"] if arguments.context else []
-    with connected(gateway, _CLIENT, ["--shared", *preset]) as client:
+    with connected(gateway, _CLIENT, ["--shared", *preset], asks=has_a_person()) as client:
         return await call_from_shell(arguments, request)
 
 

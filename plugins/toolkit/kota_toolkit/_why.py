@@ -45,6 +45,7 @@ def _configure(parser: ArgumentParser) -> None:
     parser.add_argument("tool", metavar="TOOL")
     parser.add_argument("words", metavar="ARGUMENT", nargs="*", default=[], help="as for `kota call`")
     parser.add_argument("--mark", action="append", default=[], help="as if the session had this mark")
+    parser.add_argument("--client", metavar="NAME", help="as if the session's client had given this name")
     parser.add_argument("--token", metavar="NAME", help="as the holder of this token")
     parser.add_argument("--query", help="as if a list were asked for with these words")
     parser.add_argument("--without", metavar="NAME,…", help="as at an endpoint that leaves these servers out")
@@ -91,6 +92,7 @@ async def _explain(gateway: Gateway, caller: Caller, arguments: Namespace) -> De
     given = arguments_of(arguments.words, tool.definition.get("inputSchema", {}) if tool else {})
     session = Session(caller.endpoint.folder if caller.endpoint else None, gateway.environ)
     session.marks.update(arguments.mark)
+    session.client_info = {"name": arguments.client or ""}
     context = FilterContext(
         query=arguments.query,
         task_type=arguments.task_type,

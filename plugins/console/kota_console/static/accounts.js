@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { leave, randomText } from "./away.js";
 import { el, fill, heading, labelled, list, say, state } from "./dom.js";
+import { waitingCalls } from "./waiting.js";
 
 export async function finishConnecting({ name, session, query }) {
   await ask("finish_sign_in", { name, query, session });
@@ -55,5 +56,5 @@ export async function accountsPage(rest) {
       (others.length > 0 || !asked.length) && list(others.map((each) => row(each, draw)), "No server or service here takes an account of your own."));
   };
   await draw().catch((error) => fill(node, el("p.failed", error.message), el("a", { href: "#accounts" }, "Go to your own accounts")));
-  return [heading("Your accounts"), node];
+  return [heading("Your accounts"), await waitingCalls(), node];
 }

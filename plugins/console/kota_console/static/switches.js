@@ -2,6 +2,7 @@
 
 import { ask } from "./api.js";
 import { code, count, el, fill, heading, labelled, list, live, reporting, say, state } from "./dom.js";
+import { waitingCalls } from "./waiting.js";
 
 /** What the two pages share: changing something, and showing one part of a row at a time. */
 class Board {
@@ -91,7 +92,7 @@ export async function serversPage() {
   ]);
   const name = el("input", { required: true, maxlength: 200 });
   const submit = () => board.change("save_preset", { name: name.value });
-  return [heading("Servers"), node, el("form.bar", { submit }, labelled("Save the switches as", name), el("button", "Save preset"))];
+  return [heading("Servers"), await waitingCalls(), node, el("form.bar", { submit }, labelled("Save the switches as", name), el("button", "Save preset"))];
 }
 
 export async function bundlesPage() {

@@ -1,0 +1,52 @@
+"""Which process is an AI client, and which processes descend from it."""
+
+import contextlib
+import os
+import sys
+
+import psutil
+
+__all__ = ["ancestors", "client_above", "clients_above", "has_a_person"]
+
+# These stay between a client and the `kota` that they start.
+_LAUNCHERS = ("kota", "uv", "uvx", "pipx", "cmd")
+
+
+def client_above(parent: int) -> psutil.Process | None:
+    """The client that has started a `kota stdio` with this parent. None if that has ended."""
+    with contextlib.suppress(psutil.Error, OSError):
+        process = psutil.Process(parent)
+        while _is_launcher(process) and (above := process.parent()):
+            process = above
+        return process
+    return None
+
+
+def ancestors(pid: int) -> list[int]:
+    """The nearest first."""
+    with contextlib.suppress(psutil.Error, OSError):
+        return [each.pid for each in psutil.Process(pid).parents()]
+    return []
+
+
+def clients_above(pid: int) -> list[int]:
+    """Those of a process's ancestors that have a `kota stdio` running. So it comes from a model's shell."""
+    line = [pid, *ancestors(pid)]
+    others = (each.info for each in psutil.process_iter(["pid", "ppid", "cmdline"]))
+    parents = {each["ppid"] for each in others if each["pid"] not in line and _is_a_stub(each["cmdline"] or [])}
+    return [each for each in line[1:] if each in parents]
+
+
+def has_a_person() -> bool:
+    """Whether this command runs at a terminal that no model types into."""
+    return bool(sys.stdin and sys.stdin.isatty()) and not clients_above(os.getpid())
+
+
+def _is_a_stub(words: list[str]) -> bool:
+    return "stdio" in words and any("kota" in os.path.basename(each).lower() for each in words[: words.index("stdio")])
+
+
+def _is_launcher(process: psutil.Process) -> bool:
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix and process.exe().lower() == sys.executable.lower():
+        return any("kota" in word.lower() for word in process.cmdline()[1:2])  # a venv's python.exe starts the real one
+    return process.name().lower().removesuffix(".exe") in _LAUNCHERS
