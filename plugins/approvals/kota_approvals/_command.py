@@ -1,7 +1,6 @@
 """`kota approvals`."""
 
 import json
-import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -10,7 +9,7 @@ from datetime import datetime
 from kota_approvals._answering import WaitingCalls
 from kota_approvals._approver import at_the_terminal
 from kota_core import JSON, Gateway, KotaError, print_json, printable
-from kota_resident.lineage import ancestors
+from kota_resident.lineage import own_lineage
 
 _FOLLOW_SECONDS = 0.25
 _CHOICES = "Run it? y: yes, s: yes for this session, n: no, Enter: skip."
@@ -44,7 +43,7 @@ def run(gateway: Gateway, arguments: Namespace) -> None:
 
 
 def _answer(calls: WaitingCalls, key: str, allow: bool, for_session: bool, reason: str | None = None) -> JSON:
-    lineage = ancestors(os.getpid())
+    lineage = own_lineage()
     return calls.answer(key, allow=allow, by=at_the_terminal(), lineage=lineage, for_session=for_session, reason=reason)
 
 

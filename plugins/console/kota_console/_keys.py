@@ -6,12 +6,11 @@ and with requests that other sites' pages make.
 
 import contextlib
 import hashlib
-import os
 import secrets
 import time
 from pathlib import Path
 
-from kota_resident.lineage import ancestors
+from kota_resident.lineage import own_lineage
 
 CODE_SECONDS = 300
 _SESSION_SECONDS = 12 * 3600
@@ -30,7 +29,7 @@ def new_code(folder: Path) -> str:
                 old.unlink()
     code = secrets.token_urlsafe(32)
     (path := folder / f"code-{_digest(code)}").touch(0o600)
-    path.write_text(" ".join(map(str, ancestors(os.getpid()))))  # a model's own shell must not approve its calls
+    path.write_text(" ".join(map(str, own_lineage())))  # a model's own shell must not approve its calls
     return code
 
 

@@ -6,7 +6,7 @@ import sys
 
 import psutil
 
-__all__ = ["ancestors", "client_above", "clients_above", "has_a_person"]
+__all__ = ["client_above", "clients_above", "has_a_person", "own_lineage"]
 
 # These stay between a client and the `kota` that they start.
 _LAUNCHERS = ("kota", "uv", "uvx", "pipx", "cmd")
@@ -22,8 +22,12 @@ def client_above(parent: int) -> psutil.Process | None:
     return None
 
 
-def ancestors(pid: int) -> list[int]:
-    """The nearest first."""
+def own_lineage() -> list[int]:
+    """This process's ancestors, and the leaders of its group and session, which an orphan still has."""
+    return _ancestors(os.getpid()) + ([] if sys.platform == "win32" else [os.getpgid(0), os.getsid(0)])
+
+
+def _ancestors(pid: int) -> list[int]:
     with contextlib.suppress(psutil.Error, OSError):
         return [each.pid for each in psutil.Process(pid).parents()]
     return []
@@ -31,7 +35,7 @@ def ancestors(pid: int) -> list[int]:
 
 def clients_above(pid: int) -> list[int]:
     """Those of a process's ancestors that have a `kota stdio` running. So it comes from a model's shell."""
-    line = [pid, *ancestors(pid)]
+    line = [pid, *_ancestors(pid)]
     others = (each.info for each in psutil.process_iter(["pid", "ppid", "cmdline"]))
     parents = {each["ppid"] for each in others if each["pid"] not in line and _is_a_stub(each["cmdline"] or [])}
     return [each for each in line[1:] if each in parents]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from attrs import frozen
@@ -66,8 +66,9 @@ def roles_of(tool: Tool) -> set[str]:
     return roles
 
 
-def proposals(tools: Iterable[Tool], home: Path) -> list[Proposed]:
-    known = {tool.name: tool for tool in tools if not leads_on(tool) and not tool.admin}
+def proposals(tools: Collection[Tool], home: Path) -> list[Proposed]:
+    about_kota = {tool.source for tool in tools if tool.admin}
+    known = {tool.name: tool for tool in tools if not leads_on(tool) and tool.source not in about_kota}
     roles = {name: roles_of(tool) for name, tool in known.items()}
     having = {role: [name for name in roles if role in roles[name]] for role in ("untrusted", "private", "sends")}
     all_three = '"untrusted" in session.marks && "private" in session.marks'
