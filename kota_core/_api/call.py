@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Container
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
@@ -23,6 +24,7 @@ Handler: TypeAlias = Callable[["Call"], Awaitable[JSON]]
 Interceptor: TypeAlias = Callable[["Call", Handler], Awaitable[JSON]]
 AroundQuestions: TypeAlias = Callable[[], contextlib.AbstractAsyncContextManager[object]]
 
+_READING_SECONDS = 1
 _CLIENT_ARGUMENTS = frozenset({"wait_for_previous"})
 """Gemini CLI adds this to every schema for its own scheduler, and then sends it on to the tool."""
 
@@ -161,6 +163,13 @@ class Call:
         return self._params.get("arguments") or {}
 
     @property
+    def judged_arguments(self) -> JSON:
+        """What rules and approvers see: its arguments, or all the params of a method that KOTA does not know."""
+        if self.entry.kind == "method":
+            return {key: value for key, value in self._params.items() if key != "_meta"}
+        return self.arguments
+
+    @property
     def asking_rules(self) -> list[Rule]:
         """Those for which it needs a yes."""
         return [rule for rule in self.decision.reasons if rule.then == "ask"] if self.decision else []
@@ -263,19 +272,30 @@ class Call:
         answer = await self.ask("elicitation/create", {"message": message, "requestedSchema": schema})
         return (answer.get("content") or {}) if answer.get("action") == "accept" else None
 
+    async def yes_or_no(self, question: str) -> bool | None:
+        """The user's answer through the client, or None if nobody gave one. Raises `ProtocolError` if it cannot ask."""
+        # With full access, Codex accepts a form without fields by itself, and declines any other at once.
+        is_codex, began = "codex" in str(self.client_info.get("name")).lower(), time.monotonic()
+        fields = {"yes": {"type": "boolean", "title": "Go ahead", "default": True}} if is_codex else {}
+        form = {"message": question, "requestedSchema": {"type": "object", "properties": fields}}
+        answer = await self.ask("elicitation/create", form)
+        if answer.get("action") == "accept":
+            return not isinstance(content := answer.get("content"), dict) or content.get("yes") is not False
+        is_automatic = is_codex and time.monotonic() < began + _READING_SECONDS
+        return False if answer.get("action") == "decline" and not is_automatic else None
+
     async def confirm(self, subject: str, question: str) -> None:
         """Go on only if the user says yes. Otherwise raises a `Refusal`, which says that `subject` was not run."""
-        form = {"message": question, "requestedSchema": {"type": "object", "properties": {}}}
         try:
-            action = (await self.ask("elicitation/create", form)).get("action")
+            is_yes = await self.yes_or_no(question)
         except ProtocolError:
             problem = "needs the user's confirmation, and this client cannot ask. It was not run."
             raise Refusal(f"{subject} {problem}") from None
-        if action == "decline":
+        if is_yes is False:
             # A client that runs unattended declines by itself, and its answer looks just like the user's.
             who = "by the user, or by a client that had nobody to ask"
             raise Refusal(f"{subject} was not run: it was declined {who}. Do not try again unless the user asks.")
-        if action != "accept":
+        if is_yes is None:
             raise Refusal(f"{subject} was not run: it needs the user's confirmation, and the question got no answer.")
 
     def own_arguments(self, declared: Container[str]) -> JSON:

@@ -6,12 +6,16 @@ from kota_core._base.invisible import made_visible
 from kota_core.wire import ROUTE_METHOD
 
 # The other methods that KOTA knows only follow up on a call that was approved, describe something, or complete a word.
-ASKED_FOR = ("tools/call", "prompts/get", "resources/read", ROUTE_METHOD)
+_ASKED_FOR = ("tools/call", "prompts/get", "resources/read", ROUTE_METHOD)
+
+
+def runs_something(call: Call) -> bool:
+    return call.method in _ASKED_FOR or call.entry.kind == "method"
 
 
 async def ask_user(call: Call) -> str:
     """Shows every argument, uncut. Gives who has said yes, or raises a `Refusal`."""
-    arguments, name = call.gateway.secrets.withhold(call.arguments), call.entry.name
+    arguments, name = call.gateway.secrets.withhold(call.judged_arguments), call.entry.name
     lines = [f"{made_visible(key)}: {made_visible(value)}" for key, value in arguments.items()]
     question = "\n".join([f"Run {name}?", *lines, *(f"It is {rule.says}." for rule in call.asking_rules)])
     if approver := call.gateway.find_service(Approver):

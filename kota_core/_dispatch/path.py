@@ -16,7 +16,7 @@ from kota_core._api.users import acting_as, is_acting_as
 from kota_core._base.errors import ProtocolError, Refusal, did_you_mean, explain
 from kota_core._base.frozen import copied
 from kota_core._base.json import JSON
-from kota_core._dispatch.approval import ASKED_FOR, ask_user
+from kota_core._dispatch.approval import ask_user, runs_something
 from kota_core._dispatch.gate import Gate
 from kota_core._dispatch.registry import Registry
 from kota_core._dispatch.targets import SKILL_METHODS, target_of
@@ -117,7 +117,7 @@ class CallPath:
         return proceed(call)
 
     def _decide(self, call: Call) -> None:
-        arguments = call.arguments if call.method in ASKED_FOR else None
+        arguments = call.judged_arguments if runs_something(call) else None
         context = FilterContext(caller=call.caller, arguments=arguments, session=call.session)
         call.decision = decision = self._gate.decide(call.entry, context)
         if decision.verdict in REFUSING:
@@ -125,8 +125,7 @@ class CallPath:
             raise Refusal(f"{call.entry.name} was not run with these arguments: it is {decision.reasons[0].says}.")
 
     def _approve(self, proceed: Handler, call: Call) -> Awaitable[JSON]:
-        asks = call.decision is not None and call.decision.verdict == "ask"
-        asks = asks and (call.method in ASKED_FOR or call.entry.kind == "method")
+        asks = call.decision is not None and call.decision.verdict == "ask" and runs_something(call)
         return self._once_approved(proceed, call) if asks else proceed(call)
 
     async def _once_approved(self, proceed: Handler, call: Call) -> JSON:

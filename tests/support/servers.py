@@ -111,11 +111,13 @@ def node_server(name, *arguments, **options):
     return {"command": need("node"), "args": [str(script), *map(str, arguments)], **options}
 
 
-def python_server(package, *arguments):
+def python_server(package, *arguments, beside=()):
     """A public Python server, in an environment of its own."""
     uv, folder = need("uv"), str(DOWNLOADS / package)
     create = [uv, "venv", "--quiet", "--clear", "--no-project", "--python", sys.executable, folder]
-    download_once(package, create, [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, package])
+    download_once(
+        package, create, [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, package, *beside]
+    )
     return {"command": f"{folder}/bin/{package}", "args": list(map(str, arguments))}
 
 

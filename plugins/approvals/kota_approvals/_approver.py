@@ -3,7 +3,6 @@
 import asyncio
 import getpass
 import signal
-import time
 
 from kota_approvals._settings import ApprovalSettings, read_settings
 from kota_approvals._waiting import WaitingRoom
@@ -13,8 +12,6 @@ from kota_resident.lineage import has_a_person
 
 # After this, the user has probably left the client, and is asked elsewhere too.
 AWAY_SECONDS = 20
-# Nobody reads a question in this time.
-_AUTOMATIC_SECONDS = 1
 _NO_TABLE = "To have such a call wait for a yes from a terminal or a phone, the user can add [approvals] to kota.toml."
 
 
@@ -82,14 +79,10 @@ async def _ask_only_the_client(call: Call, question: str) -> str:
 
 async def _clients_answer(call: Call, question: str) -> bool | None:
     """None if no person has answered."""
-    form, began = {"message": question, "requestedSchema": {"type": "object", "properties": {}}}, time.monotonic()
     try:
-        action = (await call.ask("elicitation/create", form)).get("action")
+        return await call.yes_or_no(question)
     except ProtocolError:
         return None
-    # Where Codex has nobody to ask, it declines. The others cancel.
-    is_automatic = "codex" in str(call.client_info.get("name")) and time.monotonic() < began + _AUTOMATIC_SECONDS
-    return {"accept": True, "decline": None if is_automatic else False}.get(str(action))
 
 
 def _ask_here(name: str, question: str) -> str:

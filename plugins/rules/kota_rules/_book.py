@@ -132,7 +132,7 @@ class Book:
             self._conditions[key] = Conditions(key)
         is_read_only = entry.read_only and not (isinstance(entry, Tool) and entry.takes_url)
         facts = {"tool.name": entry.name, "tool.server": entry.source, "tool.read_only": is_read_only}
-        has_default = self.default != "allow" and entry.kind == "tool" and not leads_on(entry)
+        has_default = self.default != "allow" and entry.kind in ("tool", "method") and not leads_on(entry)
         default = (
             [Matched("kota.toml", "policy.default", self.default, says=_DEFAULT_SAYS[self.default])]
             if has_default

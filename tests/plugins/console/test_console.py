@@ -1,14 +1,13 @@
 """The console, in Chromium."""
 
-import contextlib
 import json
-import os
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from plugins.console.browsing import browsing
 from support.processes import KOTA, Process, Serving, StdioClient, eventually, fetch, run_kota
-from support.servers import QUIET_CHROMIUM, need, scripted, write_config
+from support.servers import scripted, write_config
 from system.team.access_table import new_token
 
 MARKUP = "<img src=x onerror=document.title='hacked'>"
@@ -25,22 +24,6 @@ expect.set_options(timeout=20_000)
 def _a_server(kota_home):
     (kota_home / "kota.toml").write_text('[audit]\nrecord = "all"\narguments = true')
     write_config(kota_home, {"up": scripted(more_tools=[FORECAST])})
-
-
-@contextlib.contextmanager
-def browsing(url, **options):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            args=QUIET_CHROMIUM, executable_path=need("chromium"), chromium_sandbox=os.geteuid() != 0
-        ).new_page(**options)
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request", lambda request: request.url.startswith(url.partition("/ui")[0]) or problems.append(request.url)
-        )
-        page.goto(url)
-        yield page
-        assert not problems and not page.locator("img[src=x]").count()
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import tomlkit
 from support.processes import KOTA
-from support.servers import DOWNLOADS, download_once, need
+from support.ruling import ntfy_program
+from support.servers import DOWNLOADS, download_once, need, python_server
 from system.real_clients.scripted_model import Anthropic, Google, OpenAI, ScriptedModel
 
 ARCHITECTURE = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
@@ -66,7 +67,17 @@ _QUIET = {
 }
 
 
+def python_servers(database):
+    return {
+        "git": python_server("mcp-server-git"),
+        "db": python_server("mcp-server-sqlite", "--db-path", database, beside=["mcp<2"]),
+        "web": python_server("mcp-server-fetch", "--ignore-robots-txt", "--allow-private-ips"),
+    }
+
+
 def download():
+    python_servers("")
+    ntfy_program()
     download_once(
         "clients", [need("npm"), "install", "--silent", "--ignore-scripts", "--prefix", str(FOLDER), *PACKAGES]
     )
@@ -196,7 +207,7 @@ class Workstation:
                     "--skip-git-repo-check",
                 ]
                 flags += ["--config=mcp_optional_startup_grace_ms=0"]  # wait for every server, however busy the machine
-                return ["codex", "exec", *flags, "Begin."], {"MODEL_KEY": _MADE_UP_KEY}
+                return ["codex", "exec", *flags, *self.flags, "Begin."], {"MODEL_KEY": _MADE_UP_KEY}
             case "copilot":
                 return ["copilot", "--prompt", "Begin.", "--allow-all-tools", "--disable-builtin-mcps"], {
                     "COPILOT_OFFLINE": "true",

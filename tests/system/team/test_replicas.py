@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.databases import postgresql
 from support.processes import HANDSHAKE, KOTA, STATELESS, HttpClient, eventually, fetch, run_kota
+from support.ruling import IS_MARKED, needs_cel, servers, toml
 from support.servers import ROOT, Listening, free_port, need, scripted, sdk_server, write_config
 from support.users import KEY, AccountsPage, link_in, logging_in_as, user_token
 from system.team.access_table import check_that_nothing_gets_through, new_token, succeeded
@@ -289,3 +290,20 @@ def test_no_bad_or_under_scoped_token_gets_through(start_cluster):
     with Issuer().running() as issuer:
         cluster = start_cluster({"up": scripted({"forUsers": True})}, issuer.settings(), toolMode="proxy")
         check_that_nothing_gets_through(cluster.url, issuer)
+
+
+@needs_cel
+def test_marks_hold_on_every_replica_and_any_takes_the_answer(start_cluster):
+    rules = [{"tools": ["web__fetch"], "mark": "untrusted"}, {"tools": ["git__push"], "when": IS_MARKED, "then": "ask"}]
+    entries = {name: {**entry, "forUsers": True} for name, entry in servers().items()}
+    cluster, ann, bob = start_cluster(entries, toml(*rules, approvals={})), user_token("ann"), user_token("bob")
+    first, second, third = cluster.each(ann)
+    assert second.value("git__push") == first.value("web__fetch") == {}
+    response = second.begin("tools/call", name="git__push")
+    page = AccountsPage(cluster.replicas[0].url, ann)
+    (call,) = eventually(lambda: page.do("waiting_calls")["calls"])
+    assert cluster.each(bob)[1].value("git__push") == {}
+    cluster.replicas[1].process.kill()
+    assert response.exception(60)
+    page.do("answer_call", id=call["id"], allow=True, for_session=False, reason="")
+    assert third.value("git__push") == {}
