@@ -163,13 +163,6 @@ class Call:
         return self._params.get("arguments") or {}
 
     @property
-    def judged_arguments(self) -> JSON:
-        """What rules and approvers see: its arguments, or all the params of a method that KOTA does not know."""
-        if self.entry.kind == "method":
-            return {key: value for key, value in self._params.items() if key != "_meta"}
-        return self.arguments
-
-    @property
     def asking_rules(self) -> list[Rule]:
         """Those for which it needs a yes."""
         return [rule for rule in self.decision.reasons if rule.then == "ask"] if self.decision else []

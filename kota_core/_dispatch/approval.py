@@ -15,7 +15,7 @@ def runs_something(call: Call) -> bool:
 
 async def ask_user(call: Call) -> str:
     """Shows every argument, uncut. Gives who has said yes, or raises a `Refusal`."""
-    arguments, name = call.gateway.secrets.withhold(call.judged_arguments), call.entry.name
+    arguments, name = call.gateway.secrets.withhold(call.arguments), call.entry.name
     lines = [f"{made_visible(key)}: {made_visible(value)}" for key, value in arguments.items()]
     question = "\n".join([f"Run {name}?", *lines, *(f"It is {rule.says}." for rule in call.asking_rules)])
     if approver := call.gateway.find_service(Approver):

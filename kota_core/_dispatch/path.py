@@ -117,7 +117,7 @@ class CallPath:
         return proceed(call)
 
     def _decide(self, call: Call) -> None:
-        arguments = call.judged_arguments if runs_something(call) else None
+        arguments = call.arguments if runs_something(call) else None
         context = FilterContext(caller=call.caller, arguments=arguments, session=call.session)
         call.decision = decision = self._gate.decide(call.entry, context)
         if decision.verdict in REFUSING:

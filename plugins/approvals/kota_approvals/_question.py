@@ -29,14 +29,14 @@ def digest_of_call(call: Call) -> str:
     """All that a yes is bound to."""
     session = None if has_no_session(call) else call.session.id
     rules = [(rule.source, rule.name, rule.for_admin) for rule in call.asking_rules]
-    parts = [session, call.caller.identity, call.method, call.entry.name, call.judged_arguments, rules]
+    parts = [session, call.caller.identity, call.method, call.entry.name, call.arguments, rules]
     return digest_of(json.dumps(parts, sort_keys=True))
 
 
 def question_about(call: Call, seconds: float, codes: dict[str, str]) -> Row:
     """It blocks."""
     rules, now, (holder, barred) = call.asking_rules, datetime.now(UTC), _processes(call)
-    if len(arguments := json.dumps(call.gateway.secrets.withhold(call.judged_arguments))) > _MOST_CHARACTERS:
+    if len(arguments := json.dumps(call.gateway.secrets.withhold(call.arguments))) > _MOST_CHARACTERS:
         raise Refusal(f"{call.entry.name} was not run: it needs a yes, and its arguments are too large to be read.")
     texts = {
         "tool": call.entry.name,

@@ -53,7 +53,7 @@ class Enforcer:
         """Another replica may have marked the caller while this call waited for its yes."""
         await self._marks.fetch(call)
         agreed = {rule.name for rule in call.asking_rules}
-        context = FilterContext(caller=call.caller, arguments=call.judged_arguments, session=call.session)
+        context = FilterContext(caller=call.caller, arguments=call.arguments, session=call.session)
         for rule in self.judge(call.entry, context):
             if rule.then == "deny" or (rule.then == "ask" and rule.name not in agreed):
                 raise Refusal(f"{call.entry.name} was not run: by now it is {rule.says}.")

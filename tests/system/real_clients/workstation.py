@@ -107,6 +107,7 @@ class Workstation:
         self.home, self.client, self.project = home, client, home / project
         self.project.mkdir(parents=True)
         self.config, self.section = home / (CONFIGS | MORE_CONFIGS)[client][0], (CONFIGS | MORE_CONFIGS)[client][1]
+        self.flags = []
         self.variables = {"HOME": str(home), "PATH": PATH, "LANG": "C.UTF-8", "NO_COLOR": "1"}
         self.save(self.config, _QUIET.get(client, {}))
 
