@@ -17,7 +17,9 @@ async def ask_user(call: Call) -> str:
     """Shows every argument, uncut. Gives who has said yes, or raises a `Refusal`."""
     arguments, name = call.gateway.secrets.withhold(call.arguments), call.entry.name
     lines = [f"{made_visible(key)}: {made_visible(value)}" for key, value in arguments.items()]
-    question = "\n".join([f"Run {name}?", *lines, *(f"It is {rule.says}." for rule in call.asking_rules)])
+    # The name that a user gave a rule tells them why they are asked.
+    lines += [f"It is {rule.says}." for rule in call.asking_rules if f'"{rule.name}"' in rule.says]
+    question = "\n".join([f"Run {name}?", *lines])
     if approver := call.gateway.find_service(Approver):
         return await approver.approve(call, question)
     if call.caller.permits is not None and any(rule.for_admin for rule in call.asking_rules):
