@@ -152,6 +152,12 @@ def crowd(session):
 
 
 @nox.session
+def rules(session):
+    """Time a call under twenty rules, beside one under none."""
+    run(session, "python", "tests/benchmarks/rules.py")
+
+
+@nox.session
 def shell(session):
     """Time `kota call`, by itself and through the resident."""
     run(session, "python", "tests/benchmarks/shell.py")

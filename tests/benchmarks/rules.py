@@ -4,6 +4,7 @@ python tests/benchmarks/rules.py
 """
 
 import contextlib
+import itertools
 import statistics
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from support.processes import KOTA
 from support.ruling import toml
 from support.servers import scripted, write_config
 
-ROUNDS, CALLS = 15, 300
+ROUNDS, CALLS = 15, 200
 CONDITIONS = [
     'args.branch in ["main", "release-{}"]',
     '"mark-{}" in session.marks',
@@ -51,24 +52,29 @@ def main(folder):
         "Twenty about this tool, of which seven call a function": twenty([*FUNCTIONS, *CONDITIONS], folder),
     }
     arguments = {"branch": "topic", "path": f"{folder}/src/a.py", "url": "https://example.com/a", "query": "SELECT 1"}
-    clients, times = {}, {name: [] for name in setups}
+    clients, numbers = {}, itertools.count()
+    times = {(name, is_new): [] for name in setups for is_new in (False, True)}
     with contextlib.ExitStack() as stack:
         for number, (name, rules) in enumerate(setups.items()):
             (home := folder / f"home{number}").mkdir()
             write_config(home, {"up": scripted()})
             (home / "kota.toml").write_text(toml(*rules))
             clients[name] = Piped(stack.enter_context(launched([KOTA, "stdio", "--server", "up"], home))).greet()
-        for name, client in [*clients.items()] * (ROUNDS + 1):
+        for name, is_new in [*times] * (ROUNDS + 1):
             own = []
             for _ in range(CALLS):
+                given = arguments | {"branch": f"topic-{next(numbers) * is_new}"}
                 began = time.perf_counter()
-                assert not client.request("tools/call", name="echo", arguments=arguments).get("isError")
+                assert not clients[name].request("tools/call", name="echo", arguments=given).get("isError")
                 own.append(time.perf_counter() - began)
-            times[name].append(statistics.median(own) * 1000)
-    medians = {name: statistics.median(each[1:]) for name, each in times.items()}
-    print("| Rules | Call, ms | Times that without |\n|---|---|---|")
-    for name, median in medians.items():
-        print(f"| {name} | {median:.3f} | {median / medians['No rules']:.2f} |")
+            times[name, is_new].append(statistics.median(own) * 1000)
+    medians = {key: statistics.median(each[1:]) for key, each in times.items()}
+    print("| Rules | A call with the same values as the last, ms | With a new value, ms |\n|---|---|---|")
+    for name in setups:
+        cells = (
+            f"{medians[name, new]:.3f} ({medians[name, new] / medians['No rules', new]:.2f})" for new in (False, True)
+        )
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from kota_core import JSON, Entry, FilterContext, Gateway, Rule, Tool, Tools
 from kota_rules._conditions import Condition, Conditions
 from kota_rules._coverage import Coverage, leads_on
+from kota_rules._paths import Place
 from kota_rules._places import place_of
 from kota_rules._reading import Then, WrittenRule
 
@@ -50,8 +51,7 @@ class _Plan:
 
     catalog: Tools
     always: list[Matched]
-    conditional: list[Matched]
-    conditions: Conditions | None
+    conditional: list[tuple[list[Matched], Conditions]]
     facts: JSON
     default: list[Matched]
 
@@ -69,27 +69,19 @@ class Book:
     def judge(self, entry: Entry, context: FilterContext, marks: Iterable[str]) -> list[Matched]:
         plan = self._plan_for(entry)
         held = plan.always
-        if plan.conditions:
-            session = context.session
-            folder = self._folder_of(context)
+        for rules, conditions in plan.conditional:
             facts = {
-                **plan.facts,
-                "caller.user": context.caller.user,
-                "session.client": str(session.client_info.get("name") or "") if session else "",
-                "session.folder": folder,
-                "session.marks": sorted(marks),
+                name: plan.facts[name] if name in plan.facts else self._fact(name, context, marks)
+                for name in conditions.facts
             }
-            facts = {name: facts[name] for name in plan.conditions.variables if name in facts}
-            place = partial(place_of, self._gateway, entry, folder)
-            outcomes = plan.conditions.outcomes(context.arguments or {}, facts, place)
+            outcomes = conditions.outcomes(context.arguments or {}, facts, partial(self._place_of, entry, context))
             if any(outcomes):
-                pairs = (pair for pair in zip(plan.conditional, outcomes, strict=True) if pair[1])
+                pairs = (pair for pair in zip(rules, outcomes, strict=True) if pair[1])
                 held = held + [each for rule, outcome in pairs for each in _as_held(rule, outcome)]
         return held if not plan.default or any(each.decides for each in held) else held + plan.default
 
     def needs_arguments(self, entry: Entry) -> bool:
-        conditions = self._plan_for(entry).conditions
-        return conditions is not None and "args" in conditions.variables
+        return any(conditions.reads_arguments for _, conditions in self._plan_for(entry).conditional)
 
     def slips(self) -> list[str]:
         """Of all the tools that are known."""
@@ -100,6 +92,16 @@ class Book:
     def tools_of(self, rule: WrittenRule) -> list[str]:
         catalog, coverage = self._gateway.catalog, self._coverages[self.rules.index(rule)]
         return [name for name, tool in catalog.items() if coverage.has(tool, catalog)]
+
+    def _fact(self, name: str, context: FilterContext, marks: Iterable[str]) -> object:
+        if name == "session.marks":
+            return sorted(marks)
+        if name == "session.client":
+            return str(context.session.client_info.get("name") or "") if context.session else ""
+        return self._folder_of(context) if name == "session.folder" else context.caller.user
+
+    def _place_of(self, entry: Entry, context: FilterContext) -> Place:
+        return place_of(self._gateway, entry, self._folder_of(context))
 
     def _folder_of(self, context: FilterContext) -> str | None:
         folder = context.session and context.session.folder
@@ -128,8 +130,12 @@ class Book:
                 conditional[_matched(rule)] = rule.condition
             else:
                 always.append(_matched(rule))
-        if (key := tuple(conditional.values())) and key not in self._conditions:
-            self._conditions[key] = Conditions(key)
+        groups = []
+        for on_disk in (False, True):  # only the outcomes of the first can be kept
+            own = {rule: each for rule, each in conditional.items() if each.reads_the_disk == on_disk}
+            if (key := tuple(own.values())) and key not in self._conditions:
+                self._conditions[key] = Conditions(key)
+            groups += [(list(own), self._conditions[key])] if own else []
         is_read_only = entry.read_only and not (isinstance(entry, Tool) and entry.takes_url)
         facts = {"tool.name": entry.name, "tool.server": entry.source, "tool.read_only": is_read_only}
         has_default = self.default != "allow" and entry.kind in ("tool", "method") and not leads_on(entry)
@@ -138,7 +144,7 @@ class Book:
             if has_default
             else []
         )
-        return _Plan(catalog, always, list(conditional), self._conditions.get(key), facts, default)
+        return _Plan(catalog, always, groups, facts, default)
 
 
 def _reads_marks(condition: Condition) -> bool:

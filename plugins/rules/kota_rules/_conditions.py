@@ -30,21 +30,19 @@ _FUNCTIONS = ("under", "host", "sql_reads_only")
 _SECONDS = 1.0
 # The engine ends a loop after 10,000 rounds. This bounds what each round may look at.
 _MOST_WORK = 100_000_000
+_MOST_KEPT, _LONGEST_KEPT = 64, 300
 _OWN_PROBLEM = "unclear: "
 
 Outcome = bool | str
 """A text says why it could not be worked out."""
 
 
-class _Evaluation:
-    def __init__(self, place: Callable[[], Place]) -> None:
-        self._place = place
-        self._paths: Paths | None = None
-        self.deadline = time.monotonic() + _SECONDS
+class _Evaluation(Paths):
+    """What the functions share while one call is judged."""
 
-    def under(self, path: str, folder: str) -> bool:
-        self._paths = self._paths or Paths(self._place())
-        return self._paths.under(path, folder)
+    def __init__(self, place: Callable[[], Place]) -> None:
+        super().__init__(place)
+        self.deadline = time.monotonic() + _SECONDS
 
 
 _evaluation: ContextVar[_Evaluation] = ContextVar("evaluation")
@@ -103,6 +101,10 @@ class Condition:
     program: Any
     reads: Reads
 
+    @property
+    def reads_the_disk(self) -> bool:
+        return "under" in self.reads.functions
+
 
 @lru_cache(1024)
 def compiled(text: str) -> Condition:
@@ -138,15 +140,18 @@ def _fault(message: str) -> str:
 
 
 class Conditions:
-    """Those of all the rules about one tool. The engine is entered once for them all, unless one goes wrong."""
+    """Those of several rules about one tool. The engine is entered once for them all, unless one goes wrong."""
 
     def __init__(self, conditions: Sequence[Condition]) -> None:
         self._conditions = conditions
         all_reads = [each.reads for each in conditions]
-        self.variables = {name for reads in all_reads for name in reads.variables}
+        variables = {name for reads in all_reads for name in reads.variables}
+        self.facts, self.reads_arguments = [name for name in VARIABLES if name in variables], "args" in variables
         self._names = {name for reads in all_reads for name in reads.arguments}
         self._whole = any(reads.has_all_arguments for reads in all_reads)
         self._has_loop = any(reads.has_loop for reads in all_reads)
+        self._is_pure = not self._whole and not any(each.reads_the_disk for each in conditions)
+        self._kept: dict[str, list[Outcome]] = {}
         self._compared: dict[KeyPath, set[str]] = {}
         for path, kinds in (pair for reads in all_reads for pair in reads.compared.items() if pair[1] != {"null"}):
             self._compared[path] = self._compared.get(path, kinds) & kinds
@@ -156,6 +161,21 @@ class Conditions:
             self._together = None
 
     def outcomes(self, given: JSON, facts: JSON, place: Callable[[], Place]) -> list[Outcome]:
+        """Call after call has the same branch, host or marks, so the last few outcomes are kept."""
+        values = [given.get(name) for name in self._names]
+        if not self._is_pure or not all(
+            type(each) is str and len(each) <= _LONGEST_KEPT for each in values if each is not None
+        ):
+            return self._worked_out(given, facts, place)
+        if (found := self._kept.get(key := repr((values, facts, *given)))) is None:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.clear()
+            found = self._worked_out(given, facts, place)
+            if len(key) <= 10 * _LONGEST_KEPT and str not in map(type, found):
+                self._kept[key] = found
+        return found
+
+    def _worked_out(self, given: JSON, facts: JSON, place: Callable[[], Place]) -> list[Outcome]:
         token = _evaluation.set(_Evaluation(place))
         try:
             arguments = Arguments(given, self._names, whole=self._whole)

@@ -2,9 +2,10 @@
 
 import os
 import re
+import stat
 import sys
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -13,10 +14,14 @@ from kota_rules._errors import Unclear
 
 _LONGEST, _MOST_LINKS = 4096, 40
 _ODD = re.compile(r"""^[\s"']|[\s"']$|[%$\\]|^file:""", re.IGNORECASE)
+# One that can be read in only one way.
+_PLAIN = re.compile("(?!)" if sys.platform == "win32" else r"(?=.{,4096}$)(?:/(?!\.\.?(?:/|$))[\w.@+-]+)+")
 # They lead to another place for each process that looks.
 _PER_PROCESS = re.compile(r"/+(?:proc|dev/fd)(?:/|$)")
 _SEVERAL = "under() was given a path that could mean several places. Use a plain absolute one"
 _IGNORES_CASE = sys.platform in ("darwin", "win32")
+
+_Identity = tuple[int, int] | None
 
 
 class Place(NamedTuple):
@@ -31,24 +36,30 @@ class Place(NamedTuple):
 class Paths:
     """For one call, so that twenty rules about one path look at the disk once."""
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, find_place: Callable[[], Place]) -> None:
+        self._find_place = find_place
         self._meanings: dict[str, list[_Location]] = {}
+
+    @cached_property
+    def _place(self) -> Place:
+        return self._find_place()
 
     def under(self, path: str, folder: str) -> bool:
         if not folder:
             raise Unclear("under() was given an empty folder")
-        if path not in self._meanings:
-            self._meanings[path] = [_Location(each) for each in set(self._readings(path))]
-        folder = self._absolute(self._with_home(folder), self._place.folders[:1])[0]
+        if (meanings := self._meanings.get(path)) is None:
+            readings = (path,) if _PLAIN.fullmatch(path) else set(self._readings(path))
+            meanings = self._meanings[path] = list(map(_Location, readings))
+        if folder[0] != "/" or sys.platform == "win32":
+            folder = self._absolute(self._with_home(folder))[0]
         try:
-            identity = _identity(folder)
+            identity = _identity(os.stat(folder))
         except OSError:
             identity = None
-        answers = {each.is_in(folder, identity) for each in self._meanings[path]}
-        if len(answers) > 1:
+        answer = meanings[0].is_in(folder, identity)
+        if len(meanings) > 1 and any(each.is_in(folder, identity) != answer for each in meanings):
             raise Unclear(_SEVERAL)
-        return answers.pop()
+        return answer
 
     def _readings(self, path: str) -> Iterator[str]:
         if len(path) > _LONGEST:
@@ -57,20 +68,19 @@ class Paths:
             expanded = self._with_home(spelling)
             # A server that knows no ~ takes it for a folder's name, which .. then leaves.
             for each in {expanded, spelling} if ".." in spelling else (expanded,):
-                for absolute in self._absolute(each, self._place.folders):
+                for absolute in self._absolute(each):
                     yield absolute  # the system follows a link before the .. behind it
                     yield os.path.normpath(absolute)  # and Node does not
 
     def _with_home(self, path: str) -> str:
-        if self._place.home and path.partition("/")[0] == "~":
+        if path.partition("/")[0] == "~" and self._place.home:
             return self._place.home + path[1:]
         return os.path.expanduser(path) if path[:1] == "~" else path
 
-    @staticmethod
-    def _absolute(path: str, folders: Sequence[str]) -> list[str]:
+    def _absolute(self, path: str) -> list[str]:
         if os.path.isabs(path) and (sys.platform != "win32" or os.path.splitdrive(path)[0]):
             return [path]
-        if not folders:
+        if not (folders := self._place.folders):
             raise Unclear("under() was given a relative path, and the server's folder is not known")
         return [os.path.join(each, path) for each in folders]
 
@@ -88,36 +98,43 @@ def _spellings(path: str) -> set[str]:
     return found
 
 
-def _identity(path: str) -> tuple[int, int] | None:
-    status = os.stat(path)
+def _identity(status: os.stat_result) -> _Identity:
     return (status.st_dev, status.st_ino) if status.st_ino else None
 
 
 class _Location:
     def __init__(self, path: str) -> None:
-        self._real = os.path.realpath(path)
+        above = _folders_above(path) if _PLAIN.fullmatch(path) else None
+        self._real = path if above else os.path.realpath(path)
         if sys.platform != "win32" and (self._real != path or _PER_PROCESS.match(path)):
             _refuse_per_process(path, [_MOST_LINKS])
+        if not (above := above or _folders_above(self._real)):
+            raise Unclear(_SEVERAL)
+        self._above = above
 
-    def is_in(self, folder: str, identity: tuple[int, int] | None) -> bool:
+    def is_in(self, folder: str, identity: _Identity) -> bool:
         if identity:  # which holds under any letter case, and through a bind mount
-            return identity in self._folders_above
+            return identity in self._above
         own, other = (_folded(each).rstrip(os.sep) + os.sep for each in (self._real, os.path.realpath(folder)))
         return own.startswith(other)
 
-    @cached_property
-    def _folders_above(self) -> set[tuple[int, int] | None]:
-        found, path, below = set(), self._real, ""
-        while path != below:
-            try:
-                found.add(_identity(path))
-            except (FileNotFoundError, NotADirectoryError):
-                if _has_twin(path):
-                    raise Unclear(_SEVERAL) from None
-            except OSError:
-                raise Unclear("under() was given a path that cannot be looked at") from None
-            path, below = os.path.dirname(path), path
-        return found
+
+def _folders_above(path: str) -> set[_Identity] | None:
+    """With the path itself, as far as they exist. None if one is a link."""
+    found, is_top = set(), False
+    while not is_top:
+        try:
+            if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+                return None
+            found.add(_identity(status))
+        except (FileNotFoundError, NotADirectoryError):
+            if _has_twin(path):
+                raise Unclear(_SEVERAL) from None
+        except OSError:
+            raise Unclear("under() was given a path that cannot be looked at") from None
+        above = os.path.dirname(path) if sys.platform == "win32" else path.rpartition("/")[0] or "/"
+        path, is_top = above, above == path
+    return found
 
 
 def _has_twin(path: str) -> bool:

@@ -32,7 +32,7 @@ def tree(tmp_path, monkeypatch):
 def under(tree, path, folder="project", folders=("project",)):
     """None if it cannot be worked out."""
     with contextlib.suppress(Unclear):
-        return Paths(Place([str(tree / each) for each in folders])).under(path.format(tree), str(tree / folder))
+        return Paths(lambda: Place([str(tree / each) for each in folders])).under(path.format(tree), str(tree / folder))
     return None
 
 
