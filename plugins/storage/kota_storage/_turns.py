@@ -4,10 +4,11 @@ Before 3.51.3, a checkpoint that begins while another connection commits can los
 SQLite's own locks allow that, and KOTA checkpoints after every transaction. https://sqlite.org/wal.html#walresetbug
 """
 
+import os
 import sqlite3
+import sys
+import time
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from ._errors import StorageError
 
@@ -20,16 +21,22 @@ def lock_of(database: Path) -> Path:
 
 
 class Turn:
+    """Not by `filelock`, whose lock takes several times as long as a whole short read."""
+
     def __init__(self, database: Path) -> None:
         self._database = database
-        self._lock = FileLock(lock_of(database), mode=0o600) if _HAS_THE_RACE else None
+        self._descriptor: int | None = None
 
     def wait(self, seconds: float) -> None:
+        if not _HAS_THE_RACE:
+            return
+        deadline = time.monotonic() + seconds
         try:
-            if self._lock:
-                self._lock.acquire(timeout=seconds, poll_interval=_POLL_SECONDS)
-        except Timeout:
-            raise StorageError(f"Database {self._database}: database is locked") from None
+            self._descriptor = os.open(lock_of(self._database), os.O_RDWR | os.O_CREAT, 0o600)
+            while not _try_to_lock(self._descriptor):
+                if time.monotonic() >= deadline:
+                    raise StorageError(f"Database {self._database}: database is locked")
+                time.sleep(_POLL_SECONDS)
         except OSError as error:
             raise StorageError(f"Database {self._database}: {error.strerror}. Make it writable.") from None
 
@@ -42,5 +49,21 @@ class Turn:
         return True
 
     def close(self) -> None:
-        if self._lock:
-            self._lock.release()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    """Closing the descriptor unlocks it."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
