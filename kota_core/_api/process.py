@@ -69,6 +69,14 @@ class Process:
     listeners: list[Callable[[], object]] = Factory(list)
     """They are called by `changed`."""
 
+    event_listeners: list[Callable[[str, str, Session | None], object]] = Factory(list)
+    """They are called by `happened`."""
+
+    def happened(self, what: str, details: str, session: Session | None = None) -> None:
+        """Have the history note something that is no call, such as a restart. Without a session, it concerns all."""
+        for listener in self.event_listeners:
+            listener(what, details, session)
+
     def changed(self) -> None:
         """Say that one of these facts, or one of a session's, has changed."""
         for listener in list(self.listeners):

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
@@ -75,12 +76,14 @@ class Lifetime:
 class Session(Lifetime):
     """One run of one AI client, across all its connections. It is `call.session`."""
 
-    __slots__ = ("capabilities", "client_info", "connections", "environ", "folder", "id", "marks")
+    __slots__ = ("capabilities", "client_info", "connections", "environ", "folder", "id", "marks", "started")
 
     def __init__(self, folder: Path | None, environ: Environment) -> None:
         super().__init__()
         self.id = os.urandom(8).hex()
         """Tells it from every other."""
+        self.started = time.time()
+        """In seconds since 1970."""
         self.folder = folder
         """Where its client works. None if that is on another machine."""
         self.environ = environ

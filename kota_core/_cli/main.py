@@ -104,7 +104,9 @@ def _load_commands(gateway: App, words: list[str], log_level: str | None) -> lis
         board.load_protected()
     else:
         board.load()
-    check_config([each for each in known() if words[:1] == [each.name]])
+    check_config(named := [each for each in known() if words[:1] == [each.name]])
+    if words and not named and words[0][:1] != "-":  # it may be the command of a guard that has failed
+        board.check_guards()
     return known()
 
 

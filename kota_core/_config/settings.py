@@ -155,6 +155,8 @@ class Settings:
             # A number in quotes is as clear as one in a variable.
             if key in overridden or (isinstance(value, str) and value.strip().isdecimal()):
                 values[key] = _from_variable(value, schema["properties"][key])
+            if isinstance(value, str) and value.strip().lower() in schema["properties"][key].get("enum", ()):
+                values[key] = value.strip().lower()
         self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
         try:
             return Reader(schema, show_values=False).structure(json.loads(json.dumps(values, default=str)), cls)

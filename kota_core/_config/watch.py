@@ -37,12 +37,14 @@ class Watch:
         self._gone_since: float | None = None
         self._applying: asyncio.Task[None] | None = None
 
-    async def check(self, context: contextvars.Context) -> None:
+    async def check(self, context: contextvars.Context) -> bool:
+        """True if it has found an edit."""
         # In a task of its own: the request that noticed the edit may be cancelled halfway.
-        if self._changed():
+        if is_edited := self._changed():
             self._applying = asyncio.create_task(self._apply(after=self._applying), context=context.copy())
         if self._applying and not self._applying.done():
             await asyncio.wait([self._applying])
+        return is_edited
 
     async def _apply(self, after: "asyncio.Task[None] | None") -> None:
         if after:

@@ -20,8 +20,10 @@ class Watches:
 
     async def check(self) -> None:
         watches = self.own + [each for plugin in self._registry.active.values() for each in plugin.watches]
-        for watch in watches:
-            await watch.check(self._background.context)  # an edit is for all, whoever's request notices it
+        # An edit is for all, whoever's request notices it.
+        edited = {watch.path.name for watch in watches if await watch.check(self._background.context)}
+        for name in sorted(each for each in edited if "." in each):  # the others are no config
+            self._process.happened("config changed", name)
         problems = list(dict.fromkeys(watch.problem for watch in watches if watch.problem))
         for problem in (each for each in problems if each not in self._process.broken_edits):
             log.warning("%s The last good state stays in use.", problem)

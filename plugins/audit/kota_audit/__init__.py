@@ -2,23 +2,26 @@
 
 import sys
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from attrs import evolve
 
-from kota_audit._command import configure, instant, run
+from kota_audit import _command, _sessions_command
 from kota_audit._history import History
 from kota_audit._journal import Journal
 from kota_audit._masks import Masks, StoredSecrets
 from kota_audit._recorder import Recorder
 from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
+from kota_audit._times import instant
 from kota_audit._upgrade import has_unchosen_arguments
 from kota_audit._writer import BATCH_SECONDS, Writer
-from kota_core import Bundle, Command, Hook, hookimpl
+from kota_core import Bundle, Command, Gateway, Hook, hookimpl
 from kota_storage import Storage, StorageError
 
 __all__ = ["History", "instant"]
@@ -44,7 +47,8 @@ def kota_register(bundle: Bundle) -> None:
         return
     journal, masks = Journal(bundle.gateway, store), Masks(bundle.gateway)
     writer = Writer(bundle, store, journal, masks, timedelta(days=settings.retention_days))
-    recorder = Recorder(writer, masks, settings)
+    recorder = Recorder(bundle.gateway, writer, masks, settings)
+    bundle.gateway.process.event_listeners.append(recorder.note_event)
     intercept = partial(bundle.add_interceptor, for_owner=settings.record == "all")
     intercept(recorder.record_miss, phase="resolve", order=100)
     intercept(recorder.intercept, phase="record", order=20)
@@ -92,6 +96,25 @@ def kota_hookspecs() -> list[Hook[Any]]:
     return [Hook("kota_stored_secrets", StoredSecrets, "Return what gives the secrets that the history must mask.")]
 
 
+def _configure_replay(parser: ArgumentParser) -> None:
+    parser.add_argument("calls", nargs="+", metavar="ID|FILE", help="records of `kota audit`, or a saved file")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="keep them as a test; for a file, with the new results")
+    parser.add_argument("--ignore", action="append", default=[], metavar="FIELD", help="one that varies; a glob will do")
+    parser.add_argument("--ignore-text", action="append", default=[], metavar="REGEX", help="a part of a text that varies")
+    parser.add_argument("--yes", action="store_true", help="also call tools that are not read-only")
+
+
+async def _replay(gateway: Gateway, arguments: Namespace) -> int:
+    from kota_audit._replay import run
+
+    return await run(gateway, arguments)
+
+
 @hookimpl
 def kota_commands() -> list[Command]:
-    return [Command("audit", "Show the history of calls.", run, configure, group="Inspect")]
+    about = "Show past and present sessions, or what one has done."
+    return [
+        Command("audit", "Show the history of calls.", _command.run, _command.configure, group="Inspect"),
+        Command("sessions", about, _sessions_command.run, _sessions_command.configure, group="Inspect"),
+        Command("replay", "Make recorded calls again, and compare the results.", _replay, _configure_replay, group="Develop"),
+    ]

@@ -68,6 +68,10 @@ class Masks:
         except (TypeError, ValueError, RecursionError):  # the call has run, so it must have its record
             return "(not kept: no plain JSON)"
 
+    def whole(self, value: Any, most: int) -> Any:
+        """The same, not as a text, and cut only after this many characters."""
+        return self._copy(value, [most])
+
     def error(self, text: str, without: JSON) -> str:
         """`without` has the arguments whose values must not be kept."""
         quotes = quotes_in(text[: LONGEST_ERROR + _LONGEST_SHAPE], without)

@@ -2,26 +2,32 @@
 
 import asyncio
 import contextlib
+import json
 import time
 from collections.abc import Awaitable
 from datetime import UTC, datetime
 
 from attrs import define, field
 
+from kota_audit._listed import as_query
 from kota_audit._masks import Masks, storable
 from kota_audit._settings import AuditSettings
+from kota_audit._store import EVENT_METHOD
 from kota_audit._writer import Writer
 from kota_core import (
     JSON,
     Call,
     FilterContext,
+    Gateway,
     Handler,
     KotaError,
     NotConnected,
     ProtocolError,
     Refusal,
+    Session,
     Tool,
     acting_as,
+    current_user,
     encode_json,
     wire,
 )
@@ -42,17 +48,34 @@ class _Attempt:
     """Whether every check has let it through to its handler."""
     failed_with: JSON | None = None
     """The arguments of the last call that failed within it, whose error its own may repeat."""
+    is_wrapper: bool = False
     is_replaced: bool = False
     """A route that calls its own tool is one request, and that call has the better record of it."""
 
 
+class _Told:
+    """A session's state: how many connections it had when their endpoints were last recorded."""
+
+    connections = 0
+
+
 class Recorder:
-    def __init__(self, writer: Writer, masks: Masks, settings: AuditSettings) -> None:
+    def __init__(self, gateway: Gateway, writer: Writer, masks: Masks, settings: AuditSettings) -> None:
+        self._gateway = gateway
         self._writer = writer
         self._masks = masks
         self._settings = settings
         self._attempts: dict[Call, _Attempt] = {}
         self._reached: set[Call] = set()
+        self._has_recorded = False
+
+    def note_event(self, what: str, details: str, session: Session | None) -> None:
+        """A gateway that has recorded no call does not open the database for an edit."""
+        user = current_user()
+        if (self._settings.record == "all" or user is not None) if session else self._has_recorded:
+            record = {"at": datetime.now(UTC), "method": EVENT_METHOD, "name": what, "user": user, "outcome": "ok"}
+            record |= {"caller": "", "source": "", "duration_ms": 0, "session": session and session.id}
+            self._writer.put(record | {"arguments": storable(json.dumps(self._gateway.secrets.redact(details)))})
 
     def note_running(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         """The innermost interceptor."""
@@ -94,10 +117,16 @@ class Recorder:
     async def _finish(self, attempt: _Attempt, ending: JSON | BaseException) -> None:
         call = attempt.call
         self._attempts.pop(call, None)
+        if call.is_passed_on and call.parent in self._attempts:
+            self._attempts[call.parent].is_wrapper = True
         if attempt.is_replaced:
             return
         is_free_text, record = _is_free_text(call), _facts_of(attempt, ending)
         name, error = record["name"], None
+        self._has_recorded = True
+        if call.from_client and (told := call.session.state(_Told)).connections != len(call.session.connections):
+            told.connections = len(call.session.connections)
+            record["endpoints"] = [as_query(each.endpoint) for each in call.session.connections if each.endpoint]
         if record["outcome"] == "error":
             if call.parent in self._attempts:
                 self._attempts[call.parent].failed_with = {"own": attempt.arguments, "inner": attempt.failed_with}
@@ -178,6 +207,8 @@ def _facts_of(attempt: _Attempt, ending: JSON | BaseException) -> Row:
         "folder": storable(str(folder)) if folder else None,
         "rule": call.decision.reasons[0].name if call.decision and call.decision.reasons else None,
         "approver": call.approver,
+        "started": call.session.started,
+        "is_wrapper": attempt.is_wrapper or None,
         "user": call.caller.user,
         "at": attempt.at,
         "outcome": wire.outcome_of(ending),

@@ -1,9 +1,12 @@
 """The table of calls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from attrs import Factory, evolve, frozen
+
+from kota_audit._session_rows import count_in
 from kota_core import current_user, wire
 from kota_storage import Database, Row, Transaction
 
@@ -65,12 +68,37 @@ def _add_sessions_and_rules(op: "Operations") -> None:
 
     for name in ("session", "folder", "rule", "approver"):
         op.add_column("audit_calls", sa.Column(name, sa.Text))
+    # True for a call that only passed another on, so that the two count once.
+    op.add_column("audit_calls", sa.Column("is_wrapper", sa.Boolean))
+    op.execute("UPDATE audit_calls SET is_wrapper = TRUE WHERE name IN ('kota_call', 'workbench_use_tool')")
+    op.create_index("audit_by_session", "audit_calls", ["session", "at"])
+    op.create_table(
+        "audit_sessions",
+        sa.Column("key", sa.Text, primary_key=True),
+        *(sa.Column(name, sa.Text) for name in ("id", "client", "folder", "caller", "user", "endpoints")),
+        *(sa.Column(name, sa.DateTime(timezone=True), nullable=False) for name in ("started", "last")),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("calls", "errors", "result_bytes")),
+    )
+    op.create_index("audit_sessions_by_start", "audit_sessions", ["started"])
 
 
 MIGRATIONS = [_create_tables, _add_client_and_result, _add_user, _add_errors_and_journals, _add_sessions_and_rules]
-CHANGE_METHOD = "kota/change"
+CHANGE_METHOD, EVENT_METHOD = "kota/change", "kota/event"
 _LARGEST_ID = 2**63 - 1
-_MASKED_AT_A_TIME = 200
+_MASKED_AT_A_TIME, _PAGE = 200, 1000
+
+
+@frozen
+class Wanted:
+    """Which records."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    globs: Mapping[str, str] = Factory(dict)
+    """By column."""
+    with_events: bool = False
+    only_what_concerns_all: bool = False
+    """The events and changes that belong to no session."""
 
 
 class AuditStore:
@@ -105,6 +133,8 @@ class AuditStore:
         with self._database.write() as tx:
             calls = tx.tables["audit_calls"]
             tx.connection.execute(calls.delete().where(calls.c.at < moment))
+            sessions = tx.tables["audit_sessions"]
+            tx.connection.execute(sessions.delete().where(sessions.c.last < moment))
 
     def has_unmasked(self) -> bool:
         if not self._database.is_used():
@@ -135,29 +165,50 @@ class AuditStore:
         with self._database.read() as tx:
             return tx.connection.scalar(sa.select(sa.func.max(tx.tables["audit_calls"].c.id))) or 0
 
-    def latest(self, limit: int, since: datetime | None, globs: Mapping[str, str], after: int) -> list[Row]:
-        """The last records whose columns match these globs, oldest first, without their results."""
+    def latest(self, limit: int, wanted: Wanted, after: int) -> list[Row]:
+        """The last records, oldest first, without their results."""
         if not self._database.is_used():
             return []
         with self._database.read() as tx:
             calls = tx.tables["audit_calls"]
-            query = calls.select().with_only_columns(*(column for column in calls.c if column.name != "result"))
-            query = query.where(*_matching(calls, since, globs), *([calls.c.id > after] if after else []))
+            query = _without_results(calls).where(*_matching(calls, wanted), *([calls.c.id > after] if after else []))
             # By time, the database would walk through all earlier records in search of later ids.
             order = [calls.c.id.desc()] if after else [calls.c.at.desc(), calls.c.id.desc()]
             return tx.rows(query.order_by(*order).limit(limit))[::-1]
 
-    def page(self, limit: int, since: datetime | None, after: Row | None) -> list[Row]:
-        """The records that follow this one in time, without their results."""
+    def in_order(self, wanted: Wanted, first: Row | None = None) -> Iterator[Row]:
+        """From `first` on, without their results. No transaction stays open while a slow reader takes them."""
+        place = first and (first["at"], first["id"] - 1)
+        while self._database.is_used():
+            with self._database.read() as tx:
+                calls = tx.tables["audit_calls"]
+                query = _without_results(calls).where(*_matching(calls, evolve(wanted, since=place[0]) if place else wanted))
+                if place:
+                    query = query.where((calls.c.at > place[0]) | (calls.c.id > place[1]))
+                rows = tx.rows(query.order_by(calls.c.at, calls.c.id).limit(_PAGE))
+            yield from rows
+            if len(rows) < _PAGE:
+                return
+            place = rows[-1]["at"], rows[-1]["id"]
+
+    def from_the_end(self, count: int, wanted: Wanted) -> list[Row]:
+        """The place of the record that is this many from the last, and of the one before it."""
         if not self._database.is_used():
             return []
         with self._database.read() as tx:
             calls = tx.tables["audit_calls"]
-            query = calls.select().with_only_columns(*(column for column in calls.c if column.name != "result"))
-            query = query.where(*_matching(calls, after["at"] if after else since, {}))
-            if after:
-                query = query.where((calls.c.at > after["at"]) | (calls.c.id > after["id"]))
-            return tx.rows(query.order_by(calls.c.at, calls.c.id).limit(limit))
+            query = calls.select().with_only_columns(calls.c.at, calls.c.id).where(*_matching(calls, wanted))
+            return tx.rows(query.order_by(calls.c.at.desc(), calls.c.id.desc()).offset(count - 1).limit(2))
+
+    def sessions(self, since: datetime | None, until: datetime | None, limit: int | None, prefix: str = "") -> list[Row]:
+        """The last of those that were at work in this period, oldest first."""
+        if not self._database.is_used():
+            return []
+        with self._database.read() as tx:
+            table = tx.tables["audit_sessions"]
+            query = table.select().where(*_visible(table), table.c.id.startswith(prefix, autoescape=True))
+            query = query.where(*[table.c.last >= since] if since else [], *[table.c.started < until] if until else [])
+            return tx.rows(query.order_by(table.c.started.desc()).limit(limit))[::-1]
 
     def one(self, record_id: int) -> Row | None:
         if not self._database.is_used() or not 0 < record_id <= _LARGEST_ID:
@@ -169,7 +220,8 @@ class AuditStore:
     def forget(self, user: str) -> None:
         if self._database.is_used():
             with self._database.write() as tx:
-                tx.connection.execute(tx.tables["audit_calls"].delete().filter_by(user=user))
+                for name in ("audit_calls", "audit_sessions"):
+                    tx.connection.execute(tx.tables[name].delete().filter_by(user=user))
 
     def users(self) -> list[str]:
         if not self._database.is_used():
@@ -179,7 +231,7 @@ class AuditStore:
             query = calls.select().with_only_columns(calls.c.user).where(calls.c.user.is_not(None)).distinct()
             return [row["user"] for row in tx.rows(query)]
 
-    def totals(self, since: datetime | None, globs: Mapping[str, str]) -> list[Row]:
+    def totals(self, wanted: Wanted) -> list[Row]:
         if not self._database.is_used():
             return []
         import sqlalchemy as sa
@@ -188,8 +240,8 @@ class AuditStore:
             calls = tx.tables["audit_calls"]
             size = sa.cast(sa.func.coalesce(sa.func.sum(calls.c.result_bytes), 0), sa.BigInteger)
             sums = [*_counts(calls), sa.func.sum(calls.c.duration_ms).label("duration_ms"), size.label("result_bytes")]
-            query = sa.select(calls.c.name, calls.c.source, *sums).where(*_matching(calls, since, globs))
-            query = query.where(calls.c.method.in_(("tools/call", wire.ROUTE_METHOD)))
+            query = sa.select(calls.c.name, calls.c.source, *sums).where(*_matching(calls, wanted))
+            query = query.where(calls.c.method.in_(("tools/call", wire.ROUTE_METHOD)), calls.c.is_wrapper.is_(None))
             return tx.rows(query.group_by(calls.c.name, calls.c.source).order_by(sums[0].desc(), calls.c.name))
 
     def counts_from(self, starts: Sequence[datetime]) -> list[tuple[int, int]]:
@@ -200,7 +252,7 @@ class AuditStore:
 
         with self._database.read() as tx:
             calls = tx.tables["audit_calls"]
-            query = sa.select(*_counts(calls)).where(calls.c.via.is_(None), calls.c.method != CHANGE_METHOD)
+            query = sa.select(*_counts(calls)).where(calls.c.method.in_(("tools/call", wire.ROUTE_METHOD)), calls.c.is_wrapper.is_(None))
             query = query.where(*_visible(calls))
             ends = [*(calls.c.at < start for start in starts[1:]), sa.true()]
             periods = (query.where(calls.c.at >= start, end) for start, end in zip(starts, ends, strict=True))
@@ -211,6 +263,11 @@ def _insert(tx: Transaction, records: Sequence[Row]) -> None:
     calls = tx.tables["audit_calls"]
     columns = [column.name for column in calls.c if column.name != "id"]
     tx.connection.execute(calls.insert(), [{column: record.get(column) for column in columns} for record in records])
+    count_in(tx, [each for each in records if each["method"] not in (CHANGE_METHOD, EVENT_METHOD)])
+
+
+def _without_results(calls: "sa.Table") -> Any:
+    return calls.select().with_only_columns(*(column for column in calls.c if column.name != "result"))
 
 
 def _counts(calls: "sa.Table") -> list[Any]:
@@ -224,12 +281,16 @@ def _visible(calls: "sa.Table") -> list[Any]:
     return [] if (user := current_user()) is None else [calls.c.user == user]
 
 
-def _matching(calls: "sa.Table", since: datetime | None, globs: Mapping[str, str]) -> list[Any]:
-    conditions = _visible(calls) + ([calls.c.at >= since] if since else [])
-    for column, glob in globs.items():
+def _matching(calls: "sa.Table", wanted: Wanted) -> list[Any]:
+    conditions = _visible(calls) + ([calls.c.at >= wanted.since] if wanted.since else [])
+    conditions += [calls.c.at < wanted.until] if wanted.until else []
+    if wanted.only_what_concerns_all:
+        return [*conditions, calls.c.session.is_(None), calls.c.method.in_((CHANGE_METHOD, EVENT_METHOD))]
+    conditions += [] if wanted.with_events else [calls.c.method != EVENT_METHOD]
+    for column, glob in wanted.globs.items():
         like = "".join({"*": "%", "?": "_"}.get(c, f"/{c}" if c in "%_/" else c) for c in glob.removeprefix("!"))
-        if column == "user":  # a name may hold a *, and its case counts, which LIKE ignores on SQLite
-            conditions.append(calls.c.user == glob)
+        if column in ("user", "session"):  # a name may hold a *, and its case counts, which LIKE ignores on SQLite
+            conditions.append(calls.c[column] == glob)
         elif glob.startswith("!"):
             conditions.append(calls.c[column].is_(None) | calls.c[column].not_like(like, escape="/"))
         else:

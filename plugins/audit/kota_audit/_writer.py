@@ -44,14 +44,19 @@ class Writer:
             raise KotaError("Calls are refused while the audit record cannot be written. Check the database.")
 
     async def add(self, record: Row) -> None:
+        if not self.put(record) and not self._has_failed:
+            await asyncio.shield(self._write())
+
+    def put(self, record: Row) -> bool:
+        """False if it is only in memory."""
         self._unwritten += 1
         self._waiting.set()
         try:
             self._journal.append(record)
         except OSError:  # as in a home that is read-only, with the database elsewhere
             self._in_memory.append(record)
-            if not self._has_failed:
-                await asyncio.shield(self._write())
+            return False
+        return True
 
     async def flush(self) -> None:
         await asyncio.sleep(0)  # the calls that were just cancelled leave their records

@@ -57,6 +57,8 @@ class Marks:
             await self._bundle.run(self._table.add, call.caller, marks)
             kept.by_caller.setdefault(call.caller.identity, set()).update(marks)
             return
+        if new := marks - session.marks:
+            self._gateway.process.happened("marked", f"{', '.join(sorted(new))}, by {call.entry.name}", session)
         session.marks |= marks
         if is_by_caller:
             await self._bundle.run(self._table.add, call.caller, marks)

@@ -1,6 +1,7 @@
 """`kota list`, `kota status`, `kota logs` and `kota refresh`."""
 
 import contextlib
+import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -8,6 +9,7 @@ from datetime import timedelta
 
 from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table, printable
 from kota_toolbox._config.servers import pick
+from kota_toolbox._developing import follow
 from kota_toolbox._held_back import held_back_tools
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
@@ -21,6 +23,7 @@ def _status(gateway: Gateway, arguments: Namespace) -> None:
     children = children_by_parent() if gateways else {}
     for each in gateways:
         each["memory"] = memory_of([each["pid"]], None)
+        each.pop("orders", None)
         for session in each.setdefault("sessions", []):
             session |= {"gateway": each["pid"], "memory": memory_of(session["pids"], children)}
             session |= {"old_settings": each["old_settings"], "old_code": each["old_code"]}
@@ -126,13 +129,19 @@ def _configure_logs(parser: ArgumentParser) -> None:
     parser.add_argument("server", metavar="SERVER", help="its name, or TOOLBOX/SERVER")
     parser.add_argument("-n", "--lines", type=int, default=200, help="how many of the last lines; default 200")
     parser.add_argument("--user", metavar="USER", help="of this user's own run of the server")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on showing what comes")
+    parser.add_argument("--frames", action="store_true", help="follow the JSON-RPC in both directions too")
 
 
 def _logs(gateway: Gateway, arguments: Namespace) -> None:
     name = _logged_name(gateway, arguments.server)
     path = log_path(gateway, name, arguments.user)
     lines = last_lines(gateway, name, arguments.lines, arguments.user)
-    if arguments.json:
+    if arguments.follow or arguments.frames:
+        for line in lines:
+            print(json.dumps({"log": line}) if arguments.json else line)
+        follow(gateway, name, arguments.user, frames=arguments.frames, as_json=arguments.json)
+    elif arguments.json:
         print_json({"server": name, "path": str(path), "lines": lines})
     else:
         print("\n".join(lines) or f"{name} has not logged anything yet.")
@@ -148,6 +157,24 @@ def _logged_name(gateway: Gateway, word: str) -> str:
     if len(names) > 1:
         raise KotaError(f"{word} could be {' or '.join(names)}. Name one.")
     return names[0]
+
+
+def _configure_restart(parser: ArgumentParser) -> None:
+    parser.add_argument("server", metavar="SERVER", help="its name, or TOOLBOX/SERVER")
+
+
+async def _restart(gateway: Gateway, arguments: Namespace) -> int:
+    name = _logged_name(gateway, arguments.server)
+    async with gateway:
+        outcome = await gateway.service(Toolboxes).restart(name)
+    if arguments.json:
+        print_json({"server": name, **outcome})
+    elif outcome["errors"]:
+        print(printable("\n".join(outcome["errors"])), file=sys.stderr)
+    else:
+        runs = f"{outcome['runs']} run{'s' * (outcome['runs'] > 1)}"
+        print(printable(f"Restarted {name} ({runs})." if outcome["runs"] else f"No session has {name} running."))
+    return int(bool(outcome["errors"]))
 
 
 def _configure_refresh(parser: ArgumentParser) -> None:
@@ -177,6 +204,7 @@ COMMANDS = [
         "status", "Show the gateways that run on this home, with their sessions and servers.", _status, group="Inspect"
     ),
     Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs, group="Inspect"),
+    Command("restart", "Start a server anew in every session.", _restart, _configure_restart, group="Run", log_level="error"),
     Command(
         "refresh", "Connect to servers, and renew their cached catalogs.", _refresh, _configure_refresh, group="Run"
     ),

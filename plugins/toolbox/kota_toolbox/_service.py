@@ -29,7 +29,11 @@ from kota_toolbox._routing.meta_tools import MetaTools
 from kota_toolbox._routing.source import ToolboxSource
 from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._sessions import session_rows
-from kota_toolbox._status import StatusFile
+from kota_toolbox._status import StatusFile, running_gateways
+from kota_toolbox._upstream.frames import Taps
+from kota_toolbox._upstream.restarting import restart_all
+from kota_toolbox._orders import Orders
+from kota_toolbox._developing import restart_everywhere
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import last_lines
 from kota_toolbox._upstream.references import References
@@ -67,6 +71,8 @@ class Toolboxes:
         self._on_open: list[Callable[[str], None]] = []
         bundle.add_source(ToolboxSource(self._benches))
         bundle.provide(Benches, self._benches)
+        bundle.provide(Taps, taps := Taps(gateway))
+        self._orders = Orders(bundle, self._benches.pool, taps)
         bundle.add_lifespan(self._running)
 
     @property
@@ -127,6 +133,17 @@ class Toolboxes:
     def log_lines(self, server: str, count: int) -> list[str]:
         """The end of a server's log."""
         return last_lines(self._gateway, server, count)
+
+    def open_sessions(self) -> list[JSON]:
+        """Those of every gateway on this home, as `kota status` has them."""
+        return [session for each in running_gateways(self._gateway.home) for session in each.get("sessions", ())]
+
+    async def restart(self, server: str) -> JSON:
+        """In every gateway on this home. Gives how many `runs` were restarted, and their `errors`."""
+        outcome = await asyncio.to_thread(restart_everywhere, self._gateway, server)
+        if not outcome["runs"] and (own := self._workbench.servers.get(server)):  # so that its cached lists are new
+            return await restart_all([own], even_if_unknown=True) | {"runs": 0}
+        return outcome
 
     def enable_entry(self, server: str) -> None:
         """Take `"disabled": true` out of a server's entry."""
@@ -191,7 +208,7 @@ class Toolboxes:
         for name, (_, server, connection) in furthest.items():
             with working_for(connection):
                 rows[name] = self._row(server, _OWNER)
-        return {"servers": list(rows.values()), "sessions": session_rows(self._gateway, self._benches)}
+        return {"servers": list(rows.values()), "sessions": session_rows(self._gateway, self._benches), "orders": self._orders.outcomes}
 
     def _row(self, server: Server, caller: Caller) -> JSON:
         tools, known = self._benches.of(caller).permitted_tools([server], caller), server.offer.listing is not None
@@ -219,6 +236,7 @@ class Toolboxes:
         self._workbench.on_open.append(self._opened)  # only now is there a workbench that lasts
         status = StatusFile(self._gateway, self.config_path, self._facts)
         self._bundle.provide(StatusFile, status)
+        self._orders.follow()
         self._gateway.gate.on_switch(self._benches.follow_switches)
         try:
             async with status.kept():

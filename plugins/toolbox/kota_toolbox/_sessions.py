@@ -35,6 +35,7 @@ def _row(session: Session, benches: Benches) -> JSON:
         "id": session.id,
         "client": name[:200] if isinstance(name, str) else None,
         "folder": session.folder and str(session.folder),
+        "started": session.started,
         "servers": sorted({run["name"] for run in runs}),
         "marks": sorted(session.marks),
         "runs": sorted(runs, key=lambda run: str(run["name"])),

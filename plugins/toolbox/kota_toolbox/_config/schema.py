@@ -65,6 +65,7 @@ SERVER_KEYS: dict[str, JSON] = {
     "toolOverrides": _key("object", "By a tool's own name: a name, description, annotations, or fixed arguments."),
     "timeout": _key(_SECONDS, "Seconds that a call may go without an answer or progress."),
     "startTimeout": _key(_SECONDS, "Seconds that it may take to start."),
+    "watch": _key(_TEXTS, "Globs of files, from its folder; a change restarts it once its calls are done."),
     "idleTimeout": _key(_SECONDS, "Stop it after this many seconds without a call."),
     "instances": _key(
         {"enum": ["per-session", "per-folder", "one"]}, "Which of the owner's sessions on stdio share one run of it."

@@ -52,6 +52,11 @@ class Cache:
         with contextlib.suppress(OSError):
             self._path.unlink()
 
+    def forget_all(self) -> None:
+        self.forget_variants()
+        with contextlib.suppress(OSError):
+            self._variants.with_suffix(".json").unlink()
+
     def forget_variants(self) -> None:
         shutil.rmtree(self._variants, ignore_errors=True)
 

@@ -42,6 +42,7 @@ class Offer:
         self._refreshing: asyncio.Task[None] | None = None
         self._round: asyncio.Future[None] | None = None
         self._round_began = 0.0
+        self._is_uncached = False
         self._asked_at = dict.fromkeys(LISTS, 0.0)
 
     def borrow_newest(self) -> None:
@@ -49,6 +50,12 @@ class Offer:
         if self.cache and (newest := self.cache.read_newest()) and newest != self.listing:
             self.listing, self.is_from_cache = newest, True
             self._changed(None)
+
+    def forget_cached(self) -> None:
+        """So that no later client, in whichever folder, is shown the lists of its old code."""
+        if self.cache:
+            self.cache.forget_all()
+            self._is_uncached = True
 
     def forget_what_worked(self) -> None:
         self.eras.clear()
@@ -173,8 +180,9 @@ class Offer:
     def store(self, listing: JSON, announce: str | None = None) -> None:
         if changed := listing != self.listing:
             self.listing = listing
-        if changed and self.cache:
+        if (changed or self._is_uncached) and self.cache:
             self.cache.write(listing)
+            self._is_uncached = False
         if changed or announce:
             self._changed(None if changed else announce)
 

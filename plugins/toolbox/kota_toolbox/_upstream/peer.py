@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import itertools
+import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from kota_core import JSON, Call, Link, LinkError, ProtocolError, Secrets, encode_json
 from kota_core.wire import INTERNAL_ERROR, METHOD_NOT_FOUND, RELATED_TASK_KEY, SUBSCRIPTION_KEY
 from kota_toolbox._upstream import eras
+from kota_toolbox._upstream.frames import Tap
 from kota_toolbox._upstream.persona import Persona
 
 MOST_REQUESTS = 512
@@ -63,8 +65,9 @@ class Peer:
     link: Link
 
     def __init__(
-        self, listener: Listener, log: Callable[[str], None], secrets: Secrets, persona: Persona, offered: JSON
+        self, listener: Listener, log: Callable[[str], None], secrets: Secrets, persona: Persona, offered: JSON, tap: Tap
     ) -> None:
+        self._tap = tap
         self.secrets = secrets
         self.persona = persona
         self.offered = offered
@@ -88,6 +91,10 @@ class Peer:
         self._callers: set[str] = set()
         """Enough of their names to tell whether there are several."""
 
+    @property
+    def has_calls(self) -> bool:
+        return any(each.call and each.call.method != _LISTEN for each in self.requests.values())
+
     def number_from(self, first_id: int) -> None:
         self.first_id, self._ids = first_id, itertools.count(first_id)
 
@@ -100,7 +107,9 @@ class Peer:
         number = next(self._ids)
         if "progressToken" in (params.get("_meta") or ()):  # clients choose theirs alike
             params = {**params, "_meta": {**params["_meta"], "progressToken": number}}
-        self.link.send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+        self.link.send(message := {"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+        if self._tap.readers:
+            self._copy("sent", message)
         self.requests[number] = request = _Request(self._loop.create_future(), call, timeout, self._loop.time())
         request.task_id = params.get("taskId")
         if call and len(self._callers) < 2:
@@ -124,6 +133,8 @@ class Peer:
         await self.link.close()
 
     def received(self, message: JSON, related_id: Any = None) -> None:
+        if self._tap.readers:
+            self._copy("received", message)
         try:
             message = self._masked(message)
         except RecursionError:
@@ -320,7 +331,12 @@ class Peer:
 
     def _send(self, message: JSON) -> None:
         with contextlib.suppress(LinkError):  # whoever waits on this link hears of its failure anyway
-            self.link.send({"jsonrpc": "2.0", **message})
+            self.link.send(message := {"jsonrpc": "2.0", **message})
+            if self._tap.readers:
+                self._copy("sent", message)
+
+    def _copy(self, direction: str, message: JSON) -> None:
+        self._tap.copy(direction, message, self.secrets, getattr(getattr(self, "link", None), "pid", None) or os.getpid())
 
     def own_params(self, params: JSON) -> JSON:
         """Params for a request that KOTA makes for itself."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import os
 import time
 from collections.abc import Coroutine, Hashable, Iterator
 from functools import partial
@@ -35,6 +36,7 @@ from kota_toolbox._config.servers import ServerConfig, fingerprint
 from kota_toolbox._upstream.cache import Cache
 from kota_toolbox._upstream.connecting import Attempt
 from kota_toolbox._upstream.direct import DirectClient
+from kota_toolbox._upstream.frames import Taps
 from kota_toolbox._upstream.greeting import wants_credentials
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import ServerLog
@@ -47,6 +49,7 @@ from kota_toolbox._upstream.roots import ClientRoots, Roots
 from kota_toolbox._upstream.seats import NoSeat
 from kota_toolbox._upstream.subscriptions import Subscriptions
 from kota_toolbox._upstream.turns import Turns
+from kota_toolbox._upstream.watching import MOST_FILES, changes, stamps_of
 
 log = logging.getLogger("kota")
 
@@ -128,7 +131,8 @@ class Server:
         self.log = ServerLog(host.gateway, config.name, self.user)
         cache_dir = user_folder(host.gateway.cache_dir, self.user)
         cache = Cache(cache_dir, fingerprint(config), persona.variant(config.options))
-        self.offer = Offer(self, None if main or config.error else cache, self.warn, partial(host.offer_changed, self))
+        is_cached = not (main or config.error or "watch" in config.options)  # which may be edited while nothing runs
+        self.offer = Offer(self, cache if is_cached else None, self.warn, partial(host.offer_changed, self))
         self.roots = Roots(host.client_roots, self.spawn, self.gets_roots_of)
         self.subscriptions = Subscriptions(self)
         self.secrets = Secrets()
@@ -153,6 +157,9 @@ class Server:
         self.is_released = False
         """Whether the pool has let it go."""
         self._predecessor = predecessor
+        self._watching: asyncio.Task[None] | None = None
+        self._hurry_at = math.inf
+        """When a restart stops waiting for the calls of the old process."""
 
     @property
     def state(self) -> str:
@@ -175,6 +182,11 @@ class Server:
         is_awaited = self.last_used < self._started_at > time.monotonic() - _JUST_STARTED_SECONDS
         is_needed = self.calls or self.subscriptions.uris or self._starting or is_awaited
         return None if is_needed else max(self.last_used, self._started_at)
+
+    @property
+    def has_a_client(self) -> bool:
+        """The resident's own runs, and a user's, only wait for one."""
+        return self.host.connection is not None or not (self.user or self.host.gateway.process.is_resident)
 
     @property
     def instructions(self) -> str:
@@ -308,6 +320,7 @@ class Server:
             if not error.expired:
                 self.failures *= time.monotonic() - self._started_at < _HEALTHY_SECONDS
                 self._record_failure(error)
+                self._note("server ended", str(self.last_error).partition("\n")[0])
             self.subscriptions.lost(peer)
         self._close(peer, error)
 
@@ -333,6 +346,54 @@ class Server:
             self._close(peer, LinkError(f"was stopped: {why}"))
         self.peers.clear()
         self.host.state_changed()
+
+    async def restart(self, why: str, patience: float = math.inf) -> None:
+        """Calls in flight get this long to finish. New ones wait for the new process. Raises `ToolError`."""
+
+        async def close_when_quiet(peer: Peer) -> None:
+            while peer.has_calls and time.monotonic() < self._hurry_at and not self._stopped:
+                await asyncio.sleep(0.02)
+            await self._close(peer, LinkError(f"was restarted: {why}"))
+
+        self._hurry_at = min(self._hurry_at, time.monotonic() + patience)
+        if self._starting:  # it may have read the old code
+            await asyncio.wait([self._starting])
+        was_running, eras = self.state != "stopped", list(self.peers) or [False]
+        self.log.write(f"Restarting: {why}")
+        while self.peers:
+            peer = self.peers.popitem()[1]
+            self._closing.add(task := asyncio.create_task(close_when_quiet(peer)))
+            task.add_done_callback(self._closing.discard)
+            self.subscriptions.lost(peer)
+        self.failures, self._retry_at = 0, 0.0
+        self.offer.forget_what_worked()
+        try:
+            await self.peer(eras[0])
+        finally:
+            self._hurry_at = math.inf
+        self.last_error = None
+        if was_running:
+            self._note("server restarted", f"{self.config.name}: {why}")
+        elif not self.calls and not self.offer.may_push:
+            self.rest("it was started only to list its tools.")
+
+    async def _begin_watching(self) -> None:
+        async def keep_watching() -> None:
+            async for path in changes(look, seen):
+                with contextlib.suppress(ToolError):  # the next edit may mend it
+                    await self.restart(f"{path} has changed.")
+
+        folder = self.persona.launch_options(self.config.options).get("cwd") or os.getcwd()
+        look = partial(stamps_of, self.config.options["watch"], folder)
+        if not 0 < len(seen := await asyncio.to_thread(look)) < MOST_FILES:
+            problem = f"more than {MOST_FILES:,} files, of which the rest is ignored" if seen else f"no file in {folder}"
+            self.warn(f"watches {problem}. Correct {self.config.place}.watch.")
+        self._watching = self.spawn(keep_watching())
+
+    def _note(self, what: str, details: str) -> None:
+        own = self.host.scope.connection
+        with acting_as(self.user):
+            self.host.gateway.process.happened(what, details, own.session if own else None)
 
     async def rested(self) -> None:
         if self._closing:
@@ -383,6 +444,8 @@ class Server:
                 await self._predecessor.gone.wait()
             self._predecessor = None
             await self.rested()
+            if "watch" in self.config.options and self._watching is None:
+                await self._begin_watching()
             async with asyncio.timeout(self.start_timeout):
                 peer = await self._connect(stateless)
                 if peer.stateless not in self.peers:
@@ -462,7 +525,8 @@ class Server:
         return peer
 
     def _new_peer(self, options: JSON) -> Peer:
-        peer = Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options))
+        tap = self.host.gateway.service(Taps).of(self.config.name, self.user)
+        peer = Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options), tap)
         peer.is_shared = self.turns is not None
         return peer
 
