@@ -129,6 +129,7 @@ def bench(session):
 def growth(session):
     """Measure what context.json adds to launch, and what ten times the load or the data costs."""
     run(session, "python", "tests/benchmarks/stores.py")
+    run(session, "python", "tests/benchmarks/history.py")
     run(session, "python", "tests/benchmarks/growth.py")
 
 

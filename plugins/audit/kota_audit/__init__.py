@@ -18,13 +18,13 @@ from kota_audit._masks import Masks, StoredSecrets
 from kota_audit._recorder import Recorder
 from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
-from kota_audit._times import instant
+from kota_audit._times import instant, period
 from kota_audit._upgrade import has_unchosen_arguments
 from kota_audit._writer import BATCH_SECONDS, Writer
 from kota_core import Bundle, Command, Gateway, Hook, hookimpl
 from kota_storage import Storage, StorageError
 
-__all__ = ["History", "instant"]
+__all__ = ["History", "instant", "period"]
 
 
 def _store(bundle: Bundle) -> AuditStore:
@@ -98,13 +98,19 @@ def kota_hookspecs() -> list[Hook[Any]]:
 
 def _configure_replay(parser: ArgumentParser) -> None:
     parser.add_argument("calls", nargs="+", metavar="ID|FILE", help="records of `kota audit`, or a saved file")
-    parser.add_argument("--save", type=Path, metavar="FILE", help="keep them as a test; for a file, with the new results")
-    parser.add_argument("--ignore", action="append", default=[], metavar="FIELD", help="one that varies; a glob will do")
-    parser.add_argument("--ignore-text", action="append", default=[], metavar="REGEX", help="a part of a text that varies")
+    parser.add_argument(
+        "--save", type=Path, metavar="FILE", help="keep them as a test; for a file, with the new results"
+    )
+    parser.add_argument(
+        "--ignore", action="append", default=[], metavar="FIELD", help="one that varies; a glob will do"
+    )
+    parser.add_argument(
+        "--ignore-text", action="append", default=[], metavar="REGEX", help="a part of a text that varies"
+    )
     parser.add_argument("--yes", action="store_true", help="also call tools that are not read-only")
 
 
-async def _replay(gateway: Gateway, arguments: Namespace) -> int:
+async def _run_replay(gateway: Gateway, arguments: Namespace) -> int:
     from kota_audit._replay import run
 
     return await run(gateway, arguments)
@@ -116,5 +122,7 @@ def kota_commands() -> list[Command]:
     return [
         Command("audit", "Show the history of calls.", _command.run, _command.configure, group="Inspect"),
         Command("sessions", about, _sessions_command.run, _sessions_command.configure, group="Inspect"),
-        Command("replay", "Make recorded calls again, and compare the results.", _replay, _configure_replay, group="Develop"),
+        Command(
+            "replay", "Make recorded calls again, and compare the results.", _run_replay, _configure_replay, group="Use"
+        ),
     ]

@@ -92,7 +92,7 @@ def _checked(value: Any, known: tuple[str, ...], place: str) -> JSON:
     return value
 
 
-def _ignoring(holder: JSON, place: str) -> dict[str, list[str]]:
+def _ignoring(holder: JSON, place: str) -> JSON:
     lists = {key: holder.get(key, []) for key in ("ignore", "ignore_text")}
     for key, texts in lists.items():
         if not isinstance(texts, list) or not all(isinstance(each, str) for each in texts):

@@ -2,12 +2,10 @@
 
 import contextlib
 import json
-import re
 import sys
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Iterator
-from datetime import UTC, datetime, timedelta
 
 from kota_audit._history import History
 from kota_audit._output import export, in_pages, print_json_with, shortened
@@ -57,7 +55,9 @@ async def _totals(gateway: Gateway, arguments: Namespace, globs: dict[str, str])
         print()
     if unused := totals["unused"]:
         print_table(["LISTED, NEVER USED", "TOKENS"], [(row["name"], row["tokens"]) for row in unused[:_SHOWN_UNUSED]])
-        cost = f"{len(unused)} unused tools cost {sum(row['tokens'] for row in unused):,} tokens in your clients' lists."
+        cost = (
+            f"{len(unused)} unused tools cost {sum(row['tokens'] for row in unused):,} tokens in your clients' lists."
+        )
         print(f"{cost} --json names them all, and `kota disable NAME` takes one out.")
 
 
@@ -104,7 +104,9 @@ def _print_tables(gateway: Gateway, records: Iterator[JSON]) -> None:
     is_empty = True
     for page in in_pages(records):
         columns, is_empty = ["id", "at", "caller", "client", "name", "outcome", "duration_ms", "result_bytes"], False
-        columns += [key for key in ("user", "via", "rule", "approver", "arguments", "error") if any(e[key] for e in page)]
+        columns += [
+            key for key in ("user", "via", "rule", "approver", "arguments", "error") if any(e[key] for e in page)
+        ]
         print_table([key.upper() for key in columns], [[_cell(gateway, each, key) for key in columns] for each in page])
     if is_empty:
         print("No record matches.")

@@ -20,7 +20,9 @@ def comparable(result: Any, fields: Sequence[str], texts: Sequence[re.Pattern[st
         return [comparable(each, fields, texts, path) for each in result]
     if not isinstance(result, dict):
         return result
-    own = {key: value for key, value in result.items() if path or (key != "_meta" and (key, value) != ("isError", False))}
+    own = {
+        key: value for key, value in result.items() if path or (key != "_meta" and (key, value) != ("isError", False))
+    }
     return {
         key: IGNORED
         if any(fnmatchcase(f"{path}.{key}", f"*.{glob}") for glob in fields)

@@ -28,7 +28,13 @@ class History:
         self._journal = Journal(gateway, store)
 
     def latest(
-        self, limit: int, since: datetime | None, globs: Mapping[str, str], after: int = 0, *, until: datetime | None = None
+        self,
+        limit: int,
+        since: datetime | None,
+        globs: Mapping[str, str],
+        after: int = 0,
+        *,
+        until: datetime | None = None,
     ) -> list[JSON]:
         """The last records, oldest first. `globs` are by column; `after` is the id of one that was seen already."""
         return [_shown(row) for row in self._settled().latest(limit, Wanted(since, until, globs), after)]
@@ -47,7 +53,9 @@ class History:
         places = store.from_the_end(count, wanted)
         return map(_shown, itertools.islice(store.in_order(wanted, next(iter(places), None)), count)), len(places) > 1
 
-    def sessions(self, since: datetime | None = None, until: datetime | None = None, limit: int | None = None) -> list[JSON]:
+    def sessions(
+        self, since: datetime | None = None, until: datetime | None = None, limit: int | None = None
+    ) -> list[JSON]:
         """Those that are open on this home, and those with recorded calls, oldest first."""
         return self._with_the_open(self._settled().sessions(since, until, limit), until)[-(limit or 0) :]
 
@@ -83,13 +91,15 @@ class History:
         return row and _shown(row)
 
     def totals(self, since: datetime | None, globs: Mapping[str, str], *, until: datetime | None = None) -> JSON:
-        """Tool calls by `tools` and by `sources`, the most used first, and the tools in clients' lists that are `unused`."""
+        """Calls by `tools` and by `sources`, the most used first, and the `unused` tools in clients' lists."""
         tools = self._settled().totals(Wanted(since, until, globs))
         sums: dict[str, Counter[str]] = {}
         for row in tools:
             sums.setdefault(row["source"], Counter()).update({key: row[key] for key in row.keys() - {"name", "source"}})
         sources = [{"source": name, **sums[name]} for name in sorted(sums, key=lambda name: -sums[name]["calls"])]
-        sessions = [each for each in self._store.sessions(since, until, None) if globs.get("session", each["id"]) == each["id"]]
+        sessions = [
+            each for each in self._store.sessions(since, until, None) if globs.get("session", each["id"]) == each["id"]
+        ]
         known = listed_at(self._gateway, {each for row in sessions for each in json.loads(row["endpoints"])})
         used = {row["name"] for row in tools}
         # A tool that leads to others, such as `kota_call`, is counted under their names.
@@ -123,7 +133,13 @@ class History:
         for each in (each for each in live.values() if each["id"] not in recorded and "started" in each):
             started = datetime.fromtimestamp(each["started"], UTC)
             if not until or started < until:
-                rows = [*rows, *(self._store.sessions(None, None, 1, each["id"]) or [each | _NO_CALLS | {"started": started, "last": started}])]
+                rows = [
+                    *rows,
+                    *(
+                        self._store.sessions(None, None, 1, each["id"])
+                        or [each | _NO_CALLS | {"started": started, "last": started}]
+                    ),
+                ]
         return [_session(row, live.get(row["id"])) for row in sorted(rows, key=lambda row: row["started"])]
 
     def _settled(self) -> AuditStore:

@@ -13,7 +13,19 @@ from kota_audit._cases import Case, Cases, from_file, from_history, patterns_of
 from kota_audit._comparing import comparable, difference
 from kota_audit._history import History
 from kota_audit._masks import Masks
-from kota_core import JSON, Caller, Endpoint, Gateway, KotaError, ProtocolError, Tool, encode_json, print_json, printable, wire
+from kota_core import (
+    JSON,
+    Caller,
+    Endpoint,
+    Gateway,
+    KotaError,
+    ProtocolError,
+    Tool,
+    encode_json,
+    print_json,
+    printable,
+    wire,
+)
 
 _MOST_CHARACTERS = 16 << 20
 
@@ -24,7 +36,9 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
     if not is_recorded and len(words) > 1:
         raise KotaError("Give the ids of records, or one file.")
     if target and target.exists() and (is_recorded or target.resolve() != Path(words[0]).resolve()):
-        raise KotaError(f"{target} exists already. Name another file, or renew it: kota replay {target} --save {target}")
+        raise KotaError(
+            f"{target} exists already. Name another file, or renew it: kota replay {target} --save {target}"
+        )
     ids = [int(each.lstrip("#")) for each in words if is_recorded]
     cases = from_history(gateway.service(History), ids) if ids else from_file(Path(words[0]))
     cases.ignore += arguments.ignore
@@ -45,7 +59,9 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
 
 
 def _without_cut_results(cases: Cases) -> Cases:
-    return evolve(cases, calls=[evolve(each, result=None) if isinstance(each.result, str) else each for each in cases.calls])
+    return evolve(
+        cases, calls=[evolve(each, result=None) if isinstance(each.result, str) else each for each in cases.calls]
+    )
 
 
 def _print(reports: list[JSON], differing: int, target: Path | None) -> None:
@@ -81,7 +97,9 @@ class _Replayer:
             # In a file, the user has had the chance to fill in a part of a text.
             mask = "***" if case.is_recorded else '"***"'
             if masked := [name for name, value in case.arguments.items() if mask in json.dumps(value)]:
-                fix = "Save the call with --save, and write the value in the file, or fix it in the server's toolOverrides."
+                fix = (
+                    "Save the call with --save, and leave that out of the file: give it in the server's toolOverrides."
+                )
                 raise KotaError(f"Nothing was run: {case.label} has {', '.join(masked)} masked as a secret. {fix}")
         tools = filter(None, (self._gateway.catalog.get(case.tool) for case in self._cases.calls))
         if (writing := sorted({tool.name for tool in tools if not tool.read_only})) and not may_write:

@@ -27,7 +27,10 @@ def count_in(tx: Transaction, calls: Sequence[Row]) -> None:
             **dict.fromkeys(("calls", "errors", "result_bytes"), 0),
             "endpoints": "[]",
         }
-        endpoints = {*json.loads(row["endpoints"]), *(each for record in records for each in record.get("endpoints", ()))}
+        endpoints = {
+            *json.loads(row["endpoints"]),
+            *(each for record in records for each in record.get("endpoints", ())),
+        }
         row |= {
             "last": max(row["last"], *(each["at"] for each in records)),
             "calls": row["calls"] + len(counted),

@@ -62,7 +62,7 @@ def _tell(gateway: Gateway, session: JSON, story: Iterator[JSON], arguments: Nam
         return
     where = f" in {session['folder']}" if session["folder"] else ""
     print(printable(f"{session['client'] or session['caller']}{where}, from {local(gateway, session['started'])}"))
-    print(f"{session['calls']:,} calls, of which {session['errors']:,} failed. Results: about {session['tokens']:,} tokens.")
+    print(f"{session['calls']:,} calls, {session['errors']:,} failed, about {session['tokens']:,} tokens of results.")
     day = local(gateway, session["started"], "%Y-%m-%d")
     for page in in_pages(story):
         rows = [[each["id"], local(gateway, each["at"]).removeprefix(f"{day} "), *_cells(each)] for each in page]
@@ -74,7 +74,12 @@ def _cells(step: JSON) -> list[object]:
     if step["kind"] != "call":
         who = None if step["kind"] == "event" else f"by {step['caller']}"
         return [f"* {step['name']}", None, None, None, " ".join(filter(None, (who, shortened(step["arguments"]))))]
-    rule = step["rule"] and not step["error"] and f'[rule "{step["rule"]}"]'
-    details = [rule, step["approver"] and f"[yes by {step['approver']}]", shortened(step["error"]), shortened(step["arguments"])]
+    rule = f'[rule "{step["rule"]}"]' if step["rule"] and not step["error"] else None
+    details = [
+        rule,
+        step["approver"] and f"[yes by {step['approver']}]",
+        shortened(step["error"]),
+        shortened(step["arguments"]),
+    ]
     name = f"  ↳ {step['name']}" if step["via"] else step["name"]
     return [name, step["outcome"], round(step["duration_ms"]), step["tokens"], " ".join(filter(None, details))]

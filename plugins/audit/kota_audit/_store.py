@@ -182,7 +182,9 @@ class AuditStore:
         while self._database.is_used():
             with self._database.read() as tx:
                 calls = tx.tables["audit_calls"]
-                query = _without_results(calls).where(*_matching(calls, evolve(wanted, since=place[0]) if place else wanted))
+                query = _without_results(calls).where(
+                    *_matching(calls, evolve(wanted, since=place[0]) if place else wanted)
+                )
                 if place:
                     query = query.where((calls.c.at > place[0]) | (calls.c.id > place[1]))
                 rows = tx.rows(query.order_by(calls.c.at, calls.c.id).limit(_PAGE))
@@ -200,7 +202,9 @@ class AuditStore:
             query = calls.select().with_only_columns(calls.c.at, calls.c.id).where(*_matching(calls, wanted))
             return tx.rows(query.order_by(calls.c.at.desc(), calls.c.id.desc()).offset(count - 1).limit(2))
 
-    def sessions(self, since: datetime | None, until: datetime | None, limit: int | None, prefix: str = "") -> list[Row]:
+    def sessions(
+        self, since: datetime | None, until: datetime | None, limit: int | None, prefix: str = ""
+    ) -> list[Row]:
         """The last of those that were at work in this period, oldest first."""
         if not self._database.is_used():
             return []
@@ -252,7 +256,9 @@ class AuditStore:
 
         with self._database.read() as tx:
             calls = tx.tables["audit_calls"]
-            query = sa.select(*_counts(calls)).where(calls.c.method.in_(("tools/call", wire.ROUTE_METHOD)), calls.c.is_wrapper.is_(None))
+            query = sa.select(*_counts(calls)).where(
+                calls.c.method.in_(("tools/call", wire.ROUTE_METHOD)), calls.c.is_wrapper.is_(None)
+            )
             query = query.where(*_visible(calls))
             ends = [*(calls.c.at < start for start in starts[1:]), sa.true()]
             periods = (query.where(calls.c.at >= start, end) for start, end in zip(starts, ends, strict=True))

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
 
-from kota_audit import instant
 from kota_core import Bundle, Command, Entry, FilterContext, Gateway, Rule, hookimpl
 from kota_rules._enforcing import Enforcer
 from kota_rules._following import RuleFile
@@ -55,7 +54,7 @@ def _configure(parser: ArgumentParser) -> None:
     about = "list and check them (the default), propose some for your servers, or try them on the history"
     parser.add_argument("action", nargs="?", default="list", choices=["list", "init", "test"], help=about)
     parser.add_argument("--yes", action="store_true", help="for init: write them without asking")
-    parser.add_argument("--since", type=instant, metavar="TIME", help="for test: such as 1h, 7d or 2026-03-01")
+    parser.add_argument("--since", metavar="TIME", help="for test: such as 1h, 7d or 2026-03-01")
 
 
 async def _run(gateway: Gateway, arguments: Namespace) -> int:

@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections import Counter
 from datetime import datetime
 
-from kota_audit import History
+from kota_audit import History, instant
 from kota_core import JSON, ConfigError, Gateway, TextFile, ask_yes_or_no, print_json, print_table, printable
 from kota_rules._book import Book
 from kota_rules._following import RuleFile
@@ -105,7 +105,7 @@ def _appended(text: str, addition: str) -> str:
 
 def _test(gateway: Gateway, book: Book, arguments: Namespace) -> None:
     history, counts, stopped = gateway.service(History), Counter[str](), []
-    for row in replayed(gateway, book, history.in_order(arguments.since)):
+    for row in replayed(gateway, book, history.in_order(instant(gateway, arguments.since))):
         counts[row["verdict"]] += 1
         if row["verdict"] in ("ask", "deny"):
             stopped.append(row)

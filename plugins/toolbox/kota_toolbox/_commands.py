@@ -204,7 +204,9 @@ COMMANDS = [
         "status", "Show the gateways that run on this home, with their sessions and servers.", _status, group="Inspect"
     ),
     Command("logs", "Show a server's stderr, log messages and failures.", _logs, _configure_logs, group="Inspect"),
-    Command("restart", "Start a server anew in every session.", _restart, _configure_restart, group="Run", log_level="error"),
+    Command(
+        "restart", "Start a server anew in every session.", _restart, _configure_restart, group="Run", log_level="error"
+    ),
     Command(
         "refresh", "Connect to servers, and renew their cached catalogs.", _refresh, _configure_refresh, group="Run"
     ),

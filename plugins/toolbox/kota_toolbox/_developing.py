@@ -24,14 +24,20 @@ def restart_everywhere(gateway: Gateway, server: str) -> JSON:
     """How many `runs` were restarted, and their `errors`. It blocks."""
     with ordered(gateway.home, "restart", server) as key:
         outcomes = _outcomes(gateway, key)
-    return {"runs": sum(each["runs"] for each in outcomes), "errors": sorted({e for each in outcomes for e in each["errors"]})}
+    return {
+        "runs": sum(each["runs"] for each in outcomes),
+        "errors": sorted({e for each in outcomes for e in each["errors"]}),
+    }
 
 
 def _outcomes(gateway: Gateway, key: str) -> list[JSON]:
     """Once every running gateway has carried out this order."""
     began = time.monotonic()
     while True:
-        waited, orders = time.monotonic() - began, {each["pid"]: each.get("orders", {}) for each in running_gateways(gateway.home)}
+        waited, orders = (
+            time.monotonic() - began,
+            {each["pid"]: each.get("orders", {}) for each in running_gateways(gateway.home)},
+        )
         late = [pid for pid, own in orders.items() if own.get(key) is None]
         if not any(waited < (_RESTART_SECONDS if key in orders[pid] else _TAKING_SECONDS) for pid in late):
             unheard = [f"The gateway {pid} has not done it in time. It may have older code." for pid in late]
@@ -82,7 +88,8 @@ class _Tail:
 
     def __init__(self, path: Path, empties_at: float = float("inf")) -> None:
         self._path, self._empties_at = path, empties_at
-        self._number, self._place = (status.st_ino, status.st_size) if (status := _status_of(path)) else (None, 0)
+        status = _status_of(path)
+        self._number, self._place = (status.st_ino, status.st_size) if status else (-1, 0)
 
     def lines(self) -> list[bytes]:
         if (status := _status_of(self._path)) is None:

@@ -55,7 +55,9 @@ class Orders:
             orders = self._file.read()
         except ConfigError:  # only KOTA writes it
             orders = {}
-        self._taps.follow([(each["server"], each["user"], each["pid"]) for each in orders.values() if each["kind"] == "frames"])
+        self._taps.follow(
+            [(each["server"], each["user"], each["pid"]) for each in orders.values() if each["kind"] == "frames"]
+        )
         self.outcomes = {key: self.outcomes.get(key) for key in orders if key in self.outcomes}
         for key, order in ((key, each) for key, each in orders.items() if key not in self.outcomes):
             is_due = order["kind"] == "restart" and order["at"] > self._began

@@ -23,6 +23,8 @@ from kota_toolbox._config.overrides import unused
 from kota_toolbox._config.servers import ServerConfig, pick
 from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._config.tool_filters import admitted, held_back
+from kota_toolbox._developing import restart_everywhere
+from kota_toolbox._orders import Orders
 from kota_toolbox._overview import BY_RANK, overview
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._routing.meta_tools import MetaTools
@@ -31,12 +33,10 @@ from kota_toolbox._routing.workbench import Workbench
 from kota_toolbox._sessions import session_rows
 from kota_toolbox._status import StatusFile, running_gateways
 from kota_toolbox._upstream.frames import Taps
-from kota_toolbox._upstream.restarting import restart_all
-from kota_toolbox._orders import Orders
-from kota_toolbox._developing import restart_everywhere
 from kota_toolbox._upstream.listing import LISTS
 from kota_toolbox._upstream.log import last_lines
 from kota_toolbox._upstream.references import References
+from kota_toolbox._upstream.restarting import restart_all
 from kota_toolbox._upstream.server import Server
 from kota_toolbox._upstream.unions import has_union
 
@@ -208,7 +208,11 @@ class Toolboxes:
         for name, (_, server, connection) in furthest.items():
             with working_for(connection):
                 rows[name] = self._row(server, _OWNER)
-        return {"servers": list(rows.values()), "sessions": session_rows(self._gateway, self._benches), "orders": self._orders.outcomes}
+        return {
+            "servers": list(rows.values()),
+            "sessions": session_rows(self._gateway, self._benches),
+            "orders": self._orders.outcomes,
+        }
 
     def _row(self, server: Server, caller: Caller) -> JSON:
         tools, known = self._benches.of(caller).permitted_tools([server], caller), server.offer.listing is not None

@@ -87,3 +87,10 @@ def test_the_history_is_replayed_session_by_session(kota_home, tmp_path, keeps_a
     assert (found["calls"], found["allow"], found["unknown"]) == (4, 2, not keeps_arguments)
     assert "Of 4 calls" in run_kota("rules", "test").stdout
     assert as_json("rules", "test", "--since", "2999-01-01")["calls"] == 0
+
+
+def test_a_command_of_a_guard_that_cannot_load_gives_the_cause(kota_home):
+    write_rules(kota_home, policy={"default": "Ask"})
+    assert as_json("rules")["default"] == "ask"
+    write_rules(kota_home, policy={"default": "perhaps"})
+    assert "policy.default" in run_kota("rules", check=False).stderr

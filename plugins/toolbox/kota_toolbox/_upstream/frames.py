@@ -32,7 +32,12 @@ class Tap:
             text = encode_json(self._gateway.secrets.redact_json(secrets.withhold(message)))
             if len(text) > _LONGEST_FRAME:
                 text = encode_json({"cut": f"{len(text):,} bytes", "beginning": text[:10_000].decode(errors="ignore")})
-            line = b'{"at":%.3f,"run":%d,"direction":"%s","message":%s}\n' % (time.time(), run, direction.encode(), text)
+            line = b'{"at":%.3f,"run":%d,"direction":"%s","message":%s}\n' % (
+                time.time(),
+                run,
+                direction.encode(),
+                text,
+            )
             for path in (frames_path(self._gateway, self._server, self._user, each) for each in self.readers):
                 if (size := path.stat().st_size) < 2 * MOST_BYTES:  # its reader empties it, unless that is stuck
                     with path.open("ab") as file:

@@ -65,7 +65,13 @@ class Peer:
     link: Link
 
     def __init__(
-        self, listener: Listener, log: Callable[[str], None], secrets: Secrets, persona: Persona, offered: JSON, tap: Tap
+        self,
+        listener: Listener,
+        log: Callable[[str], None],
+        secrets: Secrets,
+        persona: Persona,
+        offered: JSON,
+        tap: Tap,
     ) -> None:
         self._tap = tap
         self.secrets = secrets
@@ -336,7 +342,9 @@ class Peer:
                 self._copy("sent", message)
 
     def _copy(self, direction: str, message: JSON) -> None:
-        self._tap.copy(direction, message, self.secrets, getattr(getattr(self, "link", None), "pid", None) or os.getpid())
+        self._tap.copy(
+            direction, message, self.secrets, getattr(getattr(self, "link", None), "pid", None) or os.getpid()
+        )
 
     def own_params(self, params: JSON) -> JSON:
         """Params for a request that KOTA makes for itself."""

@@ -386,7 +386,9 @@ class Server:
         folder = self.persona.launch_options(self.config.options).get("cwd") or os.getcwd()
         look = partial(stamps_of, self.config.options["watch"], folder)
         if not 0 < len(seen := await asyncio.to_thread(look)) < MOST_FILES:
-            problem = f"more than {MOST_FILES:,} files, of which the rest is ignored" if seen else f"no file in {folder}"
+            problem = (
+                f"more than {MOST_FILES:,} files, of which the rest is ignored" if seen else f"no file in {folder}"
+            )
             self.warn(f"watches {problem}. Correct {self.config.place}.watch.")
         self._watching = self.spawn(keep_watching())
 
