@@ -14,7 +14,9 @@ def test_claude_code_sees_and_calls_a_new_tool_in_the_same_session(tmp_path):
     station.give({"demo": edited.entry()})
     station.approve_all_of("demo")
     config = station.home / station.kota("setup", "--yes")["config"]
-    station.save(config, {"mcpServers": {"demo": station.load(config)["mcpServers"]["demo"] | {"watch": [str(edited.code)]}}})
+    station.save(
+        config, {"mcpServers": {"demo": station.load(config)["mcpServers"]["demo"] | {"watch": [str(edited.code)]}}}
+    )
 
     def edit(turn):
         if turn == 1:
