@@ -45,7 +45,7 @@ class Archive:
                     draft.rename(self.folder)
             if Path(program).is_file() and Path(program).resolve().is_relative_to(self.folder.resolve()):
                 os.chmod(program, 0o755)
-        except (OSError, *_DAMAGE) as error:
+        except (OSError, ValueError, *_DAMAGE) as error:
             raise KotaError(
                 f"The bundle cannot be unpacked into {self.folder}: {error}. Nothing was written."
             ) from None
@@ -53,8 +53,11 @@ class Archive:
     def _extract(self, folder: Path) -> None:
         links = {}
         with zipfile.ZipFile(self._path) as archive:
-            for member in (each for each in archive.infolist() if not each.is_dir()):
+            for member in archive.infolist():
                 path, mode = folder / member.filename.replace("\\", "/"), member.external_attr >> 16
+                if member.filename.endswith(("/", "\\")):  # a server may expect an empty one, for its data
+                    path.mkdir(parents=True, exist_ok=True)
+                    continue
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(member) as source:
                     if stat.S_ISLNK(mode):

@@ -39,6 +39,7 @@ class Inputs:
         self._server, self._merged, self._asks = server, merged, asks
         self._given = dict(given)
         self._answers: dict[str, str] = {}
+        self._secret_references: list[str] = []
         self.unused = dict(given)
         self.kept_names: list[str] = []
         self.left_out: dict[str, bool] = {}
@@ -104,7 +105,7 @@ class Inputs:
         return literal(wanted["default"])
 
     def as_argument(self, name: str, value: str) -> str:
-        if any(f"${{secret:{key}}}" in value for key in self.secrets):
+        if "${secret:" in value or any(each in value for each in self._secret_references):
             raise Unfit(f"it takes the secret {name} as an argument, which every user of the machine could read")
         return value
 
@@ -137,6 +138,7 @@ class Inputs:
         """A key becomes a reference to the secret store, also where only its name or look says what it is."""
         known = Secrets()
         known.add_named({name.replace("-", "_"): answer})
+        self._secret_references += _REFERENCE.findall(answer) if is_secret else []
         if _REFERENCE.search(answer) or not (is_secret or known.redact(answer) != answer):
             return answer
         key = re.sub(r"[^\w.-]", "_", f"{self._server}.{name}", flags=re.A).lstrip(".-")

@@ -233,3 +233,20 @@ def test_a_bundle_runs_from_a_listing_or_a_file_and_stays_in_its_folder(kota_hom
     assert json.loads(run_kota("call", "shop__facts").stdout)["label"] == "up"
     file.write_bytes(bundle(**{"../outside": ""}))
     assert "outside its folder" in run_kota("add", "bad", "--mcpb", str(file), "--yes", check=False).stderr
+
+
+def test_a_bundle_keeps_its_empty_folders_and_a_damaged_link_is_an_error(kota_home, tmp_path):
+    (file := tmp_path / "shop.mcpb").write_bytes(bundle(**{"data/": "", "logs\\": ""}))
+    words = ("--mcpb", str(file), "--yes", "--env", "key=the-value")
+    run_kota("add", *words)
+    assert {"data", "logs"} <= {each.name for each in kota_home.glob("mcpb/*/*") if each.is_dir()}
+    with zipfile.ZipFile(file, "a") as archive:
+        (link := zipfile.ZipInfo("link")).external_attr = 0o120777 << 16
+        archive.writestr(link, "a\0b")
+    assert "Nothing was written" in run_kota("add", "bad", *words, check=False).stderr
+
+
+@pytest.mark.parametrize("reference", ["${secret:MINE}", "${MINE}"])
+def test_a_key_that_is_given_by_reference_stays_off_the_command_line_too(reference):
+    words = ("--registry", "com.example/exposed", "--via", "npm", "--yes", "--env", f"key={reference}")
+    assert "as an argument" in run_kota("add", *words, check=False).stderr
