@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 
 import psutil
@@ -10,6 +11,8 @@ __all__ = ["client_above", "clients_above", "has_a_person", "own_lineage"]
 
 # These stay between a client and the `kota` that they start.
 _LAUNCHERS = ("kota", "uv", "uvx", "pipx", "cmd")
+_SHELLS = ("sh", "bash", "dash", "zsh", "fish")
+_STARTS_A_STUB = re.compile(r"""kota["']?\s+stdio\b""")
 
 
 def client_above(parent: int) -> psutil.Process | None:
@@ -47,10 +50,14 @@ def has_a_person() -> bool:
 
 
 def _is_a_stub(words: list[str]) -> bool:
+    if words and os.path.basename(words[0]) in _SHELLS and any(map(_STARTS_A_STUB.search, words[1:])):
+        return True
     return "stdio" in words and any("kota" in os.path.basename(each).lower() for each in words[: words.index("stdio")])
 
 
 def _is_launcher(process: psutil.Process) -> bool:
     if sys.platform == "win32" and sys.prefix != sys.base_prefix and process.exe().lower() == sys.executable.lower():
         return any("kota" in word.lower() for word in process.cmdline()[1:2])  # a venv's python.exe starts the real one
-    return process.name().lower().removesuffix(".exe") in _LAUNCHERS
+    if (name := process.name().lower().removesuffix(".exe")) in _SHELLS:  # as in bash -lc 'kota stdio 2>log'
+        return any(map(_STARTS_A_STUB.search, process.cmdline()[1:]))
+    return name in _LAUNCHERS

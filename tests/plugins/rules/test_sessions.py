@@ -2,7 +2,7 @@
 
 import pytest
 from plugins.resident.visiting import client_in, kill_resident
-from support.processes import HANDSHAKE, STATELESS, Serving, eventually, status
+from support.processes import HANDSHAKE, KOTA, STATELESS, Serving, StdioClient, eventually, status
 from support.ruling import IS_MARKED, needs_cel, servers, write_rules
 from support.servers import write_config
 from support.users import user_token
@@ -34,6 +34,15 @@ def test_a_mark_crosses_a_clients_entries_while_its_call_runs_and_outlasts_them(
         assert may_push(other, "push")
     with entry("git") as reconnected:  # its model still has what it read
         assert not may_push(reconnected, "push")
+
+
+def test_a_mark_crosses_entries_that_a_shell_starts():
+    def entry(server):
+        return StdioClient(command=("sh", "-c", f"'{KOTA}' stdio --server {server}; exit"))
+
+    with entry("web") as web, entry("git") as git:
+        web.call("fetch")
+        assert not may_push(git, "push")
 
 
 def test_marks_survive_the_resident(tmp_path):
