@@ -5,7 +5,8 @@ import re
 _FORMATS = ("uri", "url", "iri", "uri-reference", "iri-reference", "uri-template", "hostname", "idn-hostname")
 _WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _NAME = re.compile(r"(?i)\w*urls?|uris?|hrefs?|links?|endpoints?|webhooks?|websites?|hostnames?")
-_DESCRIPTION = re.compile(r"(?i)\burls?\b|\bweb address")
+_ANYWHERE = re.compile(r"(?i)ur[il]s?")
+_DESCRIPTION = re.compile(r"(?i)\bur[il]s?\b|\bweb address")
 
 
 def asks_for_url(schema: object) -> bool:
@@ -26,5 +27,6 @@ def _is_address(name: str, field: object) -> bool:
     field = field if isinstance(field, dict) else {}
     if field.get("type") in ("boolean", "integer", "number") or "enum" in field:
         return False
-    last = _WORDS.findall(name)[-1:]
-    return any(map(_NAME.fullmatch, last)) or bool(_DESCRIPTION.search(str(field.get("description", ""))))
+    words = _WORDS.findall(name)
+    is_named = any(map(_NAME.fullmatch, words[-1:])) or any(map(_ANYWHERE.fullmatch, words))
+    return is_named or bool(_DESCRIPTION.search(str(field.get("description", ""))))

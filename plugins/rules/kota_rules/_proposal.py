@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import frozen
 
 from kota_core import Tool
-from kota_rules._coverage import arguments_of, leads_on
+from kota_rules._coverage import leads_on
 
 
 def _words(text: str) -> frozenset[str]:
@@ -28,6 +28,8 @@ _SENDING = _words(
 )
 _READING = _words("read get list search find query select show view describe diff log status tree open retrieve recall")
 _LOCAL = _words("file filesystem directory folder git sqlite memory graph entity entities observation relation table")
+_PATH = re.compile(r"(?:[A-Za-z]\w*?)?(?:(?<![a-z])p|P|filep)aths?|source|destination", re.ASCII)
+_NO_TEXT = ("boolean", "integer", "number", "object")
 _PUBLIC = _words("time timezone weather echo sum calculate thinking sequentialthinking")
 
 
@@ -44,6 +46,8 @@ class Proposed:
 
 
 def _quoted(text: str) -> str:
+    if "\n" in text and "'" not in text:
+        return f"'''\n{text}'''"
     return f"'{text}'" if '"' in text and "'" not in text else json.dumps(text, ensure_ascii=False)
 
 
@@ -72,8 +76,8 @@ def proposals(tools: Collection[Tool], home: Path) -> list[Proposed]:
     roles = {name: roles_of(tool) for name, tool in known.items()}
     having = {role: [name for name in roles if role in roles[name]] for role in ("untrusted", "private", "sends")}
     all_three = '"untrusted" in session.marks && "private" in session.marks'
-    with_paths = [name for name, tool in known.items() if "path" in arguments_of(tool) and _is_local(tool)]
-    in_home = f"has(args.path) && under(args.path, {json.dumps(str(home), ensure_ascii=False)})"
+    paths = {name: own for name, tool in known.items() if _is_local(tool) and (own := _path_arguments(tool))}
+    in_home = _reaching(home, [pair for each in paths.values() for pair in each.items()])
     found = [
         Proposed("text from strangers", having["untrusted"], {"mark": "untrusted"}),
         Proposed("private data", having["private"], {"mark": "private"}),
@@ -82,7 +86,7 @@ def proposals(tools: Collection[Tool], home: Path) -> list[Proposed]:
             having["sends"],
             {"when": all_three, "then": "ask"},
         ),
-        Proposed("keep out of KOTA's own files", with_paths, {"when": in_home, "then": "deny"}),
+        Proposed("keep out of KOTA's own files", list(paths), {"when": in_home, "then": "deny"}),
     ]
     return [each for each in found if each.tools]
 
@@ -90,3 +94,29 @@ def proposals(tools: Collection[Tool], home: Path) -> list[Proposed]:
 def _is_local(tool: Tool) -> bool:
     words = _words(f"{tool.name} {tool.source}")
     return tool.original_name is not None and bool(words & _LOCAL) and not words & _OTHERS_WRITE
+
+
+def _path_arguments(tool: Tool) -> dict[str, bool]:
+    """With whether each is a list."""
+    schema = tool.definition.get("inputSchema")
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    return {
+        name: name.endswith("s") or (isinstance(field, dict) and field.get("type") == "array")
+        for name, field in (fields.items() if isinstance(fields, dict) else ())
+        if _PATH.fullmatch(name) and not (isinstance(field, dict) and field.get("type") in _NO_TEXT)
+    }
+
+
+def _reaching(home: Path, arguments: list[tuple[str, bool]]) -> str:
+    """The condition that one of these arguments leads into the home."""
+    folder, clauses = json.dumps(str(home), ensure_ascii=False), []
+    for name in dict(arguments):
+        value = f"args.{name}"
+        if (name, True) in arguments:
+            test = f"(type({value}) == list ? {value} : [{value}]).exists(each, under(each, {folder}))"
+        elif name == "source":  # to move a folder above the home is to move the home
+            test = f'(under({value}, {folder}) || {value} != "" && under({folder}, {value}))'
+        else:
+            test = f"under({value}, {folder})"
+        clauses.append(f"args.?{name}.orValue(null) != null && {test}")
+    return "\n|| ".join(clauses)

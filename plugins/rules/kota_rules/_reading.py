@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -50,7 +51,7 @@ class WrittenRule:
 def read_rules(text: str, file: Path) -> list[WrittenRule]:
     """Raises `ConfigError` if no rule can be told from the next. A single rule's error is its `fault`."""
     try:
-        tables = tomllib.loads(text).get("rules", [])
+        tables = (document := tomllib.loads(text)).get("rules", [])
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{file}: {error}. Correct the TOML there.") from None
     if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
@@ -59,7 +60,19 @@ def read_rules(text: str, file: Path) -> list[WrittenRule]:
         raise ConfigError(f"{file}: rules: there may be {_MOST_RULES:,}. Join some, with globs.")
     lines = _lines_of(text, len(tables))
     rules = [_read(table, file, own, number) for number, (table, own) in enumerate(zip(tables, lines, strict=True), 1)]
-    return [_with_marks_checked(rule, {mark for each in rules for mark in each.marks}) for rule in rules]
+    rules = [_with_marks_checked(rule, {mark for each in rules for mark in each.marks}) for rule in rules]
+    if document.get("default") in ("ask", "deny"):
+        raise ConfigError(f"{file}: default: has no effect there. Write it under [policy].")
+    return rules + list(_under_a_wrong_heading(document, file))
+
+
+def _under_a_wrong_heading(document: dict[str, Any], file: Path) -> Iterator[WrittenRule]:
+    """Such as `[[rule]]`. The core refuses to start with one, but does not look again after an edit."""
+    for key, value in document.items():
+        for table in (value if isinstance(value, list) else [value]) if key != "rules" else ():
+            if isinstance(table, dict) and table.keys() & {"then", "mark"} and is_slip(key, "rules"):
+                fault = f"{file}: [[{key}]]: no such plugin is installed. Did you mean rules?"
+                yield evolve(_read(table, file, {}, 1), fault=fault)
 
 
 def _lines_of(text: str, count: int) -> list[dict[str, int]]:

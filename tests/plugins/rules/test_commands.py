@@ -9,6 +9,8 @@ from support.processes import run_kota
 from support.ruling import IS_MARKED, needs_cel, servers, tool, write_rules
 from support.servers import scripted, write_config
 
+from kota_core import ToolError
+
 pytestmark = [needs_cel, pytest.mark.plugins()]
 
 
@@ -65,6 +67,27 @@ def test_init_proposes_and_writes_only_after_a_yes_and_keeps_what_the_user_wrote
     write_config(kota_home, entries | {"mail": scripted(tools=[tool("send")])})
     before, again = settings.read_bytes(), as_json("rules", "init", "--yes")
     assert (list(again["not_covered"].values()), settings.read_bytes()) == ([["mail__send"]], before)
+
+
+def test_the_proposed_rule_keeps_every_path_argument_out_of_the_home(kota, kota_home, tmp_path):
+    tools = [tool("move_file", "source", "destination"), tool("read_files", "paths"), tool("open", "filePath", "xpath")]
+    write_config(kota_home, {"files": scripted(tools=tools)})
+    run_kota("rules", "init", "--yes")
+    own, other = str(kota_home / "kota.toml"), str(tmp_path / "other")
+    (running := kota("rules", "toolbox", "stdio")).tools()
+    for name, arguments in [
+        ("move_file", {"source": own, "destination": other}),
+        ("move_file", {"source": other, "destination": own}),
+        ("move_file", {"source": str(kota_home.parent), "destination": "/absent"}),
+        ("read_files", {"paths": [other, own]}),
+        ("read_files", {"paths": own}),
+        ("open", {"filePath": own}),
+    ]:
+        with pytest.raises(ToolError, match=r"KOTA's own files\"\.$"):
+            running.call(f"files__{name}", **arguments)
+    running.call("files__move_file", source=other, destination=other)
+    running.call("files__read_files", paths=[other])
+    running.call("files__open", filePath=None, xpath=own)
 
 
 @pytest.mark.parametrize("keeps_arguments", [True, False])

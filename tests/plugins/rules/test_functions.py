@@ -127,6 +127,9 @@ READS = [
     "SELECT \"a b\", `c`, [d e], größe, t.commit FROM t JOIN u USING (id) WHERE a IN (SELECT 1) AND b LIKE 'a\\_%'",
     "SELECT data->>'a', x::int, row_number() OVER (PARTITION BY a), ARRAY['a', 'b'] FROM t WHERE id = $1",
     "SELECT TOP 5 * FROM dbo.t",
+    "EXPLAIN QUERY PLAN SELECT 1e3, 1.5e-3, 0x1F, a1 FROM `my-table`, pragma_table_list",
+    "SELECT pg_size_pretty(pg_total_relation_size('t')) FROM t TABLESAMPLE SYSTEM (1)",
+    "SELECT date(time(date(char(a)))), " + "CAST(round(a + 1, 2) AS text), " * 300 + "1 FROM t",
     *("(SELECT 1) UNION (SELECT 2)", "VALUES (1)", "PRAGMA table_info(t)", "EXPLAIN SELECT 1", "SHOW TABLES"),
 ]
 OTHERS = [
@@ -157,6 +160,11 @@ OTHERS = [
     "SELECT 1 # '\n; DELETE FROM t; -- '",
     "SELECT $a$'$a$; DELETE FROM t; -- '",
     "SELECT 1 [']; DELETE FROM t; -- ']",
+    *("SELECT 1DELETE FROM t", "SELECT 1e1DELETE t", "SELECT 1.DELETE t", "SELECT * FROM t TABLESAMPLE mine (1)"),
+    *("EXPLAIN PRAGMA foreign_keys = 0", "EXPLAIN QUERY PLAN PRAGMA foreign_keys = 0", "SELECT * FROM pragma_optimize"),
+    *("SELECT * FROM 'pragma_optimize'", "SELECT 1 WHERE 1 IN pragma_optimize", "SELECT * FROM main.[pragma_optimize]"),
+    "EXPLAIN QUERY PLAN SELECT 1; DELETE FROM t",
+    "SELECT " + "struct(" * 30 + "1" + ")" * 30,
     "SELECT " + "(" * 5000 + "1" + ")" * 5000,
     "SELECT " + "ARRAY[" * 40 + "1" + "]" * 40,
     "SELECT 1 FROM " + "(a JOIN " * 60 + "b",

@@ -184,6 +184,13 @@ def test_a_tool_that_takes_a_url_is_not_read_only(ruled):
     assert "takes a URL" in refusal(running, "kota_run_readonly", code="await call('web__fetch', url='https://a.test')")
 
 
+@pytest.mark.parametrize(
+    ("field", "expected"), [("url_or_path", True), ("uriTemplate", True), ("link", True), ("security", False)]
+)
+def test_a_url_is_known_by_any_word_of_its_name(field, expected):
+    assert Tool(name="a", definition=tool("a", field), handler=print, source="a").takes_url is expected
+
+
 def test_a_rule_can_tell_users_apart(kota):
     running = kota("rules", "memory", settings=toml({"when": 'caller.user == "bob"', "then": "deny"}))
     assert [refusal(each, "memory_list") is None for each in (running, As(running, "ann"), As(running, "bob"))] == [
@@ -207,6 +214,14 @@ def test_an_edit_holds_from_the_next_call_and_a_broken_one_opens_nothing(ruled, 
     (kota_home / "kota.toml").write_text("")  # as an editor leaves it, for a moment
     assert "no main" in refusal(running, "git__push", branch="main")
     assert refusal(running, "git__push", branch="main") is None
+
+
+@pytest.mark.parametrize("heading", ["[[rule]]", "[[Rules]]", "[rule]"])
+def test_a_rule_that_is_added_under_a_misspelled_heading_closes_its_tools(ruled, kota_home, heading):
+    running = ruled()
+    (kota_home / "kota.toml").write_text(toml(NO_MAIN).replace("[[rules]]", heading))
+    assert "Did you mean rules?" in refusal(running, "git__push", branch="main")
+    assert refusal(running, "git__log") is None
 
 
 @pytest.mark.parametrize(
@@ -239,6 +254,8 @@ def test_a_rule_that_is_wrong_refuses_the_start_and_names_its_line(kota, text, p
 def test_rules_that_nothing_would_enforce_refuse_the_start(kota):
     with pytest.raises(KotaError, match="double brackets"):
         kota("rules", settings="[rules]\nthen = 'deny'")
+    with pytest.raises(KotaError, match=r"default: has no effect there. Write it under \[policy\]"):
+        kota("rules", settings="default = 'deny'")
     with pytest.raises(ConfigError, match=r"\[\[rule\]\]: no such plugin is installed. Did you mean rules"):
         kota("rules", settings="[[rule]]\nthen = 'deny'")
     with pytest.raises(ConfigError, match=r"\[\[rules\]\]: no such plugin"):
