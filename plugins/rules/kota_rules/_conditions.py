@@ -15,7 +15,7 @@ from kota_rules._errors import Unclear
 from kota_rules._hosts import host
 from kota_rules._paths import Paths, Place
 from kota_rules._syntax import KeyPath, Reads, reads_of
-from kota_rules._values import Arguments
+from kota_rules._values import Arguments, fields_in_body
 
 VARIABLES = (
     "tool.name",
@@ -167,7 +167,7 @@ class Conditions:
             type(each) is str and len(each) <= _LONGEST_KEPT for each in values if each is not None
         ):
             return self._worked_out(given, facts, place)
-        if (found := self._kept.get(key := repr((values, facts, *given)))) is None:
+        if (found := self._kept.get(key := repr((values, facts, *given, [*fields_in_body(given)])))) is None:
             if len(self._kept) >= _MOST_KEPT:
                 self._kept.clear()
             found = self._worked_out(given, facts, place)

@@ -14,6 +14,11 @@ _MISREAD = re.compile("[\0\ud800-\udfff]")
 _KINDS = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
+def fields_in_body(given: JSON) -> Collection[str]:
+    """A REST tool may take its fields one by one, or all together as `body`."""
+    return body if isinstance(body := given.get("body"), dict) else ()
+
+
 class Arguments:
     def __init__(self, given: JSON, names: Collection[str], *, whole: bool) -> None:
         self.values = self.characters = 0
@@ -25,6 +30,9 @@ class Arguments:
         for key in given if folded and self.plain is not UNREADABLE else ():
             if key not in names and (meant := folded.get(key.casefold())):
                 self.plain[meant] = UNREADABLE
+        for name in fields_in_body(given) if self.plain is not UNREADABLE else ():
+            if name in names and name not in given:
+                self.plain[name] = UNREADABLE
 
     def _plain(self, value: Any) -> Any:
         self.values += 1
@@ -47,7 +55,9 @@ class Arguments:
         found = []
         for path, kinds in compared.items():
             value = self.plain
-            for key in path:
+            for depth, key in enumerate(path, 1):
+                if isinstance(value, dict) and key not in value and key.casefold() in map(str.casefold, value):
+                    found.append(path[:depth])
                 value = value.get(key, UNREADABLE) if isinstance(value, dict) else UNREADABLE
             if value is not UNREADABLE and kinds != {"null"} and _KINDS.get(type(value), "null") not in kinds:
                 found.append(path)
@@ -61,4 +71,6 @@ class Arguments:
 
 
 def _spoiled(value: Any, path: KeyPath) -> Any:
-    return {**value, path[0]: _spoiled(value[path[0]], path[1:])} if path and isinstance(value, dict) else UNREADABLE
+    return (
+        {**value, path[0]: _spoiled(value.get(path[0]), path[1:])} if path and isinstance(value, dict) else UNREADABLE
+    )

@@ -59,6 +59,8 @@ def test_a_denied_model_is_told_the_rule_and_the_tool_stays_listed(ruled):
         ('args.branch.endsWith("main")', {"branch": "a\0main"}, "not of the kind"),
         ("has(args.force) && args.force == true", {"force": "true"}, "not of the kind"),
         ("has(args.force) && args.force == true", {"FORCE": True}, "not of the kind"),
+        ("has(args.force) && args.force == true", {"body": {"force": True}}, "not of the kind"),
+        ("has(args.to.force) && args.to.force == true", {"to": {"Force": True}}, "not of the kind"),
         ('args.?to.name.orValue("") == "a"', {"to": {"name": ["a"]}}, "not of the kind"),
         ('args.to.name == "a"', {"to": {"name": "b", "name\0": "a"}}, "not of the kind"),
         ('"a" in args.list', {"list": ["b\0", "c"]}, "not of the kind"),
