@@ -165,6 +165,12 @@ def shell(session):
 
 
 @nox.session
+def lock(session):
+    """Time a server's first call from its locked copy, against a warm npx and uvx."""
+    run(session, "python", "tests/benchmarks/lock.py")
+
+
+@nox.session
 def scripts(session):
     """Count the tokens of five tasks by single calls and by script, and time a script's calls."""
     run(session, "python", "tests/benchmarks/scripts.py")

@@ -1,6 +1,6 @@
 """The core's hooks. An implementation takes `bundle` or nothing, and is called once, when its plugin loads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kota_core._api.access import Judge, Rule
@@ -32,6 +32,11 @@ LOADING = Hook[Callable[[str], object]](
     Callable[[str], object],
     "Return what gets each later plugin's key before that loads or starts. A `KotaError` fails that plugin.",
 )
+PRESETS = Hook[Callable[[], Mapping[str, Any]]](
+    "kota_presets",
+    Callable[[], Mapping[str, Any]],
+    "Return what gives the current client more presets, by name. They add to the user's own.",
+)
 SECTIONS = Hook[Section]("kota_context_sections", Section, "Return sections of the session context.")
 COMMANDS = Hook[Command]("kota_commands", Command, "Return subcommands of `kota`.")
 HOOKSPECS = Hook[Hook[Any]]("kota_hookspecs", Hook, "Return the hooks that this plugin collects from others.")
@@ -42,7 +47,19 @@ SERVER_HOSTS = Hook[Callable[[Any, Any], object]](
 
 CORE_HOOKS: dict[str, Hook[Any]] = {
     hook.name: hook
-    for hook in (REGISTER, CONNECTORS, FILTERS, RULES, SESSIONS, LOADING, SECTIONS, COMMANDS, HOOKSPECS, SERVER_HOSTS)
+    for hook in (
+        REGISTER,
+        CONNECTORS,
+        FILTERS,
+        RULES,
+        SESSIONS,
+        LOADING,
+        PRESETS,
+        SECTIONS,
+        COMMANDS,
+        HOOKSPECS,
+        SERVER_HOSTS,
+    )
 }
 
 # What a `Bundle` adds is kept as a hook's items are. No function can have these names.

@@ -6,8 +6,9 @@ from functools import lru_cache, partial
 from kota_core._api.access import Rule
 from kota_core._api.callers import Endpoint
 from kota_core._api.entries import Entry
+from kota_core._api.hookspecs import PRESETS
 from kota_core._base.errors import ProtocolError, did_you_mean
-from kota_core._base.json import JSON
+from kota_core._base.json import JSON, decode_json, encode_json
 from kota_core._base.patterns import NamePatterns
 from kota_core._dispatch.forbidden import ForbiddenNames, ForbiddenServers, Warn
 from kota_core._dispatch.registry import Registry
@@ -73,6 +74,13 @@ class Switches:
             name: [*self._everywhere, off(f"context.json: presets.{name}", lists, bundles_off_in(lists))]
             for name, lists in (document.get("presets") or {}).items()
         }
+        self._registry = registry
+
+        @lru_cache(64)
+        def given(name: str, encoded: bytes) -> Off:
+            return off(f"presets.{name}", lists := decode_json(encoded), bundles_off_in(lists))
+
+        self._given = given
         self._deleted_preset: list[Off] = [_Everything()]
         self._left_out = lru_cache(64)(lambda servers: off("without", {"disabled_servers": servers}))
 
@@ -81,13 +89,18 @@ class Switches:
             return self._everywhere
         off = self._everywhere
         if endpoint.context is not None:
-            off = self._by_preset.get(endpoint.context) or self._deleted_preset
+            off = self._preset(endpoint.context) or self._deleted_preset
         # The endpoint itself leaves out what is spelled rightly.
         return [*off, self._left_out(endpoint.without)] if endpoint.without else off
 
     def check(self, endpoint: Endpoint | None) -> None:
-        if endpoint and endpoint.context is not None and endpoint.context not in self._by_preset:
+        if endpoint and endpoint.context is not None and not self._preset(endpoint.context):
             raise no_such_preset(endpoint.context, self._by_preset)
+
+    def _preset(self, name: str) -> list[Off] | None:
+        offered = (presets() for presets in self._registry.collect(PRESETS))
+        given = [self._given(name, encode_json(each[name])) for each in offered if name in each]
+        return [*self._by_preset.get(name, self._everywhere), *given] if given else self._by_preset.get(name)
 
 
 def no_such_preset(name: str, presets: Iterable[str]) -> ProtocolError:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import attrs
 
 import kota_core
+from kota_core.transport import endpoint_options
 from kota_dates import Clock
 
 _URI = "session://context"
@@ -40,7 +41,7 @@ def kota_register(bundle: kota_core.Bundle) -> None:
         return clock.today().isoformat()
 
     async def get(call: kota_core.Call) -> kota_core.JSON:
-        """Get today's date, calendar, and pending delegations, decisions and reminders. Call it first in a \
+        """Get today's date, calendar, and pending tasks, delegations, decisions and reminders. Call it first in a \
 conversation. A section in `unavailable` could not be read; one in `truncated` has more."""
         today = await bundle.run(prepare, bundle.gateway.collect("kota_context_imports"))
         return {"today": today} | await bundle.gateway.read_sections(call.caller, deadline=deadline)
@@ -61,8 +62,9 @@ def kota_commands() -> list[kota_core.Command]:
 
 
 async def _print_briefing(gateway: kota_core.Gateway, arguments: argparse.Namespace) -> None:
+    here = kota_core.Caller(endpoint=kota_core.Endpoint.of(endpoint_options(arguments, here=True)))
     async with gateway:
-        result = await gateway.request("resources/read", {"uri": _URI})
+        result = await gateway.request("resources/read", {"uri": _URI}, caller=here)
     text = result["contents"][0]["text"]
     if sys.stdout.isatty():
         kota_core.print_json(json.loads(text))

@@ -1,6 +1,7 @@
 """`kota setup`, `kota import`, `kota install`, `kota add` and `kota remove`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from kota_clients._commands import commands
 from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
 from kota_clients._keeping_rules.watch import Watch
 from kota_core import Bundle, Command, Gateway, Hook, hookimpl
+from kota_projects import Project, Synced
 
 __all__ = ["EntrySource"]
 
@@ -29,6 +31,18 @@ def kota_checks() -> list[Callable[[Gateway], Iterable[object]]]:
     from kota_clients._checks import check_clients
 
     return [check_clients]
+
+
+@hookimpl
+def kota_sync_steps() -> list[tuple[int, Callable[[Gateway, Project, Namespace, Synced], Awaitable[None]]]]:
+    async def give(gateway: Gateway, project: Project, arguments: Namespace, synced: Synced) -> None:
+        from kota_clients._lock import exclusively
+        from kota_clients._projects.entries import give_entries
+
+        with exclusively(gateway):
+            give_entries(gateway, project, arguments.client or (), synced)
+
+    return [(20, give)]
 
 
 @hookimpl

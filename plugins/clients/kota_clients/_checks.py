@@ -10,8 +10,10 @@ from kota_clients._configured import configured_servers
 from kota_clients._documents import read_document
 from kota_clients._entries import own_keys
 from kota_clients._record import INSTALLS, SETUPS, Records
+from kota_clients._setup.plan import Plan
 from kota_clients._survey import survey
 from kota_core import Gateway
+from kota_projects import Projects
 from kota_toolbox import Toolboxes
 
 
@@ -30,6 +32,7 @@ def check_clients(gateway: Gateway) -> Iterator[object]:
             ours = [found for found in survey(path, client, [], verbatim=True).found if found.is_kota]
             programs = [own_keys(found.entry).get("command") for found in ours]
             known = {server.name for server in configured_servers(read_document(config))}
+            known |= gateway.service(Projects).server_names().keys()
             if missing := [each for each in programs if isinstance(each, str) and not shutil.which(each)]:
                 yield Finding("error", subject, f"{path} starts {missing[0]}, which does not exist.", again)
             elif gone := [each.alone for each in ours if each.alone and each.alone not in known]:
@@ -37,5 +40,7 @@ def check_clients(gateway: Gateway) -> Iterator[object]:
                 yield Finding("error", subject, f"{path} starts {gone[0]}, which is not in {config}.", fix)
             elif ours:
                 yield Finding("ok", subject, f"{path} starts KOTA.")
+                for changed in Plan(gateway, [client]).outdated if client.key == "claude-code" else ():
+                    yield Finding("warning", subject, f"{changed} has changed since setup copied it.", again)
             elif path == client.path:
                 yield Finding("warning", subject, f"{path} no longer names KOTA.", again)

@@ -127,6 +127,7 @@ def _configure_add(gateway: Gateway, parser: ArgumentParser) -> None:
     name.required = target.required = False
     for source in gateway.collect(ENTRY_SOURCES):
         source.configure(parser)
+    parser.add_argument("--project", action="store_true", help="put it in this project's kota.project.toml")
     parser.add_argument("--toolbox", help="put it in this toolbox; by default it is open from the start")
     parser.add_argument("--description", metavar="TEXT", help="what it is for")
     parser.add_argument("--type", help="the connector; by default it follows from the target")
@@ -160,6 +161,7 @@ def _add(gateway: Gateway, arguments: Namespace) -> None:
 
 def _configure_remove(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="its name, or TOOLBOX/NAME")
+    parser.add_argument("--project", action="store_true", help="take it out of this project's kota.project.toml")
     parser.add_argument("--keep-entries", action="store_true", help="leave the clients' entries that start it")
 
 

@@ -13,9 +13,12 @@ from kota_clients._entry_sources import ENTRY_SOURCES, EntrySource
 from kota_clients._follow_ups import pin, require_pinning
 from kota_clients._in_step import give_entries, take_entries
 from kota_clients._output import say
+from kota_clients._projects.editing import remove_server, servers_in, write_server
+from kota_clients._projects.entries import give_entries as give_project_entries
 from kota_clients._replacing import replaced
 from kota_clients._variables import variables_in
 from kota_core import JSON, Gateway, KotaError, did_you_mean, print_json
+from kota_projects import Projects, Synced
 from kota_toolbox import Toolboxes, names_kota
 
 
@@ -28,6 +31,9 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
             raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
     if arguments.pin:
         require_pinning(gateway)
+    if arguments.project:
+        _add_to_project(gateway, arguments, name, source)
+        return
     document = read_document(path)
     full_name = f"{toolbox}/{name}" if toolbox else name
     places = {server.name: server.place for server in configured_servers(document)}
@@ -62,6 +68,36 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
         print_json({"added": full_name, "config": str(path), "notes": notes})
     else:
         say(f"Added {full_name} to {path}.", *notes, f"To try it: kota refresh {shlex.quote(full_name)}")
+
+
+def _add_to_project(gateway: Gateway, arguments: Namespace, name: str, source: EntrySource | None) -> None:
+    project = gateway.service(Projects).for_new_entries()
+    if arguments.toolbox:
+        raise KotaError("A project has no toolboxes. Leave out --toolbox.")
+    if (earlier := servers_in(project).get(name, {})) and not arguments.replace:
+        raise KotaError(f"{project.shown} has a server named {name}. Choose another name, or add --replace.")
+    arguments.merged = lambda given: _merged(earlier, given, arguments)[0]
+    entry = arguments.merged(source.entry(gateway, arguments, name) if source else _entry(arguments))
+    if names_kota(name, entry):
+        raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
+    project, notes = write_server(gateway, project, name, entry)
+    if name in gateway.service(Toolboxes).names_in_home():
+        notes.append(f"You have a server named {name} too. In this project, the project's takes its place.")
+    if project.is_trusted and arguments.pin:
+        notes.append(
+            pin(gateway, [name]) or "Its tools are pinned: one that it adds or changes waits for `kota approve`."
+        )
+    if project.is_trusted and arguments.client:
+        give_project_entries(gateway, project, arguments.client, synced := Synced())
+        notes += synced.notes + synced.errors
+    if arguments.json:
+        print_json({"added": name, "config": str(project.file), "notes": notes})
+    else:
+        say(
+            f"Added {name} to {project.shown}.",
+            *notes,
+            "`kota lock` fixes its version; `kota sync` gives it to clients.",
+        )
 
 
 def _source(gateway: Gateway, arguments: Namespace) -> EntrySource | None:
@@ -133,14 +169,29 @@ def _the_one_named(document: JSON, name: str) -> Configured | None:
 
 def remove(gateway: Gateway, arguments: Namespace) -> None:
     path, name = gateway.service(Toolboxes).config_path, arguments.name
+    if arguments.project:
+        _remove_from_project(gateway, arguments)
+        return
     if (server := _the_one_named(document := read_document(path), name)) is None:
         names = [each.name for each in configured_servers(document)]
         hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
         raise KotaError(f"{path} has no server named {name}.{hint}")
     others = {each.name for each in configured_servers(document)} - {server.name}
+    others |= gateway.service(Projects).server_names().keys()
     edit_document(path, {server.place: None})
     notes = take_entries(gateway, {server.name, server.place[-1]} - others, keep=arguments.keep_entries)
     if arguments.json:
         print_json({"removed": server.name, "config": str(path), "notes": notes})
     else:
         say(f"Removed {server.name} from {path}.", *notes)
+
+
+def _remove_from_project(gateway: Gateway, arguments: Namespace) -> None:
+    project, name = (projects := gateway.service(Projects)).for_new_entries(), arguments.name
+    notes = remove_server(gateway, project, name)
+    others = {*gateway.service(Toolboxes).names_in_home(), *projects.server_names()}
+    notes += take_entries(gateway, {name} - others, keep=arguments.keep_entries)
+    if arguments.json:
+        print_json({"removed": name, "config": str(project.file), "notes": notes})
+    else:
+        say(f"Removed {name} from {project.shown}.", *notes)

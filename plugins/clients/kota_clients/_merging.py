@@ -108,6 +108,14 @@ class Merge:
             self._wait_as_long(twin, found, file)
         return twin
 
+    def renew(self, twin: Configured, server: JSON) -> None:
+        """Have a server start as this entry says. It keeps its name, and so its rules."""
+        for key in ("type", "command", "args", "env", "envFile", "cwd", "url", "headers"):
+            if key in server:
+                self._set(twin, key, server[key])
+            elif twin.entry.pop(key, None) is not None:
+                self.edits[*twin.place, key] = None
+
     def _wait_as_long(self, twin: Configured, found: Found, file: Survey) -> None:
         seconds, own = (
             patience(own_keys(found.entry), file.client, file.document),

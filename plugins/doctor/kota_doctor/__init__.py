@@ -8,7 +8,7 @@ from kota_doctor._findings import Check, Finding
 
 __all__ = ["Check", "Finding"]
 
-_SCHEMAS = ("workbench-config", "filter-config", "context", "kota")
+_SCHEMAS = ("workbench-config", "filter-config", "context", "kota", "project")
 
 
 def _configure_doctor(parser: ArgumentParser) -> None:

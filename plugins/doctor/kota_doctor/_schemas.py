@@ -47,7 +47,23 @@ def schemas(gateway: Gateway) -> dict[str, JSON]:
     files = {"workbench-config.json": config_schema(gateway), "filter-config.json": _FILTERS, "context.json": CONTEXT}
     files["kota.toml"] = _settings(gateway)
     dialect = "https://json-schema.org/draft/2020-12/schema"
-    return {name.partition(".")[0]: {"$schema": dialect, "title": name, **schema} for name, schema in files.items()}
+    files["kota.project.toml"] = _project(files["workbench-config.json"], files["kota.toml"])
+    short = {name: name.split(".")[-2] for name in files}
+    return {short[name]: {"$schema": dialect, "title": name, **schema} for name, schema in files.items()}
+
+
+def _project(config: JSON, settings: JSON) -> JSON:
+    switches = {key: schema for key, schema in _LISTS.items() if key != "active_contexts"}
+    properties = {
+        "name": {"type": "string", "description": "What tasks and notes call it. By default its folder's name."},
+        "servers": {"type": "object", "additionalProperties": {"$ref": "#/$defs/server"}},
+        "rules": settings["properties"].get("rules", {"type": "array"}),
+        "presets": {
+            "type": "object",
+            "additionalProperties": {"type": "object", "properties": switches, "additionalProperties": False},
+        },
+    }
+    return {"type": "object", "properties": properties, "additionalProperties": False, "$defs": config["$defs"]}
 
 
 def _settings(gateway: Gateway) -> JSON:

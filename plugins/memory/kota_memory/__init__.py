@@ -2,6 +2,7 @@
 
 import kota_core
 from kota_dates import Clock
+from kota_projects import Projects
 from kota_storage import Storage
 
 from ._memory import Memory
@@ -26,4 +27,4 @@ def kota_context_sections(bundle: kota_core.Bundle) -> list[kota_core.Section]:
 
 def _build(bundle: kota_core.Bundle) -> Memory:
     database = bundle.gateway.service(Storage).database(bundle.key, MIGRATIONS)
-    return Memory(database, bundle.gateway.service(Clock))
+    return Memory(database, bundle.gateway.service(Clock), bundle.gateway.service(Projects))

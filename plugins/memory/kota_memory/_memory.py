@@ -5,7 +5,9 @@ import json
 from typing import Annotated, Any, get_args
 
 import kota_core
+from kota_core import Call, Caller
 from kota_dates import Clock
+from kota_projects import Projects
 from kota_storage import Database, Limit, Offset, Row, Transaction, search_terms
 
 from . import _recall
@@ -14,12 +16,14 @@ from ._values import Category, encode, fold, guess_category, merge, texts_in
 Key = Annotated[str, {"minLength": 1, "maxLength": 250}]
 
 _NOTES_KEY = "conversation_notes"
+_OF_A_PROJECT = f"{_NOTES_KEY}/"
 _DEEPEST_PAGE = 10_000
 _BRIEFING_CHARACTERS = 2000
 
 
 class Memory:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, projects: Projects) -> None:
+        self._projects = projects
         self._database = database
         self._clock = clock
 
@@ -33,10 +37,11 @@ class Memory:
             return self._show(row) | {"replaced": {"category": old["category"], "value": json.loads(old["value"])}}
         return self._show(row)
 
-    def get(self, query: Annotated[Key, "A key, category:key, a few words or a question"]) -> Row:
+    def get(self, call: Call, query: Annotated[Key, "A key, category:key, a few words or a question"]) -> Row:
         """Recall one fact: the exact key, else the best match with a confidence below 1."""
         with self._database.read() as tx:
-            exact = _exact(tx, query)
+            is_for_notes = fold(_split_category(query)[1]) == _NOTES_KEY
+            exact = self._notes(tx, call.caller) if is_for_notes else _exact(tx, query)
             category, words = _split_category(query)
             match = (exact, 1.0) if exact else _recall.best_match(tx, words, category)
             if match is None:
@@ -74,17 +79,20 @@ class Memory:
         with self._database.write() as tx:
             return {"deleted": self._show(tx.delete(tx.tables["memory"], _require(tx, key)["id"]))}
 
-    def clear_state(self) -> Row:
-        """Start afresh: move everything in the state category to the archive."""
+    def clear_state(self, call: Call) -> Row:
+        """Start afresh: move the state category to the archive, but for other projects' notes."""
         with self._database.write() as tx:
             table = tx.tables["memory"]
             rows = tx.rows(table.select().where(table.c.category == "state").order_by(table.c.id))
+            own = fold(self._notes_key(call.caller))
+            rows = [row for row in rows if row["folded_key"] == own or not row["folded_key"].startswith(_OF_A_PROJECT)]
             for row in rows:
                 self._archive(tx, row)
         return {"archived": len(rows)}
 
     def save_conversation_notes(
         self,
+        call: Call,
         summary: Annotated[str, {"minLength": 1}],
         flow: str | None = None,
         tone: str | None = None,
@@ -93,21 +101,23 @@ class Memory:
         additionalContext: str | None = None,
         capturedAt: str | None = None,
         metadata: dict[str, Any] | None = None,
+        project: Annotated[str | None, "Default: this session's", {"pattern": r"^[\w.-]{1,100}$"}] = None,
     ) -> Row:
-        """Before a conversation ends, leave notes for the next one's briefing. Older notes are archived."""
+        """Before a conversation ends, leave notes for the project's next briefing. Its older notes are archived."""
         captured = self._clock.read_moment(capturedAt, "capturedAt", "past") if capturedAt else self._clock.now()
         notes = {"summary": summary, "flow": flow, "tone": tone, "highlights": highlights, "nextSteps": nextSteps}
         more = {"additionalContext": additionalContext, "capturedAt": captured, "metadata": metadata}
+        key = _OF_A_PROJECT + project if project else self._notes_key(call.caller)
         with self._database.write() as tx:
-            if earlier := _exact(tx, _NOTES_KEY):
+            if earlier := _exact(tx, key):
                 self._archive(tx, earlier)
-            return self._show(self._put(tx, _NOTES_KEY, self._clock.show(notes | more), "state"))
+            return self._show(self._put(tx, key, self._clock.show(notes | more), "state"))
 
-    def section(self) -> Any:
+    def section(self, caller: Caller) -> Any:
         if not self._database.is_used():
             return None
         with self._database.read() as tx:
-            row = _exact(tx, _NOTES_KEY)
+            row = self._notes(tx, caller)
         if row is None:
             return None
         notes = json.loads(row["value"])
@@ -126,6 +136,13 @@ class Memory:
             table = tx.tables["memory"]
             query = table.select().where(table.c.category == category) if category else table.select()
             return tx.page("keys", query.order_by(table.c.id.desc()), limit, offset, "{category}:{key}".format_map)
+
+    def _notes_key(self, caller: Caller) -> str:
+        return _OF_A_PROJECT + project if (project := self._projects.name_for(caller)) else _NOTES_KEY
+
+    def _notes(self, tx: Transaction, caller: Caller) -> Row | None:
+        """Until a project has its own, those of no project. All notes from before projects are such."""
+        return _exact(tx, self._notes_key(caller)) or _exact(tx, _NOTES_KEY)
 
     def _put(self, tx: Transaction, key: str, value: Any, category: str | None) -> Row:
         table, now = tx.tables["memory"], self._clock.now()

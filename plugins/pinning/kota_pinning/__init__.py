@@ -7,6 +7,7 @@ from kota_pinning._approvals import Approvals
 from kota_pinning._command import configure, run
 from kota_pinning._filter import PinFilter
 from kota_pinning._store import MIGRATIONS, PinStore
+from kota_pinning._versions import PinKeeper
 from kota_storage import Storage
 
 __all__ = ["Approvals"]
@@ -30,3 +31,8 @@ def kota_commands(bundle: Bundle) -> list[Command]:
     return [
         Command("approve", "Review and approve what upstream servers offer.", approve, configure, group="Team and data")
     ]
+
+
+@hookimpl
+def kota_pin_keepers(bundle: Bundle) -> list[PinKeeper]:
+    return [PinKeeper(_store(bundle))]

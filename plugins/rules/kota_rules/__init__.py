@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
 
-from kota_core import Bundle, Command, Entry, FilterContext, Gateway, Rule, hookimpl
+from kota_core import JSON, Bundle, Command, Entry, FilterContext, Gateway, Rule, hookimpl
 from kota_rules._enforcing import Enforcer
 from kota_rules._following import RuleFile
 from kota_rules._mark_table import MIGRATIONS, MarkTable
 from kota_rules._marks import Marks
+from kota_rules._projects import ProjectRules, faults_in
 from kota_rules._reading import RuleKeys
 from kota_storage import Storage
 
@@ -21,7 +22,7 @@ def _table(bundle: Bundle) -> MarkTable:
 @hookimpl
 def kota_register(bundle: Bundle) -> None:
     bundle.provide(RuleFile, file := RuleFile(bundle))
-    bundle.provide(Enforcer, enforcer := Enforcer(file, Marks(bundle, _table(bundle))))
+    bundle.provide(Enforcer, enforcer := Enforcer(file, Marks(bundle, _table(bundle)), ProjectRules(bundle.gateway)))
     bundle.add_interceptor(enforcer.get_ready, phase="record", order=100)
     bundle.add_interceptor(enforcer.mark, phase="run", order=-100)
 
@@ -32,6 +33,16 @@ def kota_rules(bundle: Bundle) -> list[Callable[[Entry, FilterContext], Iterable
 
 
 @hookimpl
+def kota_concerned_rules(bundle: Bundle) -> list[Callable[[Entry], Iterable[str]]]:
+    return [lambda entry: bundle.gateway.service(Enforcer).names_about(entry, bundle.gateway)]
+
+
+@hookimpl
+def kota_project_faults() -> list[Callable[[list[JSON]], list[str]]]:
+    return [faults_in]
+
+
+@hookimpl
 def kota_table_lists() -> list[tuple[str, type]]:
     return [("rules", RuleKeys)]
 
@@ -39,7 +50,7 @@ def kota_table_lists() -> list[tuple[str, type]]:
 @hookimpl
 def kota_checks() -> list[object]:
     def check(gateway: Gateway) -> Iterator[tuple[str, str, str, str]]:
-        for slip in gateway.service(RuleFile).book().slips():
+        for slip in (slip for book in gateway.service(Enforcer).books() for slip in book.slips()):
             yield "error", "rules", slip, "Correct that rule. Its tool is denied meanwhile."
 
     return [check]

@@ -11,6 +11,7 @@ from datetime import datetime
 from kota_audit import History, instant
 from kota_core import JSON, ConfigError, Gateway, TextFile, ask_yes_or_no, print_json, print_table, printable
 from kota_rules._book import Book
+from kota_rules._enforcing import Enforcer
 from kota_rules._following import RuleFile
 from kota_rules._proposal import Proposed, proposals
 from kota_rules._replay import VERDICTS, replayed
@@ -45,15 +46,18 @@ def _list(gateway: Gateway, book: Book, arguments: Namespace) -> None:
             "then": rule.then,
             "marks": sorted(rule.marks),
             "when": rule.condition.text if rule.condition else "true",
-            "tools": book.tools_of(rule),
+            "tools": each.tools_of(rule),
+            "file": rule.file.name,
         }
-        for rule in book.rules
+        for each in gateway.service(Enforcer).books()
+        for rule in each.rules
     ]
     if arguments.json:
         print_json({"default": book.default, "rules": rows})
     elif rows:
         cells = [
-            (r["line"], r["name"], len(r["tools"]), r["then"], ", ".join(r["marks"]) or None, r["when"]) for r in rows
+            (r["line"] or r["file"], r["name"], len(r["tools"]), r["then"], ", ".join(r["marks"]) or None, r["when"])
+            for r in rows
         ]
         print_table(["LINE", "RULE", "TOOLS", "THEN", "MARKS", "WHEN"], cells)
         print(f"For a call that no rule decides: {book.default}.")

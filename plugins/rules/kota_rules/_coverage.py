@@ -21,14 +21,14 @@ class Coverage:
         self._declared: tuple[Tools, set[str]] | None = None
 
     def has(self, entry: Entry, catalog: Tools) -> bool:
-        if self._matches(entry):
+        if self.names(entry):
             return True
         if self._opens or entry.kind != "tool" or entry.name in catalog or not entry.original_name:
             return False
         # A name that its server does not list may be another spelling of one that it does.
-        return any(self._matches(each) for each in catalog.values() if each.source == entry.source)
+        return any(self.names(each) for each in catalog.values() if each.source == entry.source)
 
-    def _matches(self, entry: Entry) -> bool:
+    def names(self, entry: Entry) -> bool:
         # A server chooses its own names, so they may close a tool but never open one.
         names = entry.full_names if self._opens else entry.names
         globs = self._globs if entry.kind == "tool" and not leads_on(entry) else self._named
@@ -37,14 +37,16 @@ class Coverage:
     def slip_for(self, entry: Entry, catalog: Tools) -> str | None:
         """A sentence that begins with the line, if the rule nearly names this tool or one of its arguments."""
         rule, file = self.rule, self.rule.file.name
-        if not self._matches(entry):
+        if not rule.is_trusted:
+            return None
+        if not self.names(entry):
             if entry.kind == "tool" and not leads_on(entry) and (typed := self._slips.slip_for(entry)):
                 return f"{rule.place('tools', file=file)}: {typed} matches nothing. Did you mean {entry.name}?"
             return None
         if rule.condition is None or not (read := rule.condition.reads.arguments):
             return None
         if self._declared is None or self._declared[0] is not catalog:
-            covered = filter(self._matches, catalog.values())
+            covered = filter(self.names, catalog.values())
             self._declared = catalog, {name for each in covered for name in arguments_of(each)}
         for typed in sorted(read - self._declared[1]):
             for meant in (each for each in arguments_of(entry) if each not in read and is_slip(typed, each)):

@@ -1,16 +1,27 @@
 """The rules' three places on the call path."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
+from itertools import combinations
 
-from kota_core import JSON, Call, Entry, FilterContext, Handler, Refusal
-from kota_rules._book import Matched
+from kota_core import JSON, Call, Entry, FilterContext, Gateway, Handler, Refusal
+from kota_rules._book import Book, Matched
+from kota_rules._coverage import Coverage
 from kota_rules._following import SAVING_SECONDS, RuleFile
 from kota_rules._marks import Marks
+from kota_rules._projects import ProjectRules
+
+_MOST_COMBINED = 3
+
+
+def _parts_of(marks: list[str]) -> Iterator[tuple[str, ...]]:
+    sizes = range(1, len(marks) + 1) if len(marks) <= _MOST_COMBINED else (len(marks),)
+    return (part for size in sizes for part in combinations(marks, size))
 
 
 class Enforcer:
-    def __init__(self, file: RuleFile, marks: Marks) -> None:
+    def __init__(self, file: RuleFile, marks: Marks, projects: ProjectRules) -> None:
+        self._projects = projects
         self._file = file
         self._marks = marks
 
@@ -28,9 +39,25 @@ class Enforcer:
         return await proceed(call)
 
     def judge(self, entry: Entry, context: FilterContext) -> list[Matched]:
-        if (book := self._file.book()).is_empty:
-            return []
-        return book.judge(entry, context, self._marks.of(context.session, context.caller) if book.has_marks else ())
+        book, others = self._file.book(), self._projects.books(context)
+        has_marks = book.has_marks or any(each.has_marks for each in others)
+        marks = self._marks.of(context.session, context.caller) if has_marks else ()
+        held = [] if book.is_empty else book.judge(entry, context, marks)
+        if not others:
+            return held
+        # A mark can open a call too, so the user's rules are also asked without those that a project can give.
+        foreign = sorted({mark for each in others for mark in each.given_marks}.intersection(marks))
+        for left_out in _parts_of(foreign) if book.has_marks else ():
+            more = book.judge(entry, context, set(marks).difference(left_out))
+            held = held + [each for each in more if each.name not in {rule.name for rule in held}]
+        return held + [rule for each in others for rule in each.judge(entry, context, marks)]
+
+    def books(self) -> list[Book]:
+        """The user's, and those of the projects here."""
+        return [self._file.book(), *self._projects.books(FilterContext())]
+
+    def names_about(self, entry: Entry, gateway: Gateway) -> list[str]:
+        return [rule.name for book in self.books() for rule in book.rules if Coverage(rule, gateway).names(entry)]
 
     def mark(self, call: Call, proceed: Handler) -> Awaitable[JSON]:
         if not (call.decision and call.decision.reasons):

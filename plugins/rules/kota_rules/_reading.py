@@ -42,6 +42,8 @@ class WrittenRule:
     for_admin: bool = False
     fault: str | None = None
     """What is wrong with it. It then denies all that it is about."""
+    is_trusted: bool = True
+    """False for a stranger's, whose words must not be quoted."""
 
     def place(self, key: str, *, file: object = None) -> str:
         line = self.lines.get(key) or self.lines.get("")
@@ -58,12 +60,17 @@ def read_rules(text: str, file: Path) -> list[WrittenRule]:
         raise ConfigError(f"{file}: rules: expected tables. Begin each rule with [[rules]], in double brackets.")
     if len(tables) > _MOST_RULES:
         raise ConfigError(f"{file}: rules: there may be {_MOST_RULES:,}. Join some, with globs.")
-    lines = _lines_of(text, len(tables))
-    rules = [_read(table, file, own, number) for number, (table, own) in enumerate(zip(tables, lines, strict=True), 1)]
-    rules = [_with_marks_checked(rule, {mark for each in rules for mark in each.marks}) for rule in rules]
     if document.get("default") in ("ask", "deny"):
         raise ConfigError(f"{file}: default: has no effect there. Write it under [policy].")
-    return rules + list(_under_a_wrong_heading(document, file))
+    return rules_from(tables, file, _lines_of(text, len(tables))) + list(_under_a_wrong_heading(document, file))
+
+
+def rules_from(
+    tables: list[dict[str, Any]], file: Path, lines: list[dict[str, int]] | None = None
+) -> list[WrittenRule]:
+    lines = lines or [{} for _ in tables]
+    rules = [_read(table, file, own, number) for number, (table, own) in enumerate(zip(tables, lines, strict=True), 1)]
+    return [_with_marks_checked(rule, {mark for each in rules for mark in each.marks}) for rule in rules]
 
 
 def _under_a_wrong_heading(document: dict[str, Any], file: Path) -> Iterator[WrittenRule]:

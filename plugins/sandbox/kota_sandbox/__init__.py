@@ -1,7 +1,7 @@
 """The `sandbox` key of a server's entry, on Anthropic's sandbox runtime."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 from attrs import frozen
 
@@ -26,6 +26,11 @@ def kota_register(bundle: Bundle) -> None:
 @hookimpl
 def kota_server_keys(bundle: Bundle) -> list[Sandbox]:
     return [bundle.gateway.service(Sandbox)]
+
+
+@hookimpl
+def kota_confinements(bundle: Bundle) -> list[Callable[[Any], bool]]:
+    return [bundle.gateway.service(Sandbox).confines]
 
 
 @hookimpl

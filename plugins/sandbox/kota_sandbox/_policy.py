@@ -26,7 +26,7 @@ def address(host: str, port: int | None) -> str:
     return f"{host}:{port}" if port else host
 
 
-def read_policy(value: Any, folder: Path) -> Policy:
+def read_policy(value: Any, folder: Path, *, is_a_project: bool = False) -> Policy:
     """Relative paths start at `folder`. Raises a `ConfigError` that begins with the key at fault."""
     lists = {} if value is True else value
     for key, items in lists.items():
@@ -37,6 +37,8 @@ def read_policy(value: Any, folder: Path) -> Policy:
             raise ConfigError(f"sandbox.{key}: expected a list of strings, none empty. Put them between [ ].")
         for item in (item for item in items if item.lstrip().startswith("!")):
             raise ConfigError(f'sandbox.{key}: {item}: "!" makes no exception here. Name only what is allowed.')
+    if is_a_project:  # there `.` does mean the folder of the file
+        lists = lists | {k: [str(folder / os.path.expanduser(e)) for e in lists.get(k, ())] for k in ("read", "write")}
     read, write = (tuple(_path(each, folder, key) for each in lists.get(key, ())) for key in ("read", "write"))
     return Policy(read, write, tuple(map(_host, lists.get("network", ()))))
 

@@ -26,6 +26,9 @@ class Sandbox:
 
         return find_engine(self._engine, self._gateway.environ.get("PATH", os.defpath))
 
+    def confines(self, server: "ServerConfig") -> bool:
+        return server.options.get(self.key, self._by_default) is not False
+
     def policy(self, server: "ServerConfig") -> "Policy | None":
         """None for a server that is not confined."""
         is_program = server.options.get("type", "stdio" if "command" in server.options else None) == "stdio"
@@ -36,6 +39,8 @@ class Sandbox:
             raise ConfigError("sandbox: confines only a program that KOTA starts. Remove it from this entry.")
         from kota_sandbox._policy import read_policy
 
+        if server.project:
+            return read_policy(value, server.project.root, is_a_project=True)
         return read_policy(value, self._config_path().parent)
 
     def apply(self, server: "ServerConfig", options: JSON) -> JSON:

@@ -1,5 +1,6 @@
 """The history of this bundle's tables. A released step never changes: add a new one."""
 
+import unicodedata
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,4 +27,17 @@ def _create_tables(op: "Operations") -> None:
     op.create_index("tasks_in_turn", "tasks", ["project_id", "status", "priority", "created_at", "id"])
 
 
-MIGRATIONS = [_create_tables]
+def _fold_projects(op: "Operations") -> None:
+    """`Shop` and `shop` become one project. Each task keeps the spelling that it has."""
+    import sqlalchemy as sa
+
+    op.add_column("tasks", sa.Column("project_key", sa.Text, nullable=False, server_default=""))
+    tasks, connection = sa.table("tasks", sa.column("project_id"), sa.column("project_key")), op.get_bind()
+    for name in connection.scalars(sa.select(tasks.c.project_id).distinct()).all():
+        key = unicodedata.normalize("NFKC", name).casefold()
+        connection.execute(tasks.update().where(tasks.c.project_id == name).values(project_key=key))
+    op.drop_index("tasks_in_turn", "tasks")
+    op.create_index("tasks_in_turn", "tasks", ["project_key", "status", "priority", "created_at", "id"])
+
+
+MIGRATIONS = [_create_tables, _fold_projects]

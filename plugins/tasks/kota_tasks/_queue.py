@@ -7,29 +7,36 @@ takes the task.
 import builtins
 import datetime as dt
 import os
+import unicodedata
 from typing import Annotated, Any, Literal, get_args
 
 import kota_core
+from kota_core import Call
 from kota_dates import Clock
+from kota_projects import Projects
 from kota_storage import Database, Limit, Offset, Row, Transaction
 
 Status = Literal["pending", "claimed", "in_progress", "completed", "failed"]
 Priority = Literal["high", "medium", "low"]
-Project = Annotated[str, {"pattern": r"^[\w.-]{1,100}$"}]
+Project = Annotated[str | None, "Default: this session's project"]
+NewProject = Annotated[str | None, "Default: this session's project", {"pattern": r"^[\w.-]{1,100}$"}]
 Title = Annotated[str, {"minLength": 1, "maxLength": 200}]
 OptionalTitle = Annotated[str | None, {"minLength": 1, "maxLength": 200}]
 NewAgent = Annotated[str | None, "Any name for yourself, so that no other agent can finish the task", {"minLength": 1}]
 Agent = Annotated[str | None, "The name that you gave tasks_claim, if you gave one", {"minLength": 1}]
 
+SECTION_CAP = 10
 NOT_FOUND = "Not found:"
 CONFLICT = "Conflict:"
 _PRIORITIES = get_args(Priority)
 _HELD = ("claimed", "in_progress")
 _NAMELESS = ""
+_NO_PROJECT = "default"
 
 
 class Queue:
-    def __init__(self, database: Database, clock: Clock, claim_seconds: float) -> None:
+    def __init__(self, database: Database, clock: Clock, projects: Projects, claim_seconds: float) -> None:
+        self._projects = projects
         self._database = database
         self._clock = clock
         self._claim_time = dt.timedelta(seconds=claim_seconds)
@@ -39,36 +46,41 @@ class Queue:
         import sqlalchemy as sa
 
         with self._database.read() as tx:
-            project = tx.tables["tasks"].c.project_id
+            key, project = tx.tables["tasks"].c.project_key, sa.func.min(tx.tables["tasks"].c.project_id)
             counts = [sa.func.count().filter(self._status(tx) == status).label(status) for status in get_args(Status)]
-            query = sa.select(project, *counts).group_by(project).order_by(project)
+            query = sa.select(project.label("project_id"), *counts).group_by(key).order_by(key)
             return tx.page("projects", query, limit, offset, dict)
 
-    def get(self, project_id: str, task_id: str) -> Row:
+    def get(self, task_id: str, project_id: str | None = None) -> Row:
         """Read one agent task, with its result or error."""
         with self._database.read() as tx:
             return self._show(_require(tx, project_id, task_id))
 
     def create(
         self,
-        project_id: Project,
+        call: Call,
         title: Title,
+        project_id: NewProject = None,
         description: str | None = None,
         priority: Priority = "medium",
         tags: dict[str, str] | None = None,
         worktree: str | None = None,
     ) -> Row:
         """Queue work for an agent; a new project_id starts a project. For the user's own to-dos use reminders."""
-        values = {"project_id": project_id, "title": title, "description": description, "worktree": worktree}
+        project_id = self._project(call, project_id)
+        values = {"project_key": _key(project_id), "title": title, "description": description, "worktree": worktree}
         state = {"id": f"task-{os.urandom(6).hex()}", "status": "pending", "priority": _PRIORITIES.index(priority)}
         with self._database.write() as tx:
+            # A project keeps the spelling that it began with.
+            earlier = tx.first(tx.tables["tasks"].select().filter_by(project_key=values["project_key"]))
+            values["project_id"] = earlier["project_id"] if earlier else project_id
             row = tx.insert(tx.tables["tasks"], values | state | {"tags": tags, "created_at": self._clock.now()})
         return self._show(row)
 
     def update(
         self,
-        project_id: str,
         task_id: str,
+        project_id: str | None = None,
         title: OptionalTitle = None,
         description: str | None = None,
         priority: Priority | None = None,
@@ -81,17 +93,23 @@ class Queue:
         with self._database.write() as tx:
             return self._change(tx, _require(tx, project_id, task_id), changes)
 
-    def delete(self, project_id: str, task_id: str) -> Row:
+    def delete(self, task_id: str, project_id: str | None = None) -> Row:
         """Erase an agent task that is no longer wanted, with its result."""
         with self._database.write() as tx:
-            return {"deleted": self._show(tx.delete(tx.tables["tasks"], _require(tx, project_id, task_id)["id"]))}
+            task = _require(tx, project_id, task_id)
+            return {"deleted": self._show(tx.delete(tx.tables["tasks"], task["id"]))}
 
     def claim(
-        self, project_id: str, adw_id: NewAgent = None, task_id: str | None = None, worktree: str | None = None
+        self,
+        call: Call,
+        project_id: Project = None,
+        adw_id: NewAgent = None,
+        task_id: str | None = None,
+        worktree: str | None = None,
     ) -> Row:
         """Take a task before working on it; without task_id, the most urgent. tasks_start renews it."""
         with self._database.write() as tx:
-            task = _require(tx, project_id, task_id) if task_id else self._next(tx, project_id)
+            task = _require(tx, project_id, task_id) if task_id else self._next(tx, self._project(call, project_id))
             if task is None:
                 return {"claimed": False}
             now = self._clock.now()
@@ -102,15 +120,15 @@ class Queue:
                 changes |= {"status": "claimed", "adw_id": adw_id or _NAMELESS, "claimed_at": now}
             return {"claimed": True} | self._change(tx, task, changes)
 
-    def start(self, project_id: str, task_id: str, adw_id: Agent = None) -> Row:
+    def start(self, task_id: str, project_id: str | None = None, adw_id: Agent = None) -> Row:
         """Say that work on a task has begun, or goes on. This renews the claim."""
         expiry = self._clock.now().astimezone(dt.UTC) + self._claim_time
         return self._advance(project_id, task_id, adw_id, {"status": "in_progress", "claim_expires_at": expiry})
 
     def complete(
         self,
-        project_id: str,
         task_id: str,
+        project_id: str | None = None,
         adw_id: Agent = None,
         result: dict[str, Any] | None = None,
         commit_hash: str | None = None,
@@ -120,14 +138,22 @@ class Queue:
         outcome = {"status": "completed", "result": result, "commit_hash": commit_hash, "worktree": worktree}
         return self._advance(project_id, task_id, adw_id, outcome | {"completed_at": self._clock.now()})
 
-    def fail(self, project_id: str, task_id: str, error: str, adw_id: Agent = None, worktree: str | None = None) -> Row:
+    def fail(
+        self,
+        task_id: str,
+        error: str,
+        project_id: str | None = None,
+        adw_id: Agent = None,
+        worktree: str | None = None,
+    ) -> Row:
         """Give up a task, saying why. It is not queued again."""
         outcome = {"status": "failed", "error": error, "worktree": worktree, "completed_at": self._clock.now()}
         return self._advance(project_id, task_id, adw_id, outcome)
 
     def list(
         self,
-        project_id: str,
+        call: Call,
+        project_id: Project = None,
         status: Status | builtins.list[Status] | None = None,
         priority: Priority | None = None,
         limit: Limit = 20,
@@ -135,12 +161,24 @@ class Queue:
     ) -> Row:
         """See a project's agent tasks, the most urgent first."""
         with self._database.read() as tx:
-            query = _in_turn(tx, project_id)
+            query = _in_turn(tx, self._project(call, project_id))
             if status:
                 query = query.where(self._status(tx).in_([status] if isinstance(status, str) else status))
             if priority:
                 query = query.where(tx.tables["tasks"].c.priority == _PRIORITIES.index(priority))
             return tx.page("tasks", query, limit, offset, self._show)
+
+    def section(self, caller: kota_core.Caller) -> Any:
+        if not self._database.is_used():
+            return None
+        project = self._projects.name_for(caller) or _NO_PROJECT
+        with self._database.read() as tx:
+            query = _in_turn(tx, project).where(tx.tables["tasks"].c.status.in_(["pending", *_HELD]))
+            tasks = map(self._show, tx.rows(query.limit(SECTION_CAP + 1)))
+        return [{key: task[key] for key in ("task_id", "title", "priority", "status")} for task in tasks]
+
+    def _project(self, call: Call, given: str | None) -> str:
+        return given or self._projects.name_for(call.caller) or _NO_PROJECT
 
     def _next(self, tx: Transaction, project_id: str) -> Row | None:
         table, query = tx.tables["tasks"], _in_turn(tx, project_id)
@@ -148,7 +186,7 @@ class Queue:
         heads = (tx.first(query.where(table.c.status == "pending")), tx.first(query.where(self._expired(tx))))
         return min(filter(None, heads), key=lambda task: (task["priority"], task["created_at"]), default=None)
 
-    def _advance(self, project_id: str, task_id: str, agent: str | None, changes: Row) -> Row:
+    def _advance(self, project_id: str | None, task_id: str, agent: str | None, changes: Row) -> Row:
         with self._database.write() as tx:
             task, agent = _require(tx, project_id, task_id), agent or _NAMELESS
             if agent == _NAMELESS and (task["status"] == "pending" or self._has_expired(task)):
@@ -176,7 +214,11 @@ class Queue:
         return task["status"] in _HELD and bool(task["claim_expires_at"] <= self._clock.now())
 
     def _show(self, task: Row) -> Row:
-        shown = {"task_id": task["id"]} | task | {"id": None, "priority": _PRIORITIES[task["priority"]]}
+        shown = (
+            {"task_id": task["id"]}
+            | task
+            | {"id": None, "project_key": None, "priority": _PRIORITIES[task["priority"]]}
+        )
         shown["adw_id"] = task["adw_id"] or None
         if self._has_expired(task):
             shown |= {"status": "pending", "adw_id": None, "claimed_at": None}
@@ -185,19 +227,26 @@ class Queue:
         return self._clock.show(shown)
 
 
+def _key(project_id: str) -> str:
+    return unicodedata.normalize("NFKC", project_id).casefold()
+
+
 def _in_turn(tx: Transaction, project_id: str) -> Any:
     table = tx.tables["tasks"]
     return (
         table.select()
-        .where(table.c.project_id == project_id)
+        .where(table.c.project_key == _key(project_id))
         .order_by(table.c.priority, table.c.created_at, table.c.id)
     )
 
 
-def _require(tx: Transaction, project_id: str, task_id: str) -> Row:
-    if task := tx.first(_in_turn(tx, project_id).where(tx.tables["tasks"].c.id == task_id)):
+def _require(tx: Transaction, project_id: str | None, task_id: str) -> Row:
+    """An id is enough, since no two projects have the same."""
+    query = _in_turn(tx, project_id) if project_id else tx.tables["tasks"].select()
+    if task := tx.first(query.where(tx.tables["tasks"].c.id == task_id)):
         return task
-    raise kota_core.ToolError(f"{NOT_FOUND} project {project_id!r} has no task {task_id!r}. tasks_list gives the ids.")
+    where = f"project {project_id!r} has" if project_id else "there is"
+    raise kota_core.ToolError(f"{NOT_FOUND} {where} no task {task_id!r}. tasks_list gives the ids.")
 
 
 def _conflict(task: Row) -> kota_core.ToolError:

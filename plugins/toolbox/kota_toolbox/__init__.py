@@ -6,17 +6,19 @@ from typing import Any
 from kota_core import Bundle, Command, Hook, hookimpl, user_digest
 from kota_toolbox._commands import COMMANDS
 from kota_toolbox._config.command_lines import expand_home, split_command_line
+from kota_toolbox._config.credentials import secrets_in
 from kota_toolbox._config.dialects import names_kota
 from kota_toolbox._config.extensions import (
     ENTRY_KINDS,
     REFERENCE_KINDS,
+    SERVER_ADAPTERS,
     SERVER_KEY_OWNERS,
     EntryKind,
     ReferenceKind,
     ServerKey,
 )
 from kota_toolbox._config.schema import config_schema
-from kota_toolbox._config.servers import ServerConfig
+from kota_toolbox._config.servers import ServerConfig, pick, pick_one
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
 from kota_toolbox._status import StatusFile
@@ -30,6 +32,9 @@ __all__ = [
     "config_schema",
     "expand_home",
     "names_kota",
+    "pick",
+    "pick_one",
+    "secrets_in",
     "split_command_line",
 ]
 
@@ -74,4 +79,4 @@ def kota_hookspecs() -> list[Hook[Any]]:
     service = Hook[Any](
         "kota_toolboxes", Toolboxes, "Gives the toolboxes' service to a plugin that must work without it."
     )
-    return [service, ENTRY_KINDS, REFERENCE_KINDS, SERVER_KEY_OWNERS]
+    return [service, ENTRY_KINDS, REFERENCE_KINDS, SERVER_KEY_OWNERS, SERVER_ADAPTERS]

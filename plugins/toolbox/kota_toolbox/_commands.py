@@ -105,10 +105,10 @@ async def _list(gateway: Gateway, arguments: Namespace) -> None:
         print("No servers are configured. Run `kota setup` or `kota add`.")
     else:
         rows = [
-            (s["name"], s["state"], s["tools"], s["tokens"], (s["last_error"] or "").partition("\n")[0])
+            (s["name"], s["version"], s["state"], s["tools"], s["tokens"], (s["last_error"] or "").partition("\n")[0])
             for s in servers
         ]
-        print_table(["SERVER", "STATE", "TOOLS", "TOKENS", "LAST ERROR"], rows)
+        print_table(["SERVER", "VERSION", "STATE", "TOOLS", "TOKENS", "LAST ERROR"], rows)
         _print_held_back(servers, tools_off)
 
 
@@ -199,7 +199,7 @@ async def _refresh(gateway: Gateway, arguments: Namespace) -> int:
 
 
 COMMANDS = [
-    Command("list", "Show the servers: state, tools, tokens, last error and held-back tools.", _list, group="Inspect"),
+    Command("list", "Show the servers: version, state, tools, tokens and last error.", _list, group="Inspect"),
     Command(
         "status", "Show the gateways that run on this home, with their sessions and servers.", _status, group="Inspect"
     ),

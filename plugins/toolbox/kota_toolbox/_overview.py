@@ -16,7 +16,7 @@ def overview(gateway: Gateway, config_path: Path, config: Config, own_rows: Iter
     elsewhere = [row for each in gateways for row in each["servers"]]
     rows = []
     for own in own_rows:
-        views = [own, *(row for row in elsewhere if row["name"] == own["name"])]
+        views = [own, *(row for row in elsewhere if (row["name"], row.get("project")) == (own["name"], own["project"]))]
         best = min(views, key=lambda row: BY_RANK.index(row["state"]))
         state, error = best["state"], best["last_error"]
         if state == "stopped" and (error := last_failure(gateway, own["name"])):
@@ -26,7 +26,7 @@ def overview(gateway: Gateway, config_path: Path, config: Config, own_rows: Iter
         counts = {"tools": counted["tools"], "tokens": counted["tokens"]}
         rows.append({**own, **counts, "state": state, "last_error": error and printable(error)})
     for name in config.disabled_entries:
-        unknown = dict.fromkeys(("tools", "tokens", "last_error"))
+        unknown = dict.fromkeys(("tools", "tokens", "last_error", "version", "project"))
         rows.append(
             {
                 "name": name,

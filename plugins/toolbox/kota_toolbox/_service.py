@@ -12,6 +12,7 @@ from kota_core import (
     Caller,
     ConfigError,
     Connection,
+    Entry,
     JsonFile,
     KotaError,
     StartupError,
@@ -19,6 +20,7 @@ from kota_core import (
     current_connection,
 )
 from kota_core.transport import working_for
+from kota_projects import Projects
 from kota_toolbox._config.overrides import unused
 from kota_toolbox._config.servers import ServerConfig, pick
 from kota_toolbox._config.source import ConfigSource
@@ -57,6 +59,12 @@ def _warnings(server: Server) -> list[str]:
     return warnings
 
 
+def _own_version(server: Server) -> str | None:
+    """What it has called itself, which need not be its package's version."""
+    version = ((server.offer.listing or {}).get("serverInfo") or {}).get("version")
+    return version[:40] if isinstance(version, str) and version not in ("", "0") else None
+
+
 class Toolboxes:
     """Get it with `gateway.service(Toolboxes)`."""
 
@@ -79,9 +87,26 @@ class Toolboxes:
     def _workbench(self) -> Workbench:
         return self._benches.of()
 
-    def read_config(self) -> list[ServerConfig]:
-        """The servers in the file as it is now, less those disabled. Raises `ConfigError`. Needs no started gateway."""
-        return self._source.read(self._source.document(), current_connection()).servers
+    def read_config(self, *, as_written: bool = False) -> list[ServerConfig]:
+        """The servers as the files have them now, less those disabled. Raises `ConfigError`. Needs no started gateway.
+
+        With `as_written`, no plugin has changed them, and a variable that is not set is no fault.
+        """
+        return self._source.read(self._source.document(), current_connection(), adapted=not as_written).servers
+
+    def names_in_home(self) -> list[str]:
+        """Those of the toolboxes and servers in the home's config, which a project's servers may clash with."""
+        document = self._source.document()
+        sections = (document.get(key) for key in ("toolboxes", "mcpServers", "servers", "context_servers"))
+        return [name for section in sections if isinstance(section, dict) for name in section]
+
+    def read_again(self) -> None:
+        """Apply the config anew, for every session. Only a server that would now start differently is replaced."""
+        self._benches.read_again()
+
+    async def try_out(self, server: ServerConfig) -> list[Entry]:
+        """Start a server beside any run of it, and end it again. Gives its tools and prompts, or raises `ToolError`."""
+        return await self._benches.try_out(server)
 
     def config_of(self, server: str) -> ServerConfig | None:
         """That of the server with this full name, as it is for the client and user that the running code works for."""
@@ -224,6 +249,8 @@ class Toolboxes:
             "tools": len(tools) if known else None,
             "tokens": sum(tool.tokens for tool in tools) if known else None,
             "last_error": server.last_error,
+            "version": server.config.version or _own_version(server),
+            "project": server.config.project and str(server.config.project.root),
         }
 
     def _apply(self, *, live: bool = True) -> None:
@@ -241,6 +268,7 @@ class Toolboxes:
         status = StatusFile(self._gateway, self.config_path, self._facts)
         self._bundle.provide(StatusFile, status)
         self._orders.follow()
+        self._gateway.service(Projects).on_change(self.read_again)
         self._gateway.gate.on_switch(self._benches.follow_switches)
         try:
             async with status.kept():

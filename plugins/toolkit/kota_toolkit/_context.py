@@ -13,6 +13,7 @@ class Context:
     """`check(before, after)` sees each change first, on a thread, and may raise."""
 
     def __init__(self, gateway: Gateway, check: Callable[[JSON, JSON], object] | None = None) -> None:
+        self._gateway = gateway
         self._bundles = gateway.bundles
         self._check = check
 
@@ -24,7 +25,8 @@ class Context:
         except ConfigError as error:
             problem = {"error": str(error)}
         document = self._bundles.context
-        presets = {"presets": list(saved)} if (saved := (document or {}).get("presets")) else {}
+        saved = [name for each in ((document or {}).get("presets") or {}, *self._given_presets()) for name in each]
+        presets = {"presets": list(dict.fromkeys(saved))} if saved else {}
         place = {"config_path": self._bundles.location, "exists": document is not None or bool(problem)}
         return self._lists() | place | presets | problem
 
@@ -69,10 +71,14 @@ class Context:
         return await self._change(save, f"Preset '{name}' saved.", False) | {"preset": name}
 
     async def use_preset(self, name: str) -> JSON:
-        """Make a preset's lists the current ones."""
+        """Make a preset's lists the current ones. A project's preset only adds to what is off."""
+        given = [presets[name] for presets in self._given_presets() if name in presets]
 
         def use(document: JSON) -> None:
-            document.update(dict.fromkeys(_SWITCHES) | _lists_of(_preset(document, name)))
+            if not given or name in (document.get("presets") or {}):
+                document.update(dict.fromkeys(_SWITCHES) | _lists_of(_preset(document, name)))
+            for key, names in (pair for lists in given for pair in lists.items()):
+                document[key] = list(dict.fromkeys([*(document.get(key) or ()), *names]))
 
         return await self._change(use, f"Preset '{name}' is in use.", True) | {"preset": name}
 
@@ -93,6 +99,9 @@ class Context:
             edit, self._check, overrules=self._bundles.installed if switches_bundles else ()
         )
         return outcome | self._lists() | {"message": message}
+
+    def _given_presets(self) -> list[JSON]:
+        return [presets() for presets in self._gateway.collect("kota_presets")]
 
     def _lists(self) -> JSON:
         document = self._bundles.context or {}

@@ -12,6 +12,7 @@ import tomlkit
 from support.processes import KOTA
 from support.ruling import ntfy_program
 from support.servers import DOWNLOADS, download_once, need, python_server
+from system.real_clients import two_laptops
 from system.real_clients.scripted_model import Anthropic, Google, OpenAI, ScriptedModel
 
 ARCHITECTURE = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
@@ -255,3 +256,4 @@ def _for_opencode(command=None, args=(), env=None, **rest):
 
 if __name__ == "__main__":
     download()
+    two_laptops.prepare()

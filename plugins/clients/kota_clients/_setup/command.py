@@ -178,6 +178,7 @@ def _add_lacking(plan: Plan, arguments: Namespace, *, asks: bool) -> list[Step]:
 
 def _notes(gateway: Gateway, plan: Plan, bundles: list[str]) -> list[str]:
     notes, blocklist = [], gateway.home / "filter-config.json"
+    notes += [f"{each} has changed, and KOTA's copy follows it." for each in plan.outdated]
     blocked = [str(name) for name in items(read_document(blocklist), "blocklist")]
     for server in (step.server for step in plan.steps if step.server and step.outcome == CONVERTED):
         if names := [name for name in blocked if server.prefix and name.startswith(server.prefix)]:

@@ -10,13 +10,16 @@ from attrs import define
 from kota_clients._clients import Client, files_in, known_projects, own_files, project_of
 from kota_clients._configured import Configured
 from kota_clients._documents import KeyPath, is_read_only, items, table
-from kota_clients._entries import client_only_keys, own_keys, program_or_address
+from kota_clients._entries import client_only_keys, identity, own_keys, program_or_address
 from kota_clients._launch import Launch, admit, free_place, kota_program, launch_entry, users_path, with_words
 from kota_clients._merging import Merge
+from kota_clients._projects.private import private_section, why_not_overridden
+from kota_clients._record import SETUPS, Records
 from kota_clients._survey import Found, Survey, survey
 from kota_clients._switches import policy_on_commands
 from kota_clients._variables import prompts_in, variables_in
 from kota_core import JSON, ConfigError, Gateway
+from kota_projects import Projects
 
 CONVERTED, ADDED, ALREADY, LEFT = "converted", "added", "already", "left"
 _REACHING = ("command", "args", "env", "envFile", "cwd", "url", "type", "headers", "oauth", "inheritEnv")
@@ -50,6 +53,8 @@ class Plan:
         self.merge = Merge(gateway)
         self.steps: list[Step] = []
         self.errors: list[str] = []
+        self.outdated: list[str] = []
+        """The servers of projects' shared files whose private entries start an earlier copy."""
         self.main_files: list[Survey] = []
         """For each client, the file that new entries go into."""
         for client in clients:
@@ -63,7 +68,8 @@ class Plan:
             self.main_files.append(own[-1])
             files = [*own, *filter(None, shared)]
             for file in files:
-                self.steps += [self._step(file, found, files, policy) for found in file.found if _is_a_server(found)]
+                servers = (each for each in file.found if _is_a_server(each) and not self._is_a_projects(each))
+                self.steps += filter(None, (self._step(file, found, files, policy) for found in servers))
 
     def on_offer(self) -> list[Configured]:
         """The servers that any client may be given: those that are on, in no toolbox and of no project."""
@@ -128,11 +134,23 @@ class Plan:
         width = 2 if words[at : at + 1] == ["--without"] else 1
         return with_words(found.entry, [*words[:at], "--without", names, *words[at + width :]])
 
-    def _step(self, file: Survey, found: Found, files: list[Survey], policy: Path | None) -> Step:
+    def _step(self, file: Survey, found: Found, files: list[Survey], policy: Path | None) -> Step | None:
         step = Step(file, found.place, LEFT, folder=found.project)
         if found.alone:
             return self._revisit(step, found)
-        if reason := self._obstacle(file, found, files, policy):
+        if project_of(file.path, file.client):
+            own = self.main_files[-1]
+            place = (*(private_section(own.client, found.project or Path()) or ()), found.name)
+            reason = why_not_overridden(self._gateway, own, file, found)
+            if (private := next((each for each in own.found if each.place == place), None)) is not None:
+                if not reason:
+                    self._keep_in_step(own, private, file, found)
+                return None
+            if reason:
+                step.leave(reason)
+                return step
+            step = Step(own, place, LEFT, folder=found.project)
+        if reason := self._obstacle(step.file, found, files, policy):
             step.leave(reason)
         elif found.server:
             earlier = {key: value for key, value in found.entry.items() if key not in _VARIABLES}
@@ -142,6 +160,23 @@ class Plan:
             launch = Launch(["--server", step.server.name], [step.server.entry], prompts_in(found.entry))
             step.outcome, step.entry = CONVERTED, launch_entry(self._gateway, file.client, found.name, launch, earlier)
         return step
+
+    def _is_a_projects(self, found: Found) -> bool:
+        """Whether it starts a server of a `kota.project.toml`, which is for `kota sync` to see to."""
+        if found.alone is None or self.merge.named(found.alone):
+            return False
+        return found.alone in self._gateway.service(Projects).server_names()
+
+    def _keep_in_step(self, own: Survey, private: Found, shared: Survey, found: Found) -> None:
+        """Where setup has made the private entry from an earlier state of the shared one."""
+        changes = Records(self._gateway, SETUPS).all().get(own.path, {}).get("changes", ())
+        is_ours = any(tuple(each["place"]) == private.place and each["was"] is None for each in changes)
+        copy = self.merge.named(private.alone)
+        if is_ours and found.server and copy and items(copy.entry, "folders") == [str(found.project)]:
+            server = _as_client_runs(found.server, own.client)
+            if identity(own_keys(copy.entry)) != identity(server):
+                self.outdated.append(f"{found.name} in {shared.path}")
+                self.merge.renew(copy, server)
 
     def _revisit(self, step: Step, found: Found) -> Step:
         step.outcome, step.server, own = ALREADY, self.merge.named(found.alone), own_keys(found.entry)
@@ -153,8 +188,6 @@ class Plan:
 
     def _obstacle(self, file: Survey, found: Found, files: list[Survey], policy: Path | None) -> str | None:
         client = file.client
-        if project_of(file.path, client):
-            return f"{file.path} is a project's file, which others may share"
         if found.server is None:
             return found.reason
         if is_read_only(file.path):

@@ -10,7 +10,7 @@ _OF_GIT = {".gitconfig", ".gitmodules", ".githooks", ".husky", ".pre-commit-conf
 _OF_CLIENTS = {".mcp.json", ".claude.json", "opencode.json", "opencode.jsonc", "claude_desktop_config.json"}
 _OF_CLIENTS |= {".claude", ".codeium", ".codex", ".cursor", ".gemini", ".opencode", ".vscode", ".windsurf", ".zed"}
 _OF_CLIENTS |= {".continue", ".copilot", ".kiro", ".roo", ".qwen", ".cline", ".devin", ".junie", "mcp_config.json"}
-NAMES = _OF_GIT | _OF_CLIENTS
+NAMES = _OF_GIT | _OF_CLIENTS | {"kota.project.toml", "kota.lock"}
 # The rest of a git folder stays open, so that a server can commit.
 _IN_A_GIT_FOLDER = {"hooks", "config", "config.worktree", "commondir", "gitdir"}
 _PATH_SETTING = re.compile(

@@ -66,6 +66,11 @@ REFERENCE_KINDS = Hook[ReferenceKind](
 SERVER_KEY_OWNERS = Hook[ServerKey](
     "kota_server_keys", ServerKey, "Return keys of a server's entry that change how it starts."
 )
+SERVER_ADAPTERS = Hook[Callable[[ServerConfig], ServerConfig]](
+    "kota_server_adapters",
+    Callable[[ServerConfig], ServerConfig],
+    "Return what may change each server as its config is read. Call `Toolboxes.read_again` when it would differ.",
+)
 
 
 def missing_plugin(what: str) -> str:

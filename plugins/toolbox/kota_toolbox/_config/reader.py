@@ -10,6 +10,7 @@ from typing import Any
 from attrs import evolve
 
 from kota_core import JSON, ConfigError, Environment, Gateway, TextFile, did_you_mean, is_slip
+from kota_projects import Project
 from kota_toolbox._config.command_lines import as_meant
 from kota_toolbox._config.credentials import has_owners_keys
 from kota_toolbox._config.dialects import in_own_terms, names_kota
@@ -25,6 +26,7 @@ from kota_toolbox._config.leftovers import ignored_in, is_near
 from kota_toolbox._config.oauth import check_complete, in_own_spelling
 from kota_toolbox._config.overrides import check_overrides
 from kota_toolbox._config.personal import check_personal
+from kota_toolbox._config.projects import check_allowed, project_variables
 from kota_toolbox._config.schema import OAUTH_KEYS, SERVER_KEYS, TOOLBOX_KEYS, TOP_KEYS, expectation, fits
 from kota_toolbox._config.servers import Config, ServerConfig, Toolbox
 from kota_toolbox._config.variables import Expansion, texts_in, with_client_variables
@@ -38,14 +40,26 @@ _WORDS_FOR_LIMITS = ("exclude", "deny", "denylist", "blocklist", "blacklist", "b
 
 
 class ConfigReader:
-    def __init__(self, gateway: Gateway, path: Path, environ: Environment, *, knows_clients: bool) -> None:
+    def __init__(
+        self,
+        gateway: Gateway,
+        path: Path,
+        environ: Environment,
+        *,
+        knows_clients: bool,
+        project: Project | None = None,
+        leaves_unset: bool = False,
+    ) -> None:
         """`knows_clients` is whether the gateway can tell which client a server works for."""
         self._gateway = gateway
         self._environ = environ
         self._knows_clients = knows_clients
         self._path = path
         self._disabled: dict[str, tuple[str, ...]] = {}
-        self._variables = with_client_variables(environ, path)
+        self._project = project
+        self._leaves_unset = leaves_unset
+        self._folder = project.root if project else path.absolute().parent
+        self._variables = project_variables(project, environ) if project else with_client_variables(environ, path)
         self._late_kinds = {*RESERVED_KINDS, *(each.kind for each in gateway.collect(REFERENCE_KINDS))}
         self._plugins_keys = {each.key for each in gateway.collect(SERVER_KEY_OWNERS)}
         self._entry_kinds = gateway.collect(ENTRY_KINDS)
@@ -94,7 +108,11 @@ class ConfigReader:
             return str(toolbox["description"])
 
     def _expansion(self) -> Expansion:
-        return Expansion(self._environ.secret_names, self._variables, self._late_kinds)
+        allowed = self._project.accepted.allowed if self._project and self._project.accepted else None
+        secret = {name: each for name, each in self._environ.secret_names.items() if allowed is None or name in allowed}
+        expansion = Expansion(secret, self._variables, self._late_kinds)
+        expansion.leaves_unset = self._leaves_unset
+        return expansion
 
     def _server(self, name: str, toolbox: str, server: str, entry: Any, keys: tuple[str, ...]) -> ServerConfig | None:
         options: JSON = {}
@@ -109,6 +127,9 @@ class ConfigReader:
                 self._disabled[name] = keys
                 return None
             refuse_misspelled_keys(entry, path)
+            if self._project:
+                check_allowed(self._project, entry, path)
+                entry = {"cwd": ".", **entry} if "command" in entry else entry
             kind = self._kind_of(entry)
             ignored = list(ignored_in(entry, self._plugins_keys, self._late_kinds, kind))
             entry = expansion.expand(entry, path)
@@ -132,6 +153,8 @@ class ConfigReader:
             ignored=tuple(ignored),
             references=frozenset(expansion.late),
             variables=frozenset(expansion.used.items()),
+            keys=keys,
+            project=self._project,
         )
 
     def _kind_of(self, entry: JSON) -> EntryKind | None:
@@ -142,7 +165,7 @@ class ConfigReader:
         self._check({key: entry[key] for key in entry if key not in SERVER_KEYS}, kind.keys, f"{path}.")
         options = self._options(entry | {"type": kind.type}, path)
         try:
-            return kind.prepare(options, self._path.absolute().parent)
+            return kind.prepare(options, self._folder)
         except ConfigError as error:
             raise ConfigError(f"{path}.{error}") from None
 
@@ -205,7 +228,7 @@ class ConfigReader:
                 self._gateway.warn(f"{self._path}: {prefix}{key}: unknown key, ignored. Did you mean {meant}?")
 
     def _beside(self, path: str) -> Path:
-        return self._path.absolute().parent / Path(path).expanduser()
+        return self._folder / Path(path).expanduser()
 
     def _root(self, root: Any, path: str) -> JSON:
         if isinstance(root, str):

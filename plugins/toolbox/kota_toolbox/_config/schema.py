@@ -53,6 +53,7 @@ SERVER_KEYS: dict[str, JSON] = {
     ),
     "cwd": _key("string", "Its working directory."),
     "sandbox": _key({"type": ["boolean", "object"]}, "Confine it: true, or lists of what to read, write and network."),
+    "lock": _key("boolean", "False keeps it out of kota.lock."),
     "url": _key("string", "Where a remote server is."),
     "headers": _key(_VALUES, "Headers for each request."),
     "oauth": _key({"type": ["object", "boolean"], "properties": OAUTH_KEYS}, "How to sign in; false for never."),

@@ -10,6 +10,7 @@ from typing import Any
 from attrs import field, frozen
 
 from kota_core import KotaError, did_you_mean
+from kota_projects import Project
 
 USER_SECRET = "${user_secret:"
 
@@ -45,6 +46,14 @@ class ServerConfig:
     """Those that its entry names, with the values that it was read with."""
     environ: Mapping[str, str] = field(factory=dict, repr=False, eq=False)
     """The variables of the client that it was read for, or else the gateway's."""
+    keys: tuple[str, ...] = ()
+    """Those that lead to its entry in its file."""
+    project: Project | None = field(default=None, repr=False, eq=False)
+    """The one whose file has it. None for a server of the home's config."""
+    is_elsewhere: bool = False
+    """True where it stands in for a project's server, outside that project."""
+    version: str | None = None
+    """Where a plugin has fixed it."""
 
     @cached_property
     def user_secrets(self) -> list[str]:
@@ -101,6 +110,7 @@ def pick(servers: list[ServerConfig], name: str) -> list[ServerConfig]:
 
 
 def pick_one(servers: list[ServerConfig], name: str) -> ServerConfig:
+    """The same, where the word must mean one. Raises `KotaError`."""
     if len(found := pick(servers, name)) > 1:
         raise KotaError(f"{name} could be {' or '.join(each.name for each in found)}. Name one.")
     return found[0]

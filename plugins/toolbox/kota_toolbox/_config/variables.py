@@ -58,6 +58,8 @@ class Expansion:
         self.late: set[str] = set()
         """The references that it has left for the server's start."""
         self.used: dict[str, str | None] = {}
+        self.leaves_unset = False
+        """Whether a variable that is not set stays as it is written."""
 
     def expand(self, value: Any, path: str) -> Any:
         return map_texts(value, lambda text, at: _REFERENCE.sub(lambda found: self._replace(found, at), text), path)
@@ -82,6 +84,8 @@ class Expansion:
         self.used[name] = self._variables.get(name)
         if name in self._variables:
             return self._variables[name]
+        if default is None and self.leaves_unset:
+            return reference[0]
         if default is None:
             raise ConfigError(f"{path}: {name} is not set. Export it, put it in .env, or write ${{{name}:-}} for none.")
         return str(self.expand(default, path))

@@ -119,6 +119,8 @@ class Alone:
         return any(map(permits, self._entries_of(server, call).values()))
 
     async def _known(self, server: Server, call: Call) -> Server:
+        if server.config.is_elsewhere:
+            return server
         if server.offer.listing is None and call.gateway.gate.is_server_on(server.config.name, call.caller):
             for failure in await self._benches.of(call.caller).bring_up_to_date([server], call):
                 # A user who may connect it is given the tool that does so.

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import shutil
 
-from kota_core import JSON, Bundle, Caller, Connection, acting_as, current_connection, user_digest
+from kota_core import JSON, Bundle, Caller, Connection, Entry, acting_as, current_connection, user_digest
 from kota_core.transport import working_for
-from kota_toolbox._config.servers import USER_SECRET, Config, pick_one
+from kota_toolbox._config.servers import USER_SECRET, Config, ServerConfig, pick_one
 from kota_toolbox._config.settings import ToolboxSettings
 from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._routing.habits import Habits
 from kota_toolbox._routing.workbench import Workbench
+from kota_toolbox._upstream.log import ServerLog
 from kota_toolbox._upstream.pool import Pool
 from kota_toolbox._upstream.server import Scope, Server
 
@@ -23,7 +24,7 @@ class Benches:
         self._settings = bundle.settings(ToolboxSettings)
         self.pool = Pool(bundle.gateway, self._settings)
         self.config = _NOTHING
-        """As it was last read, for any scope. Its names are the same for all."""
+        """As it was last read, for any scope. Its names are the same for all, but for those of a project."""
         self._bundle = bundle
         self._source = source
         self._document: JSON | None = None
@@ -52,6 +53,28 @@ class Benches:
         for bench in self._of_users.values():
             bench.apply(self._of_owner[None].config)
         self.of()
+
+    def configs(self) -> list[Config]:
+        """One for each project that a session is in, and one for the rest."""
+        every = [*(bench.config for bench in self._of_owner.values()), self.config]
+        return list({tuple(e.project.root for e in each.servers if e.project): each for each in every}.values())
+
+    def read_again(self) -> None:
+        """The file is as it was, and something else that goes into a config is not."""
+        if self._document is not None:
+            self.apply(self._document)
+
+    async def try_out(self, config: ServerConfig) -> list[Entry]:
+        bench = Workbench(self._bundle, self.pool, self._settings, Scope())  # nobody keeps it, so it publishes nothing
+        bench.child_variables = self.of().child_variables
+        server = Server(bench, config, bench.persona)
+        server.log = ServerLog(self._bundle.gateway, f"{config.name} on trial", None)  # its failure is not the server's
+        try:
+            await server.peer(False)
+            others = bench.entries.others(server, listed=True)
+            return [*bench.entries.tools(server, "", listed=True), *(each for each in others if each.kind == "prompt")]
+        finally:
+            await server.stop("it was started only to list its tools.")
 
     def follow_switches(self) -> None:
         self.pool.follow_switches()
@@ -98,7 +121,7 @@ class Benches:
         bench.apply(_NOTHING, why)
 
     def _give(self, bench: Workbench, config: Config) -> None:
-        self.config, self._has_personal = config, any(each.is_personal for each in config.servers)
+        self.config, self._has_personal = config, any(e.is_personal and not e.project for e in config.servers)
         with (
             working_for(bench.connection) if bench.connection else contextlib.nullcontext()
         ):  # whose warnings these are

@@ -40,9 +40,11 @@ class ToolboxSource(Source):
         return instructions(self._benches.of(caller), caller)
 
     def servers(self) -> Mapping[str, Sequence[str]]:
-        config = self._benches.config
-        off = {name: [f"{name.replace('/', '__', 1)}__"] for name in config.disabled_entries}
-        return off | {each.name: each.prefixes for each in config.servers}
+        off = {name: (f"{name.replace('/', '__', 1)}__",) for name in self._benches.config.disabled_entries}
+        known: dict[str, tuple[str, ...]] = {}
+        for each in (server for config in self._benches.configs() for server in config.servers):
+            known[each.name] = tuple(dict.fromkeys([*known.get(each.name, ()), *each.prefixes]))
+        return off | known
 
     def withheld(self, name: str) -> list[Rule]:
         return list(withheld(self._benches.of(Caller(user=current_user())), name))

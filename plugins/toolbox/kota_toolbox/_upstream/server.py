@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Hashable, Iterator
 from functools import partial
 from typing import Any, Protocol
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from kota_core import (
     JSON,
@@ -501,8 +501,10 @@ class Server:
         await self.host.make_room(self)
         variables = {**options.get("env", {}), **self.host.child_variables}
         usual = {"endDetached": self.host.only_server is None}  # a client by itself would leave them running
-        program_options = {**usual, **self.persona.launch_options(options), "env": variables}
-        for secret in secrets_in(self.persona.launch_options(self.config.options), self.config.environ):
+        # A project gets the variables that it was allowed, and not all that its client has.
+        persona = evolve(self.persona, variables=()) if self.config.project else self.persona
+        program_options = {**usual, **persona.launch_options(options), "env": variables}
+        for secret in secrets_in(persona.launch_options(self.config.options), self.config.environ):
             self.secrets.add(secret)
         for step in steps:
             program_options = await asyncio.to_thread(step, self.config, program_options)
