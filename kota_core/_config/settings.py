@@ -37,6 +37,15 @@ def _is_tables(value: object) -> bool:
     return isinstance(value, list) and any(isinstance(each, dict) for each in value)
 
 
+def _is_plainly_right(value: object, field: Any, schema: JSON) -> bool:
+    is_alike = type(value) in (str, bool) and type(value) is type(field.default) and not field.validator
+    return (
+        is_alike
+        and schema.keys() <= {"type", "enum", "description", "default"}
+        and value in schema.get("enum", [value])
+    )
+
+
 def refuse_at_once(error: ConfigError) -> None:
     raise error
 
@@ -147,8 +156,6 @@ class Settings:
         overridden = {key for key, variable in variables.items() if variable in self._environ}
         if not values and not overridden and all(each.default is not attrs.NOTHING for each in fields.values()):
             return cls()
-        from kota_core._typed.arguments import Mismatch, Reader
-
         schema = schema_of(cls)
         values |= {key: self._environ[variables[key]] for key in overridden}
         for key, value in values.items():
@@ -158,6 +165,14 @@ class Settings:
             if isinstance(value, str) and value.strip().lower() in schema["properties"][key].get("enum", ()):
                 values[key] = value.strip().lower()
         self._secrets.add_named({key: value for key, value in values.items() if isinstance(value, str)})
+        if all(
+            _is_plainly_right(values.get(key, each.default), each, schema["properties"][key])
+            for key, each in fields.items()
+            if key in values or each.default is attrs.NOTHING
+        ):
+            return cls(**values)  # as for what `kota setup` writes, so a launch need not import jsonschema and cattrs
+        from kota_core._typed.arguments import Mismatch, Reader
+
         try:
             return Reader(schema, show_values=False).structure(json.loads(json.dumps(values, default=str)), cls)
         except Mismatch as mismatch:

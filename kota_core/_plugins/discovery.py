@@ -1,18 +1,17 @@
 """What is known of a plugin without importing it: its entry point and its package's metadata."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
 
 from attrs import evolve
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from kota_core._api.plugins import API_VERSION, KINDS, PluginInfo
 
 _CORE = "kota-core"
-_FIELDS = ("name", "version", "summary", "keywords", "requires-dist")
+# Every launch reads these of each plugin. `dist.metadata` and `packaging` would add a tenth to it.
+_FIELD = re.compile(r"^(name|version|summary|keywords|requires-dist):[ \t]*(.*?)\s*$", re.IGNORECASE | re.MULTILINE)
+_REQUIRED_NAME = re.compile(r"[\w.-]*")
 _KEY = re.compile(r"[a-z][a-z0-9_]*")
 _RESERVED = ("kota", "workbench", "core", "database", "redis")
 
@@ -24,7 +23,7 @@ def discover() -> dict[str, PluginInfo]:
     keys_of_package: dict[str, list[str]] = {}
     packages_of_key: dict[str, list[str]] = {}
     for point, headers in described:
-        if (package := canonicalize_name(_first(headers, "name"))) != _CORE:  # which every plugin depends on
+        if (package := _canonical(_first(headers, "name"))) != _CORE:  # which every plugin depends on
             keys_of_package.setdefault(package, []).append(point.name)
         packages_of_key.setdefault(point.name, []).append(_first(headers, "name"))
     plugins: dict[str, PluginInfo] = {}
@@ -75,9 +74,8 @@ def _describe(
 
     needs = list(said("needs"))
     for requirement in headers.get("requires-dist", ()):
-        with contextlib.suppress(InvalidRequirement):  # no installer has acted on it either
-            if ";" not in requirement:
-                needs += keys_of_package.get(canonicalize_name(Requirement(requirement).name), ())
+        if ";" not in requirement:
+            needs += keys_of_package.get(_canonical(_REQUIRED_NAME.findall(requirement)[0]), ())
     api = next(iter(said("api")), "1")
     package, problem, is_guard = _first(headers, "name"), None, "kota:guard" in keywords
     if len(packages) > 1:
@@ -89,7 +87,7 @@ def _describe(
             f"{package} needs version {api} of the plugin API, and this KOTA has version {API_VERSION}. "
             f"Upgrade kota-core, or install a release of {package} made for this one."
         )
-    is_built_in = canonicalize_name(package) == _CORE
+    is_built_in = _canonical(package) == _CORE
     return PluginInfo(
         key=point.name,
         package=package,
@@ -108,8 +106,15 @@ def _describe(
 
 
 def _headers(point: EntryPoint) -> dict[str, list[str]]:
-    metadata = point.dist.metadata if point.dist else None
-    return {name: values for name in _FIELDS if metadata and (values := metadata.get_all(name))}
+    text = point.dist and (point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO"))
+    headers: dict[str, list[str]] = {}
+    for name, value in _FIELD.findall((text or "").partition("\n\n")[0]):
+        headers.setdefault(name.lower(), []).append(value)
+    return headers
+
+
+def _canonical(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()
 
 
 def _first(headers: dict[str, list[str]], name: str) -> str:

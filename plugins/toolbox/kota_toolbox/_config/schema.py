@@ -93,6 +93,8 @@ TOP_KEYS: dict[str, JSON] = {
     "servers": _key("object", "The same as mcpServers."),
 }
 
+_PLAIN_KEYWORDS = frozenset({"type", "description", "items", "additionalProperties", "properties"})
+_TYPES = {str: "string", bool: "boolean", list: "array", dict: "object"}
 _WORDS = {"integer": "a whole number", "boolean": "true or false", "array": "a list", "object": "an object"}
 
 
@@ -115,11 +117,23 @@ def config_schema(gateway: Gateway | None = None) -> JSON:
 
 def fits(value: Any, schema: JSON) -> bool:
     """A null within an object counts as left out."""
+    if _plainly_fits(value, schema):  # as nearly every value does, so a launch need not import jsonschema
+        return True
     from jsonschema import Draft202012Validator
 
     given = {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
     # The keys of an inner object are checked one by one, for a message that names them.
     return Draft202012Validator({key: each for key, each in schema.items() if key != "properties"}).is_valid(given)
+
+
+def _plainly_fits(value: Any, schema: JSON) -> bool:
+    if isinstance(value, str) and schema.keys() <= {"enum", "description"}:
+        return value in schema.get("enum", ())
+    if not _PLAIN_KEYWORDS.issuperset(schema) or "type" not in schema or _TYPES.get(type(value)) not in _kinds(schema):
+        return False
+    inner = schema.get("items" if isinstance(value, list) else "additionalProperties")
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return inner is None or (isinstance(inner, dict) and all(_plainly_fits(each, inner) for each in members))
 
 
 def expectation(schema: JSON) -> str:
