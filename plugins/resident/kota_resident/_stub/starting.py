@@ -14,6 +14,8 @@ READY, LOADING, FAILED = "ready", "plugin ", "failed "
 _WAIT_SECONDS = 120
 _POLL_SECONDS = 0.01
 _MOST_STARTS = 7
+# By default glibc hands a large result's memory back to the system, and has it faulted in anew for the next one.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(12 << 20)}
 
 
 def start(address: Address) -> Link | None:
@@ -66,7 +68,7 @@ def _start_until_ready(address: Address) -> None:
     for _ in range(_MOST_STARTS):
         crashing = sorted({key for key in deaths if deaths.count(key) > 1})
         order = address.key, address.config, dict(os.environ), crashing
-        last = _run(address.environ, marshal.dumps(order))
+        last = _run(_ALLOCATOR | address.environ, marshal.dumps(order))
         if last == READY:
             return
         if last.startswith(FAILED):
