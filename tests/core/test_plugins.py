@@ -166,4 +166,13 @@ def test_launch_imports_nothing_heavy(kota_home, settings):
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "toolkit_list_bundles" in done.stdout and "pluggy" in modules
     assert not modules & {"mcp", "pydantic", "httpx2", "sqlalchemy", "numpy", "uvicorn"}
-    assert not modules & {"keyring", "cryptography", "yaml12", "jsonschema", "cattrs", "sqlglot", "apprise", "cel_expr_python"}
+    assert not modules & {
+        "keyring",
+        "cryptography",
+        "yaml12",
+        "jsonschema",
+        "cattrs",
+        "sqlglot",
+        "apprise",
+        "cel_expr_python",
+    }

@@ -63,17 +63,21 @@ def spelled(name, statement):
     return f"`{'await ' * isinstance(statement, ast.AsyncFunctionDef)}{name}({parameters})`"
 
 
+def first_sentence(text):
+    return re.split(r"(?<=[a-z`)]{2}\.)\s(?=[A-Z`])", " ".join(text.split()))[0]
+
+
 def lines(named):
     """One for each that has a docstring. The rest explain themselves, and share one."""
     yield ""
-    yield from (f"- {spelled(name, node)}: {' '.join(text.split())}" for name, (node, text) in named.items() if text)
+    yield from (f"- {spelled(name, node)}: {first_sentence(text)}" for name, (node, text) in named.items() if text)
     if plain := [spelled(name, node) for name, (node, text) in named.items() if not text]:
         yield f"- {', '.join(plain)}"
 
 
 def class_lines(name, cls, text, known=()):
     bases = [f"It extends `{each}`." for each in map(ast.unparse, cls.bases) if each in known]
-    yield f"\n### {name}\n\n{' '.join([*text.split(), *bases])}"
+    yield f"\n### {name}\n\n{' '.join([first_sentence(text), *bases])}"
     yield from lines(members(cls))
 
 
@@ -90,8 +94,8 @@ def module_lines(module):
 
 def core_lines():
     yield "# Python API"
-    yield "\nEvery public name of the core. The [plugin API](../plugins.md) shows how they fit together, and"
-    yield "[another page](plugins-api.md) has what our plugins offer to yours."
+    yield "\nEvery public name of the core, with the first sentence of its docstring. `help(NAME)` has the rest. The"
+    yield "[plugin API](../plugins.md) shows how they fit together."
     for module in CORE:
         yield from module_lines(module)
     yield "\n## What you are handed, and need not import"
@@ -106,6 +110,7 @@ def core_lines():
 
 def plugin_lines(keys):
     yield "# Python API of the plugins"
-    yield "\nTo use one of these names, give your plugin the keyword `kota:needs:KEY`."
-    for module in (f"kota_{key}" for key in keys):
-        yield from module_lines(module) if hasattr(importlib.import_module(module), "__all__") else ()
+    yield "\nTo use one of these names, give your plugin the keyword `kota:needs:KEY`. `help(NAME)` explains it.\n"
+    for module in (importlib.import_module(f"kota_{key}") for key in keys):
+        if names := sorted(getattr(module, "__all__", ()), key=str.lower):
+            yield f"- **`{module.__name__}`**: {', '.join(f'`{name}`' for name in names)}"
