@@ -180,10 +180,12 @@ def scripts(session):
 def endurance(session):
     """100,000 calls of every kind from 50 clients, with cancellations, reconnections, edits and kills.
 
-    Then stdio sessions under load, whose resident is killed again and again.
+    Then stdio sessions under load, whose resident is killed again and again, and the same under rules, approvals and
+    updates of locked servers.
     """
     run(session, "python", "tests/benchmarks/endurance.py")
     run(session, "python", "tests/benchmarks/kills.py", *session.posargs)
+    run(session, "python", "tests/benchmarks/oversight.py")
 
 
 @nox.session

@@ -38,11 +38,12 @@ def _is_tables(value: object) -> bool:
 
 
 def _is_plainly_right(value: object, field: Any, schema: JSON) -> bool:
-    is_alike = type(value) in (str, bool) and type(value) is type(field.default) and not field.validator
+    is_alike = type(value) in (str, bool, int) and type(value) is type(field.default) and not field.validator
     return (
         is_alike
-        and schema.keys() <= {"type", "enum", "description", "default"}
+        and schema.keys() <= {"type", "enum", "minimum", "description", "default"}
         and value in schema.get("enum", [value])
+        and ("minimum" not in schema or value >= schema["minimum"])
     )
 
 
