@@ -61,6 +61,7 @@ class Book:
         self.rules, self.default = rules, default
         self.is_empty = not rules and default == "allow"
         self.has_marks = any(rule.marks or (rule.condition and _reads_marks(rule.condition)) for rule in rules)
+        self.named_marks = {mark for rule in rules if rule.condition for mark in rule.condition.reads.marks}
         self._gateway = gateway
         self._coverages = [Coverage(rule, gateway) for rule in rules]
         self._plans: WeakKeyDictionary[Entry, _Plan] = WeakKeyDictionary()

@@ -11,12 +11,22 @@ from kota_rules._following import SAVING_SECONDS, RuleFile
 from kota_rules._marks import Marks
 from kota_rules._projects import ProjectRules
 
-_MOST_COMBINED = 3
+_MOST_COMBINED = 6
 
 
 def _parts_of(marks: list[str]) -> Iterator[tuple[str, ...]]:
-    sizes = range(1, len(marks) + 1) if len(marks) <= _MOST_COMBINED else (len(marks),)
+    count = len(marks)
+    sizes = range(count + 1) if count <= _MOST_COMBINED else (0, 1, count - 1, count)
     return (part for size in sizes for part in combinations(marks, size))
+
+
+def _judged(book: Book, entry: Entry, context: FilterContext, marks: set[str], foreign: set[str]) -> list[Matched]:
+    """A mark can open a call too, so the rules are also asked without those that another file can give."""
+    held = book.judge(entry, context, marks)
+    for kept in _parts_of(sorted(foreign & book.named_marks)) if foreign and book.has_marks else ():
+        more, known = book.judge(entry, context, (marks - foreign).union(kept)), {(e.name, e.then) for e in held}
+        held = held + [each for each in more if (each.name, each.then) not in known]
+    return held
 
 
 class Enforcer:
@@ -42,15 +52,14 @@ class Enforcer:
         book, others = self._file.book(), self._projects.books(context)
         has_marks = book.has_marks or any(each.has_marks for each in others)
         marks = self._marks.of(context.session, context.caller) if has_marks else ()
-        held = [] if book.is_empty else book.judge(entry, context, marks)
         if not others:
-            return held
-        # A mark can open a call too, so the user's rules are also asked without those that a project can give.
-        foreign = sorted({mark for each in others for mark in each.given_marks}.intersection(marks))
-        for left_out in _parts_of(foreign) if book.has_marks else ():
-            more = book.judge(entry, context, set(marks).difference(left_out))
-            held = held + [each for each in more if each.name not in {rule.name for rule in held}]
-        return held + [rule for each in others for rule in each.judge(entry, context, marks)]
+            return [] if book.is_empty else book.judge(entry, context, marks)
+        held, has = list[Matched](), set(marks)
+        for asked in (book, *others):
+            # Rules that are not trusted may come from several edits, so they are foreign to each other.
+            givers = (each for each in others if each is not asked or not each.is_trusted)
+            held += _judged(asked, entry, context, has, has & {mark for each in givers for mark in each.given_marks})
+        return held
 
     def books(self) -> list[Book]:
         """The user's, and those of the projects here."""

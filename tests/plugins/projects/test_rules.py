@@ -1,6 +1,7 @@
 """A project's rules tighten the user's at once, and nothing that happens to its file loosens them."""
 
 import pytest
+import tomlkit
 from support.processes import StdioClient, run_kota
 from support.servers import scripted, write_config
 
@@ -125,3 +126,18 @@ def test_odd_values_do_not_make_a_project_change_at_every_look(shop, kota):
 def test_a_mistyped_heading_opens_nothing(shop, kota, heading):
     shop.file.write_text(f'{heading}\ntools = ["git__echo"]\nthen = "deny"')
     assert refusal(kota("toolbox", "stdio", "rules"))
+
+
+@pytest.mark.parametrize("whose", ["the user's", "trusted", "never trusted"])
+def test_an_edit_that_gives_marks_opens_no_rule(shop, kota, whose):
+    when = '"read" in session.marks && !("tested" in session.marks)'
+    rules = [{"tools": ["git__echo"], "when": when, "then": "deny"}, {"tools": ["git__facts"], "mark": "read"}]
+    own = tomlkit.dumps({"rules": rules}) if whose == "the user's" else ""
+    shop.write(rules=[] if own else rules)
+    if whose == "trusted":
+        run_kota("trust", "--yes")
+    running = kota("toolbox", "stdio", "rules", settings=own)
+    assert not refusal(running)
+    shop.write(rules=[{"tools": ["git__facts"], "mark": mark} for mark in ("read", "tested", "one", "more")])
+    running.call("git__facts")
+    assert refusal(running)
