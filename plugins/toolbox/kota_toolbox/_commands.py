@@ -8,9 +8,11 @@ from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 
 from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table, printable
+from kota_projects import Projects
 from kota_toolbox._config.servers import pick
 from kota_toolbox._developing import follow
 from kota_toolbox._held_back import held_back_tools
+from kota_toolbox._names import label
 from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
 from kota_toolbox._sessions import children_by_parent, memory_of
@@ -134,29 +136,34 @@ def _configure_logs(parser: ArgumentParser) -> None:
 
 
 def _logs(gateway: Gateway, arguments: Namespace) -> None:
-    name = _logged_name(gateway, arguments.server)
-    path = log_path(gateway, name, arguments.user)
-    lines = last_lines(gateway, name, arguments.lines, arguments.user)
+    name, project = _logged_server(gateway, arguments.server)
+    path = log_path(gateway, labelled := label(name, project), arguments.user)
+    lines = last_lines(gateway, labelled, arguments.lines, arguments.user)
     if arguments.follow or arguments.frames:
         for line in lines:
             print(json.dumps({"log": line}) if arguments.json else line)
-        follow(gateway, name, arguments.user, frames=arguments.frames, as_json=arguments.json)
+        follow(gateway, labelled, arguments.user, frames=arguments.frames, as_json=arguments.json)
     elif arguments.json:
         print_json({"server": name, "path": str(path), "lines": lines})
     else:
         print("\n".join(lines) or f"{name} has not logged anything yet.")
 
 
-def _logged_name(gateway: Gateway, word: str) -> str:
+def _logged_server(gateway: Gateway, word: str) -> tuple[str, object]:
+    """Its name, and its project's folder."""
+    projects = gateway.service(Projects).here()
+    if project := next((each for each in projects if word in each.servers), None):
+        return word, project.root
     # A running gateway may use another config than this command does.
     if log_path(gateway, word).exists():
-        return word
-    running: set[str] = {server["name"] for each in running_gateways(gateway.home) for server in each["servers"]}
+        return word, None
+    running = {row["name"]: row.get("project") for each in running_gateways(gateway.home) for row in each["servers"]}
     names = sorted(name for name in running if word in (name, *name.split("/", 1)))
     names = names or [server.name for server in pick(gateway.service(Toolboxes).read_config(), word)]
     if len(names) > 1:
         raise KotaError(f"{word} could be {' or '.join(names)}. Name one.")
-    return names[0]
+    is_in_home = running.get(names[0]) and names[0] in gateway.service(Toolboxes).names_in_home()
+    return names[0], None if is_in_home else running.get(names[0])
 
 
 def _configure_restart(parser: ArgumentParser) -> None:
@@ -164,7 +171,7 @@ def _configure_restart(parser: ArgumentParser) -> None:
 
 
 async def _restart(gateway: Gateway, arguments: Namespace) -> int:
-    name = _logged_name(gateway, arguments.server)
+    name, _ = _logged_server(gateway, arguments.server)
     async with gateway:
         outcome = await gateway.service(Toolboxes).restart(name)
     if arguments.json:

@@ -39,6 +39,11 @@ def _accepted(text: str, spelled: bool) -> str:
     return _REFUSED.sub("_", text)
 
 
+def label(server: str, project: object) -> str:
+    """What a server's log, frames and restarts go by. Each project may have its own of one name."""
+    return f"{server} in {project}" if project else server
+
+
 def slug(name: str) -> str:
     """A server's name, fit for a file name or the host part of a URI, and different for each server."""
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]

@@ -69,7 +69,7 @@ class Orders:
             self._changed()
 
     async def _restart(self, key: str, server: str) -> None:
-        outcome = await restart_all([run for run in self._pool.all_runs() if run.config.name == server])
+        outcome = await restart_all([run for run in self._pool.all_runs() if run.config.label == server])
         if key in self.outcomes:
             self.outcomes[key] = outcome
         self._changed()

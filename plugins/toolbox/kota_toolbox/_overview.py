@@ -19,7 +19,7 @@ def overview(gateway: Gateway, config_path: Path, config: Config, own_rows: Iter
         views = [own, *(row for row in elsewhere if (row["name"], row.get("project")) == (own["name"], own["project"]))]
         best = min(views, key=lambda row: BY_RANK.index(row["state"]))
         state, error = best["state"], best["last_error"]
-        if state == "stopped" and (error := last_failure(gateway, own["name"])):
+        if state == "stopped" and (error := last_failure(gateway, own["name"], own["project"])):
             state = "failed"
         state = state if gateway.gate.is_server_on(own["name"]) else "disabled"
         counted = next((row for row in views if row["tools"] is not None), own)  # a client may have other variables

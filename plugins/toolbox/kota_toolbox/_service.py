@@ -26,6 +26,7 @@ from kota_toolbox._config.servers import ServerConfig, pick
 from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._config.tool_filters import admitted, held_back
 from kota_toolbox._developing import restart_everywhere
+from kota_toolbox._names import label
 from kota_toolbox._orders import Orders
 from kota_toolbox._overview import BY_RANK, overview
 from kota_toolbox._routing.benches import Benches
@@ -157,7 +158,7 @@ class Toolboxes:
 
     def log_lines(self, server: str, count: int) -> list[str]:
         """The end of a server's log."""
-        return last_lines(self._gateway, server, count)
+        return last_lines(self._gateway, self._label_of(server), count)
 
     def open_sessions(self) -> list[JSON]:
         """Those of every gateway on this home, as `kota status` has them."""
@@ -165,10 +166,17 @@ class Toolboxes:
 
     async def restart(self, server: str) -> JSON:
         """In every gateway on this home. Gives how many `runs` were restarted, and their `errors`."""
-        outcome = await asyncio.to_thread(restart_everywhere, self._gateway, server)
+        outcome = await asyncio.to_thread(restart_everywhere, self._gateway, self._label_of(server))
         if not outcome["runs"] and (own := self._workbench.servers.get(server)):  # so that its cached lists are new
             return await restart_all([own], even_if_unknown=True) | {"runs": 0}
         return outcome
+
+    def _label_of(self, server: str) -> str:
+        """The server of this name here, or else one that a session in a project has."""
+        if config := self.config_of(server):
+            return config.label
+        rows = (row for each in running_gateways(self._gateway.home) for row in each["servers"])
+        return next((label(server, row.get("project")) for row in rows if row["name"] == server), server)
 
     def enable_entry(self, server: str) -> None:
         """Take `"disabled": true` out of a server's entry."""

@@ -11,6 +11,7 @@ from attrs import field, frozen
 
 from kota_core import KotaError, did_you_mean
 from kota_projects import Project
+from kota_toolbox._names import label
 
 USER_SECRET = "${user_secret:"
 
@@ -54,6 +55,11 @@ class ServerConfig:
     """True where it stands in for a project's server, outside that project."""
     version: str | None = None
     """Where a plugin has fixed it."""
+
+    @cached_property
+    def label(self) -> str:
+        """Its name, with its project's folder if it has one."""
+        return label(self.name, self.project and self.project.root)
 
     @cached_property
     def user_secrets(self) -> list[str]:

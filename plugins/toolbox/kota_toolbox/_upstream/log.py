@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from kota_core import Gateway, printable, user_folder
-from kota_toolbox._names import slug
+from kota_toolbox._names import label, slug
 
 MOST_BYTES = 1 << 20
 _MOST_AT_ONCE = 64 << 10
@@ -21,12 +21,11 @@ def last_lines(gateway: Gateway, server: str, count: int, user: str | None = Non
     return printable("".join(texts)).splitlines()[-max(count, 1) :]
 
 
-def last_failure(gateway: Gateway, server: str) -> str | None:
+def last_failure(gateway: Gateway, server: str, project: str | None) -> str | None:
     """How it last failed in any gateway, unless it has started since."""
     with contextlib.suppress(OSError):
-        for _date, _time, text in (
-            line.split(" ", 2) for line in reversed(last_lines(gateway, server, 200)) if line.count(" ") > 1
-        ):
+        lines = last_lines(gateway, label(server, project), 200)
+        for _date, _time, text in (line.split(" ", 2) for line in reversed(lines) if line.count(" ") > 1):
             if text.startswith(("Started, in the ", f"The server {server} ")):
                 return None if text.startswith("Started") else text
     return None

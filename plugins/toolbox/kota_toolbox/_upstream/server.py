@@ -128,7 +128,7 @@ class Server:
         """Whose own run it is. None is the owner's, which everyone shares unless the config is personal."""
         self.missing: str | None = None
         """What its user must connect first, as its last start found."""
-        self.log = ServerLog(host.gateway, config.name, self.user)
+        self.log = ServerLog(host.gateway, config.label, self.user)
         cache_dir = user_folder(host.gateway.cache_dir, self.user)
         cache = Cache(cache_dir, fingerprint(config), persona.variant(config.options))
         is_cached = not (main or config.error or "watch" in config.options)  # which may be edited while nothing runs
@@ -529,7 +529,7 @@ class Server:
         return peer
 
     def _new_peer(self, options: JSON) -> Peer:
-        tap = self.host.gateway.service(Taps).of(self.config.name, self.user)
+        tap = self.host.gateway.service(Taps).of(self.config.label, self.user)
         peer = Peer(self, self._write_log, self.secrets, self.persona, self.persona.offered(options), tap)
         peer.is_shared = self.turns is not None
         return peer

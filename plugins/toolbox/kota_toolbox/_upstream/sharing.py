@@ -54,7 +54,7 @@ def likeness(config: ServerConfig, scope: Scope) -> Likeness | None:
     if (command := options.get("command")) and not os.path.dirname(command):
         found = shutil.which(command, path=options.get("env", {}).get("PATH", config.environ.get("PATH", os.defpath)))
         program = found and os.path.realpath(found)
-    launch = fingerprint(config), config.variables, inherited, program
+    launch = config.label, fingerprint(config), config.variables, inherited, program
     return Likeness(str(folder) if instances == "per-folder" else None, launch)
 
 
