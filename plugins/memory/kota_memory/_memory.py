@@ -27,8 +27,11 @@ class Memory:
         self._database = database
         self._clock = clock
 
-    def set(self, key: Key, value: Any, category: Category | None = None) -> Row:
+    def set(self, call: Call, key: Key, value: Any, category: Category | None = None) -> Row:
         """Remember a fact for later conversations. Replaces the key's value; memory_update adds to it."""
+        if _is_for_notes(key):
+            prefix = _split_category(key)[0]
+            key = f"{prefix}:" * bool(prefix) + self._notes_key(call.caller)
         with self._database.write() as tx:
             old = _exact(tx, _split_category(key)[1])
             row = self._put(tx, key, value, category)
@@ -40,8 +43,7 @@ class Memory:
     def get(self, call: Call, query: Annotated[Key, "A key, category:key, a few words or a question"]) -> Row:
         """Recall one fact: the exact key, else the best match with a confidence below 1."""
         with self._database.read() as tx:
-            is_for_notes = fold(_split_category(query)[1]) == _NOTES_KEY
-            exact = self._notes(tx, call.caller) if is_for_notes else _exact(tx, query)
+            exact = self._find(tx, query, call.caller)
             category, words = _split_category(query)
             match = (exact, 1.0) if exact else _recall.best_match(tx, words, category)
             if match is None:
@@ -62,11 +64,13 @@ class Memory:
             page["note"] = "None has every word. These are the newest that have some."
         return page
 
-    def update(self, key: Key, addition: Any) -> Row:
+    def update(self, call: Call, key: Key, addition: Any) -> Row:
         """Add to a remembered fact: objects merge, lists grow and text is joined."""
         with self._database.write() as tx:
-            row = _require(tx, key)
-            return self._show(self._put(tx, row["key"], merge(json.loads(row["value"]), addition), None))
+            row = self._require(tx, key, call.caller)
+            # What a project adds to the notes of no project is its own.
+            own = self._notes_key(call.caller) if _is_for_notes(key) else row["key"]
+            return self._show(self._put(tx, own, merge(json.loads(row["value"]), addition), row["category"]))
 
     def list_archived(self, limit: Limit = 20, offset: Offset = 0) -> Row:
         """Read cleared state and earlier conversation notes, newest first."""
@@ -74,10 +78,10 @@ class Memory:
             archive = tx.tables["memory_archive"]
             return tx.page("archived", archive.select().order_by(archive.c.id.desc()), limit, offset, self._show)
 
-    def delete(self, key: Key) -> Row:
+    def delete(self, call: Call, key: Key) -> Row:
         """Forget a fact for good, when the user asks or it is wrong. Takes the exact key."""
         with self._database.write() as tx:
-            return {"deleted": self._show(tx.delete(tx.tables["memory"], _require(tx, key)["id"]))}
+            return {"deleted": self._show(tx.delete(tx.tables["memory"], self._require(tx, key, call.caller)["id"]))}
 
     def clear_state(self, call: Call) -> Row:
         """Start afresh: move the state category to the archive, but for other projects' notes."""
@@ -144,6 +148,14 @@ class Memory:
         """Until a project has its own, those of no project. All notes from before projects are such."""
         return _exact(tx, self._notes_key(caller)) or _exact(tx, _NOTES_KEY)
 
+    def _find(self, tx: Transaction, key: str, caller: Caller) -> Row | None:
+        return self._notes(tx, caller) if _is_for_notes(key) else _exact(tx, key)
+
+    def _require(self, tx: Transaction, key: str, caller: Caller) -> Row:
+        if row := self._find(tx, key, caller):
+            return row
+        raise kota_core.ToolError(f"Not found: no memory has the key {key!r}. Find it with memory_search.")
+
     def _put(self, tx: Transaction, key: str, value: Any, category: str | None) -> Row:
         table, now = tx.tables["memory"], self._clock.now()
         prefix, key = _split_category(key)
@@ -189,7 +201,6 @@ def _exact(tx: Transaction, key: str) -> Row | None:
     return row if row and category in (None, row["category"]) else None
 
 
-def _require(tx: Transaction, key: str) -> Row:
-    if row := _exact(tx, key):
-        return row
-    raise kota_core.ToolError(f"Not found: no memory has the key {key!r}. Find it with memory_search.")
+def _is_for_notes(key: str) -> bool:
+    """Whether it means those of the caller's project."""
+    return fold(_split_category(key)[1]) == _NOTES_KEY

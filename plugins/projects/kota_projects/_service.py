@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from attrs import define
 
 from kota_core import JSON, Bundle, Caller, ConfigError, Connection, current_connection
+from kota_projects._names import Names
 from kota_projects._places import FILE_NAME, LOCK_NAME, Place, places_above, repository_of
 from kota_projects._project import Project
 from kota_projects._records import Records
@@ -43,6 +43,7 @@ class Projects:
     def __init__(self, bundle: Bundle) -> None:
         self._gateway = bundle.gateway
         self._records = Records(bundle.gateway.home)
+        self._names = Names(bundle.gateway.home)
         self._records_folder = str(self._records.folder)
         self._known: dict[Path, _Known] = {}
         self._listeners: list[Callable[[], object]] = []
@@ -95,14 +96,20 @@ class Projects:
             key=lambda each: len(each.root.parts),
             default=Place(folder, folder),
         )
-        if projects and projects[0].root == nearest.root and (accepted := projects[0].accepted):
-            return str(accepted.document.get("name") or _named_after(nearest.main))
-        return None if nearest.root in above_home else _named_after(nearest.main)
+        accepted = projects[0].accepted if projects and projects[0].root == nearest.root else None
+        if accepted and (name := accepted.document.get("name")):
+            self._names.claim(nearest.main, name)  # projects may choose to share one, but no folder falls into it
+            return str(name)
+        return self._names.of(nearest.main) if accepted or nearest.root not in above_home else None
 
     def presets(self) -> Mapping[str, JSON]:
-        """Those that were last trusted here."""
-        accepted = (each.accepted for each in reversed(self.here()) if each.accepted)
-        return {name: lists for each in accepted for name, lists in each.document.get("presets", {}).items()}
+        """Those that were last trusted here. Where two projects have one name, what either switches off is off."""
+        presets: dict[str, JSON] = {}
+        for accepted in (each.accepted for each in self.here() if each.accepted):
+            for name, lists in accepted.document.get("presets", {}).items():
+                joined = presets.setdefault(name, {})
+                joined |= {key: [*joined.get(key, ()), *items] for key, items in lists.items()}
+        return presets
 
     def server_names(self) -> dict[str, Path]:
         """The servers of all the projects that were trusted on this machine, each with a project's folder."""
@@ -178,7 +185,3 @@ class Projects:
             yield
         finally:
             polling.cancel()
-
-
-def _named_after(folder: Path) -> str:
-    return re.sub(r"[^\w.-]+", "-", folder.name)[:100] or "project"

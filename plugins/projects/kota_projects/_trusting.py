@@ -94,6 +94,8 @@ def _described(gateway: Gateway, project: Project, offered: Accepted) -> Iterato
     for name, entry in servers.items():
         if entry != project.servers.get(name):
             yield from _server(name, entry)
+    if (name := offered.document.get("name")) and not before:
+        yield f"  Name: {name}. It shares tasks and notes with any project of that name."
     rules = offered.document.get("rules", [])
     yield from (f"  Rule: {json.dumps(rule, ensure_ascii=False)}" for rule in ([] if before else rules))
     yield from (f"  Preset: {name}" for name in ({} if before else offered.document.get("presets", {})))

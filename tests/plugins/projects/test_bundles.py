@@ -7,6 +7,7 @@ import json
 import pytest
 from support.processes import StdioClient, run_kota
 
+from kota_core import Caller, Endpoint
 from kota_storage import Storage
 from kota_tasks._migrations import MIGRATIONS
 
@@ -46,3 +47,38 @@ def test_stored_projects_that_differ_by_case_become_one(kota):
     assert {name.casefold(): count for name, count in counts.items()} == {"shop": 2, "strasse": 1, "blog": 1}
     assert [each["title"] for each in tasks.call("tasks_list", project_id="sHOP")["tasks"]] == ["Shop", "shop"]
     assert tasks.call("tasks_create", title="in no folder")["project_id"] == "default"
+
+
+def session_of(kota, folder):
+    def call(tool, **arguments):
+        caller = Caller(endpoint=Endpoint(folder=folder))
+        return kota.request("tools/call", {"name": tool, "arguments": arguments}, caller=caller)["structuredContent"]
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return call
+
+
+def test_folders_of_one_name_are_projects_of_their_own(kota, tmp_path):
+    bundles = kota("tasks", "memory")
+    folders = [tmp_path / each for each in ("shop/api", "blog/API", "old/blog/api", "default")]
+    names = []
+    for folder in folders:
+        (call := session_of(bundles, folder))("memory_save_conversation_notes", summary=str(folder))
+        names.append(call("tasks_create", title="one")["project_id"])
+    assert names[:2] == ["api", "blog-API"]
+    assert len({*names, "default"}) == 5
+    (tmp_path / "shop").rename(tmp_path / "moved")
+    for was, now in zip(reversed(folders), [*folders[:0:-1], tmp_path / "moved/api"], strict=True):
+        notes = (call := session_of(bundles, now))("memory_get", query="conversation_notes")
+        assert (notes["value"]["summary"], len(call("tasks_list")["tasks"])) == (str(was), 1)
+
+
+def test_each_tool_of_memory_means_the_projects_notes(kota, tmp_path):
+    memory = kota("memory")
+    memory.call("memory_save_conversation_notes", summary="general")
+    call, key = session_of(memory, tmp_path / "shop"), "state:conversation_notes"
+    call("memory_update", key=key, addition={"tone": "calm"})
+    assert call("memory_get", query=key)["value"].keys() >= {"summary", "tone"}
+    call("memory_set", key=key, value={"summary": "set"})
+    assert call("memory_delete", key=key)["deleted"]["value"] == {"summary": "set"}
+    assert memory.call("memory_get", query=key)["value"].keys() == {"summary", "capturedAt"}

@@ -9,6 +9,7 @@ import pytest
 from support.processes import StdioClient, eventually, run_kota
 from support.servers import scripted, write_config
 
+from kota_projects import Projects
 from kota_toolbox import Toolboxes
 
 pytestmark = pytest.mark.plugins()
@@ -135,3 +136,27 @@ def test_a_models_shell_trusts_nothing(shop):
         assert "once the user has reviewed" in run_kota("add", "more", "--project", "--", "python3").stdout
         for words in (["trust", "--yes"], ["sync", "--yes"], ["trust", "--forget"]):
             assert "under an AI client" in run_kota(*words, check=False).stderr
+
+
+def test_a_project_inside_another_takes_nothing_from_its_preset(shop, kota, monkeypatch):
+    shop.write(name="store", presets={"review": {"disabled_tools": ["outer"]}})
+    assert "Name: store. It shares tasks and notes" in trust()
+    (inner := shop.folder / "inner").mkdir()
+    (inner / shop.file.name).write_text('[presets.review]\ndisabled_tools = ["inner"]')
+    monkeypatch.chdir(inner)
+    trust()
+    assert kota("projects").gateway.service(Projects).presets() == {"review": {"disabled_tools": ["inner", "outer"]}}
+
+
+def test_servers_of_one_name_have_their_own_failures_logs_and_restarts(shop, kota_home, tmp_path):
+    write_config(kota_home, {"db": scripted()})
+    shop.write(servers={"db": {"command": "no-such-program"}})
+    trust()
+    with contextlib.chdir(tmp_path), StdioClient() as elsewhere:
+        before = elsewhere.value("db__facts")["pids"]
+        with contextlib.chdir(shop.folder):
+            assert "no-such-program" in run_kota("restart", "db", check=False).stderr
+            assert "no-such-program" in run_kota("logs", "db").stdout
+            assert json.loads(run_kota("list", "--json").stdout)["servers"][0]["state"] == "failed"
+        assert "no-such-program" not in run_kota("logs", "db").stdout
+        assert elsewhere.value("db__facts")["pids"] == before
