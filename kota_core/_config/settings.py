@@ -38,13 +38,11 @@ def _is_tables(value: object) -> bool:
 
 
 def _is_plainly_right(value: object, field: Any, schema: JSON) -> bool:
-    is_alike = type(value) in (str, bool, int) and type(value) is type(field.default) and not field.validator
-    return (
-        is_alike
-        and schema.keys() <= {"type", "enum", "minimum", "description", "default"}
-        and value in schema.get("enum", [value])
-        and ("minimum" not in schema or value >= schema["minimum"])
-    )
+    if field.validator or schema.keys() - {"type", "enum", "minimum", "maximum", "description", "default"}:
+        return False
+    if type(value) is int and "enum" not in schema and schema.get("type") in ("integer", "number", ["number", "null"]):
+        return bool(schema.get("minimum", value) <= value <= schema.get("maximum", value))
+    return type(value) in (str, bool) and type(value) is type(field.default) and value in schema.get("enum", [value])
 
 
 def refuse_at_once(error: ConfigError) -> None:

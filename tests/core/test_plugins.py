@@ -156,7 +156,11 @@ def test_exit_codes(arguments, code):
     assert done.returncode == code and "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("settings", ["", '[audit]\nrecord = "all"\narguments = true\n'], ids=["bare", "set up"])
+@pytest.mark.parametrize(
+    "settings",
+    ["", '[audit]\nrecord = "all"\narguments = true\nretention_days = 30\n[bridge]\nlinger = 3\n'],
+    ids=["bare", "set up"],
+)
 def test_launch_imports_nothing_heavy(kota_home, settings):
     (kota_home / "kota.toml").write_text(settings)
     listing = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
