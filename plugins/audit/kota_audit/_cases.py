@@ -38,6 +38,8 @@ class Cases:
     calls: list[Case]
     ignore: list[str] = Factory(list)
     ignore_text: list[str] = Factory(list)
+    folder: Path = Factory(Path.cwd)
+    """Where they run. A server's name and a relative path may mean something else in each."""
 
     def save(self, path: Path) -> None:
         lists = {key: getattr(self, key) for key in _FILE_KEYS[1:]}
@@ -45,7 +47,14 @@ class Cases:
 
 
 def from_history(history: History, ids: list[int]) -> Cases:
-    return Cases([_recorded(history.one(each), each) for each in ids])
+    records = {each: history.one(each) for each in ids}
+    cases = [_recorded(records[each], each) for each in ids]
+    folder, *others = {Path(each["folder"] or Path.home()) for each in records.values() if each}
+    if others:
+        raise KotaError("These calls were made in different folders. Replay those of one folder at a time.")
+    if not folder.is_dir():
+        raise KotaError(f"These calls were made in {folder}, which is gone. Use `kota call`.")
+    return Cases(cases, folder=folder)
 
 
 def _recorded(record: JSON | None, number: int) -> Case:

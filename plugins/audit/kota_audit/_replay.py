@@ -31,7 +31,7 @@ _MOST_CHARACTERS = 16 << 20
 
 
 async def run(gateway: Gateway, arguments: Namespace) -> int:
-    words, target = arguments.calls, arguments.save
+    words, target = arguments.calls, arguments.save and arguments.save.absolute()
     is_recorded = all(each.lstrip("#").isdecimal() for each in words)
     if not is_recorded and len(words) > 1:
         raise KotaError("Give the ids of records, or one file.")
@@ -43,7 +43,7 @@ async def run(gateway: Gateway, arguments: Namespace) -> int:
     cases = from_history(gateway.service(History), ids) if ids else from_file(Path(words[0]))
     cases.ignore += arguments.ignore
     cases.ignore_text += [each.pattern for each in patterns_of(arguments.ignore_text)]
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr), contextlib.chdir(cases.folder):
         async with gateway:
             replayer = _Replayer(gateway, cases)
             await replayer.prepare()
@@ -78,7 +78,6 @@ class _Replayer:
         self._gateway = gateway
         self._cases = cases
         self._masks = Masks(gateway)
-        self._folder = Path.cwd()
 
     async def prepare(self) -> None:
         await self._masks.ready()
@@ -131,7 +130,7 @@ class _Replayer:
         # Served alone, a server's result is neither shortened nor rewritten.
         server = tool.source if tool and tool.original_name else None
         params = {"name": tool.own_name if tool and server else case.tool, "arguments": _as_given(case.arguments, tool)}
-        caller = Caller(endpoint=Endpoint(server=server, folder=self._folder))
+        caller = Caller(endpoint=Endpoint(server=server, folder=self._cases.folder))
         try:
             return await self._gateway.request("tools/call", params, caller=caller, client="kota replay")
         except ProtocolError as error:

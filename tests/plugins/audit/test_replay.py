@@ -5,7 +5,7 @@ import json
 import pytest
 from plugins.resident.visiting import client_in
 from support.processes import run_kota
-from support.ruling import write_rules
+from support.ruling import toml, write_rules
 from support.servers import scripted, write_config
 
 pytestmark = pytest.mark.plugins()
@@ -71,3 +71,19 @@ def test_what_was_not_kept_is_not_guessed(release, kota_home, tmp_path):
     assert "has no arguments" in run_kota("replay", recorded(tmp_path, "mirror"), check=False).stderr
     (file := tmp_path / "typed.json").write_text('{"calls": [{"tool": "up__mirror", "reslt": {}}]}')
     assert "calls[0].reslt: unknown key. Did you mean result?" in run_kota("replay", file, check=False).stderr
+
+
+def test_a_record_runs_on_the_server_of_its_own_project(kota_home, tmp_path, monkeypatch):
+    write_rules(kota_home, audit=AUDIT)
+    keys = {}
+    for name in ("shop", "blog"):
+        (folder := tmp_path / name).mkdir()
+        server = scripted(ledger=str(folder / "ledger"))
+        (folder / "kota.project.toml").write_text(toml(servers={"up": server}))
+        monkeypatch.chdir(folder)
+        run_kota("trust", "--yes")
+        keys[name] = recorded(folder, "echo", mine=name)
+    run_kota("replay", keys["shop"], "--yes", "--save", "calls.json")
+    assert [(tmp_path / name / "ledger").read_text().split() for name in keys] == [["shop", "shop"], ["blog"]]
+    assert (tmp_path / "blog/calls.json").exists()
+    assert "different folders" in run_kota("replay", *keys.values(), "--yes", check=False).stderr

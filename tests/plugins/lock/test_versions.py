@@ -162,6 +162,14 @@ def test_a_confined_server_starts_from_its_copy_and_no_script_of_it_has_run(
     assert not (tmp_path / "ran").exists()
 
 
+def test_an_install_script_gets_no_login_of_the_installer(registries, kota_home, tmp_path):
+    registries.publish("2.0.0", SECOND, scripts={"postinstall": f"env > {tmp_path / 'seen'}"})
+    configure(kota_home, RUNNERS["npm"])
+    run_kota("lock", env={"NPM_TOKEN": "made-up-login", "SSH_AUTH_SOCK": "/made-up-login"})
+    seen = (tmp_path / "seen").read_text()
+    assert "PATH=" in seen and "made-up-login" not in seen
+
+
 def test_a_project_stays_trusted_through_its_own_updates(registries, kota_home, tmp_path, monkeypatch):
     (shop := tmp_path / "shop").mkdir()
     monkeypatch.chdir(shop)

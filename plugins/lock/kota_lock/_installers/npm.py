@@ -48,8 +48,10 @@ class Npm(Installer):
             json.dumps({"dependencies": locked.packages.get("", {}).get("dependencies")})
         )
         (copy / "package-lock.json").write_text(json.dumps({"lockfileVersion": 3, "packages": locked.packages}))
-        flags = [*_ALIKE, "--bin-links", *self.request.flags, *["--ignore-scripts"] * self.confined]
-        await self.run("npm", "ci", *flags, cwd=copy)
+        flags = [*_ALIKE, "--bin-links", *self.request.flags]
+        await self.run("npm", "ci", *flags, "--ignore-scripts", cwd=copy)
+        if not self.confined and any(each.get("hasInstallScript") for each in locked.packages.values()):
+            await self.run("npm", "rebuild", *flags, cwd=copy, with_logins=False)
 
 
 def _program(package: str, programs: JSON) -> str:

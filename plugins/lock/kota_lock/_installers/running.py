@@ -19,7 +19,7 @@ from kota_lock._requests import Request
 _BEAT_SECONDS = 5
 _MOST_SECONDS = 1800
 _QUOTED_LINES = 8
-# A package's install script runs with these, so they hold no key but an installer's own. In upper case.
+# They hold no key but an installer's own. In upper case.
 _PASSED = NamePatterns(
     """
     PATH HOME USER LOGNAME SHELL LANG LC_* TMPDIR TEMP TMP XDG_* DBUS_SESSION_BUS_ADDRESS SSH_AUTH_SOCK *_PROXY
@@ -28,6 +28,7 @@ _PASSED = NamePatterns(
     SYSTEM* WINDIR PROGRAM* PROCESSOR_ARCHITECTURE
     """.split()  # noqa: SIM905
 )
+_LOGINS = re.compile(r"TOKEN|AUTH|PASSWORD|_KEY|DBUS|^UV_|^DOCKER_|REGISTRY", re.I)
 _BAD_HASH = re.compile(r"EINTEGRITY|Hash mismatch", re.I)
 _FULL_DISK = re.compile(r"ENOSPC|EDQUOT|No space left|Disk quota", re.I)
 
@@ -68,13 +69,12 @@ class Installer(ABC):
             raise KotaError(f"{name} was not found on PATH. Install it.")
         return os.path.abspath(found)
 
-    async def run(self, program: str, *words: str, cwd: Path) -> str:
+    async def run(self, program: str, *words: str, cwd: Path, with_logins: bool = True) -> str:
         """Gives its output."""
+        environ = {name: value for name, value in self._environ.items() if with_logins or not _LOGINS.search(name)}
         pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         try:
-            process = await asyncio.create_subprocess_exec(
-                self.find(program), *words, cwd=cwd, env=self._environ, **pipes
-            )
+            process = await asyncio.create_subprocess_exec(self.find(program), *words, cwd=cwd, env=environ, **pipes)
         except OSError as error:
             raise KotaError(f"{program} could not be run: {error.strerror}.") from None
         ending = asyncio.ensure_future(process.communicate())
