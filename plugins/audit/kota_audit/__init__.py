@@ -15,6 +15,7 @@ from kota_audit import _command, _sessions_command
 from kota_audit._history import History
 from kota_audit._journal import Journal
 from kota_audit._masks import Masks, StoredSecrets
+from kota_audit._output import exported
 from kota_audit._recorder import Recorder
 from kota_audit._settings import AuditSettings
 from kota_audit._store import MIGRATIONS, AuditStore
@@ -24,7 +25,7 @@ from kota_audit._writer import BATCH_SECONDS, Writer
 from kota_core import Bundle, Command, Gateway, Hook, hookimpl
 from kota_storage import Storage, StorageError
 
-__all__ = ["History", "instant", "period"]
+__all__ = ["History", "exported", "instant", "period"]
 
 
 def _store(bundle: Bundle) -> AuditStore:
@@ -42,7 +43,7 @@ def kota_register(bundle: Bundle) -> None:
     if settings != AuditSettings() and has_unchosen_arguments(bundle.gateway):
         settings = evolve(settings, arguments=False)
     store = _store(bundle)
-    bundle.provide(History, History(bundle.gateway, store, records_owner=settings.record == "all"))
+    bundle.provide(History, History(bundle.gateway, store, settings))
     if settings.record == "none":
         return
     journal, masks = Journal(bundle.gateway, store), Masks(bundle.gateway)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from kota_audit._journal import Journal
 from kota_audit._listed import listed_at
+from kota_audit._settings import AuditSettings
 from kota_audit._store import CHANGE_METHOD, EVENT_METHOD, AuditStore, Wanted
 from kota_core import JSON, Gateway, KotaError, current_user
 from kota_storage import Row, StorageError
@@ -20,9 +21,11 @@ _NO_CALLS = {"caller": None, "user": None, "calls": 0, "errors": 0, "result_byte
 class History:
     """Get it with `gateway.service(History)`. Its methods block. Code that works for a user gets only theirs."""
 
-    def __init__(self, gateway: Gateway, store: AuditStore, *, records_owner: bool) -> None:
-        self.records_owner = records_owner
+    def __init__(self, gateway: Gateway, store: AuditStore, settings: AuditSettings) -> None:
+        self.records_owner = settings.record == "all"
         """Whether the settings have the owner's own calls recorded."""
+        self.keeps = {"arguments": settings.arguments, "result": settings.results}
+        """Whether they have these parts of a record kept."""
         self._gateway = gateway
         self._store = store
         self._journal = Journal(gateway, store)
@@ -72,14 +75,39 @@ class History:
 
     def story(self, session: JSON, since: datetime | None = None, until: datetime | None = None) -> Iterator[JSON]:
         """Its records in order of time, each of the `kind` call, change or event, with what concerned all meanwhile."""
-        store, started = self._settled(), datetime.fromisoformat(session["started"])
-        ended = None if session["is_open"] else datetime.fromisoformat(session["last"])
-        meanwhile = max(filter(None, (since, started))), min(filter(None, (until, ended)), default=None)
-        own = store.in_order(Wanted(since, until, {"session": session["id"]}, with_events=True))
-        common = store.in_order(Wanted(*meanwhile, only_what_concerns_all=True))
-        kinds = {CHANGE_METHOD: "change", EVENT_METHOD: "event"}
-        for row in heapq.merge(own, common, key=lambda row: row["at"]):
-            yield {"kind": kinds.get(row["method"], "call"), **_shown(row)}
+        parts = map(self._settled().in_order, _parts_of_story(session, since, until))
+        return map(_step, heapq.merge(*parts, key=lambda row: row["at"]))
+
+    def page(
+        self,
+        count: int,
+        since: datetime | None,
+        until: datetime | None,
+        globs: Mapping[str, str],
+        *,
+        session: JSON | None = None,
+        before: int = 0,
+        after: int | None = None,
+    ) -> JSON:
+        """Some `records` of a session's story, or else of those that match, less wrappers. Oldest first.
+
+        They are the last ones, or those `before` a record's id. Given the `seen` of an earlier page as `after`, they
+        are those that have come since. `more` says whether others follow in the same direction.
+        `instants` has their exact times, by which pages are merged.
+        """
+        store, wanted = self._settled(), [Wanted(since, until, globs, without_wrappers=True)]
+        wanted, last = _parts_of_story(session, since, until) if session else wanted, store.last_id()
+        if after is not None:
+            seen = min(last, after + count)
+            rows, more = [row for each in wanted for row in store.between(after + 1, seen, each)], seen < last
+            rows.sort(key=_place)
+        elif (place := store.one(before)) or not before:
+            rows = sorted((row for each in wanted for row in store.before(count + 1, each, place)), key=_place)
+            rows, more, seen = rows[-count:], len(rows) > count, last
+        else:  # it has expired, and so has all that is older
+            rows, more, seen = [], False, last
+        instants = [row["at"].isoformat(timespec="microseconds") for row in rows]
+        return {"records": list(map(_step, rows)), "instants": instants, "more": more, "seen": seen}
 
     def last_id(self) -> int:
         """That of the newest record, whoever's it is, or 0. It costs the same however many there are."""
@@ -149,6 +177,22 @@ class History:
         except (StorageError, OSError) as error:
             self._gateway.warn(f"The latest calls are not shown, since they cannot be written to the database. {error}")
         return self._store
+
+
+def _parts_of_story(session: JSON, since: datetime | None, until: datetime | None) -> list[Wanted]:
+    started = datetime.fromisoformat(session["started"])
+    ended = None if session["is_open"] else datetime.fromisoformat(session["last"])
+    meanwhile = max(filter(None, (since, started))), min(filter(None, (until, ended)), default=None)
+    own = Wanted(since, until, {"session": session["id"]}, with_events=True)
+    return [own, Wanted(*meanwhile, only_what_concerns_all=True)]
+
+
+def _place(row: Row) -> tuple[datetime, int]:
+    return row["at"], row["id"]
+
+
+def _step(row: Row) -> JSON:
+    return {"kind": {CHANGE_METHOD: "change", EVENT_METHOD: "event"}.get(row["method"], "call"), **_shown(row)}
 
 
 def _tokens(size: int | None) -> int | None:

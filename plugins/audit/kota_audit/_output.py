@@ -1,10 +1,12 @@
 """Printing records as they come, so that memory does not grow with their number."""
 
 import csv
+import io
 import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
 
 from kota_core import JSON, printable
 
@@ -21,14 +23,24 @@ def in_pages(records: Iterable[JSON]) -> Iterator[list[JSON]]:
 
 
 def export(records: Iterable[JSON], form: str) -> None:
+    _write(sys.stdout, records, form, with_heading=True)
+
+
+def exported(records: Iterable[JSON], form: str, *, with_heading: bool = True) -> str:
+    """As `--format` prints them: `csv` or `jsonl`."""
+    _write(text := io.StringIO(), records, form, with_heading=with_heading)
+    return text.getvalue()
+
+
+def _write(file: TextIO, records: Iterable[JSON], form: str, *, with_heading: bool) -> None:
     if form == "jsonl":
         for record in records:
-            print(json.dumps(record))
+            print(json.dumps(record), file=file)
         return
-    table = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    clean: Callable[[str], str] = printable if sys.stdout.isatty() else str
+    table = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    clean: Callable[[str], str] = printable if file.isatty() else str
     for number, record in enumerate(records):
-        table.writerows([list(record)] * (number == 0))
+        table.writerows([list(record)] * (number == 0 and with_heading))
         table.writerow([_as_cell(value, clean) for value in record.values()])
 
 

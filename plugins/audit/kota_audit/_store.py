@@ -99,6 +99,7 @@ class Wanted:
     with_events: bool = False
     only_what_concerns_all: bool = False
     """The events and changes that belong to no session."""
+    without_wrappers: bool = False
 
 
 class AuditStore:
@@ -175,6 +176,27 @@ class AuditStore:
             # By time, the database would walk through all earlier records in search of later ids.
             order = [calls.c.id.desc()] if after else [calls.c.at.desc(), calls.c.id.desc()]
             return tx.rows(query.order_by(*order).limit(limit))[::-1]
+
+    def before(self, limit: int, wanted: Wanted, place: Row | None) -> list[Row]:
+        """The last records ahead of this one, newest first, without their results."""
+        if not self._database.is_used():
+            return []
+        with self._database.read() as tx:
+            calls = tx.tables["audit_calls"]
+            query = _without_results(calls).where(*_matching(calls, wanted))
+            if place:
+                query = query.where(calls.c.at <= place["at"], (calls.c.at < place["at"]) | (calls.c.id < place["id"]))
+            return tx.rows(query.order_by(calls.c.at.desc(), calls.c.id.desc()).limit(limit))
+
+    def between(self, first_id: int, last_id: int, wanted: Wanted) -> list[Row]:
+        """By their ids, which a long call gets only when it ends."""
+        if first_id > last_id:
+            return []
+        with self._database.read() as tx:
+            calls = tx.tables["audit_calls"]
+            return tx.rows(
+                _without_results(calls).where(calls.c.id.between(first_id, last_id), *_matching(calls, wanted))
+            )
 
     def in_order(self, wanted: Wanted, first: Row | None = None) -> Iterator[Row]:
         """From `first` on, without their results. No transaction stays open while a slow reader takes them."""
@@ -292,6 +314,7 @@ def _matching(calls: "sa.Table", wanted: Wanted) -> list[Any]:
     conditions += [calls.c.at < wanted.until] if wanted.until else []
     if wanted.only_what_concerns_all:
         return [*conditions, calls.c.session.is_(None), calls.c.method.in_((CHANGE_METHOD, EVENT_METHOD))]
+    conditions += [calls.c.is_wrapper.is_(None)] * wanted.without_wrappers
     conditions += [] if wanted.with_events else [calls.c.method != EVENT_METHOD]
     for column, glob in wanted.globs.items():
         like = "".join({"*": "%", "?": "_"}.get(c, f"/{c}" if c in "%_/" else c) for c in glob.removeprefix("!"))

@@ -46,6 +46,16 @@ def kota_sync_steps() -> list[tuple[int, Callable[[Gateway, Project, Namespace, 
 
 
 @hookimpl
+def kota_server_editors() -> list[Callable[[Gateway], object]]:
+    def editor(gateway: Gateway) -> object:
+        from kota_clients._editor import ServerEditor
+
+        return ServerEditor(gateway)
+
+    return [editor]
+
+
+@hookimpl
 def kota_adoptions() -> list[Callable[[Gateway, Mapping[str, str]], Iterable[Path]]]:
     from kota_clients._adopted import forget_keys
 

@@ -27,8 +27,7 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
     if (name := source.default_name(arguments) if source and arguments.name is None else arguments.name) is None:
         _wrong_usage("Give the server a name: kota add NAME …")
     for word in (name, *([] if toolbox is None else [toolbox])):
-        if not word.strip() or "/" in word or word.startswith("_comment") or not word.isprintable():
-            raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
+        check_name(word)
     if arguments.pin:
         require_pinning(gateway)
     if arguments.project:
@@ -48,17 +47,13 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
     arguments.merged = lambda given: _merged(earlier, given, arguments)[0]
     given = source.entry(gateway, arguments, full_name) if source else _entry(arguments)
     entry, dropped = _merged(earlier, given, arguments)
-    if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
-        raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
+    check_is_no_loop(name, entry)
     holder = ("toolboxes", toolbox) if toolbox else ()
     section = "servers" if table(document, *holder, "servers") else "mcpServers"
     edit_as_seen(path, {places.get(full_name, (*holder, section, name)): entry}, document)
-    unset = [each for each in variables_in(entry, needed=True) if each not in gateway.environ]
-    notes = [f"It needs {each}. Put {each}=value in {gateway.home / '.env'}." for each in unset]
+    notes = what_it_lacks(gateway, entry)
     if dropped:
         notes.append(f"It no longer has the earlier {', '.join(dropped)}: that was for another host or kind of server.")
-    if "command" in entry and "$" not in entry["command"] and not shutil.which(entry["command"]):
-        notes.append(f"{entry['command']} was not found on PATH. Install it, or give its full path.")
     if arguments.pin:
         if problem := pin(gateway, [full_name]):
             raise KotaError(" ".join([f"Added {full_name} to {path}.", *notes, problem]))
@@ -68,6 +63,24 @@ def add(gateway: Gateway, arguments: Namespace) -> None:
         print_json({"added": full_name, "config": str(path), "notes": notes})
     else:
         say(f"Added {full_name} to {path}.", *notes, f"To try it: kota refresh {shlex.quote(full_name)}")
+
+
+def check_name(word: str) -> None:
+    if not word.strip() or "/" in word or word.startswith("_comment") or not word.isprintable():
+        raise KotaError(f"{word!r} cannot name a server or a toolbox. Use letters, digits, - and _.")
+
+
+def check_is_no_loop(name: str, entry: JSON) -> None:
+    if names_kota(name, entry) and "KOTA_HOME" not in entry.get("env", ()):
+        raise KotaError("That is KOTA itself, which would start a loop. Name another server.")
+
+
+def what_it_lacks(gateway: Gateway, entry: JSON) -> list[str]:
+    unset = [each for each in variables_in(entry, needed=True) if each not in gateway.environ]
+    notes = [f"It needs {each}. Put {each}=value in {gateway.home / '.env'}." for each in unset]
+    if isinstance(command := entry.get("command"), str) and "$" not in command and not shutil.which(command):
+        notes.append(f"{command} was not found on PATH. Install it, or give its full path.")
+    return notes
 
 
 def _add_to_project(gateway: Gateway, arguments: Namespace, name: str, source: EntrySource | None) -> None:
@@ -168,10 +181,15 @@ def _the_one_named(document: JSON, name: str) -> Configured | None:
 
 
 def remove(gateway: Gateway, arguments: Namespace) -> None:
-    path, name = gateway.service(Toolboxes).config_path, arguments.name
     if arguments.project:
         _remove_from_project(gateway, arguments)
         return
+    done = remove_from_home(gateway, arguments.name, keep_entries=arguments.keep_entries)
+    print_json(done) if arguments.json else say(f"Removed {done['removed']} from {done['config']}.", *done["notes"])
+
+
+def remove_from_home(gateway: Gateway, name: str, *, keep_entries: bool) -> JSON:
+    path = gateway.service(Toolboxes).config_path
     if (server := _the_one_named(document := read_document(path), name)) is None:
         names = [each.name for each in configured_servers(document)]
         hint = did_you_mean(name, names) or f" The servers are: {', '.join(names) or 'none'}."
@@ -179,11 +197,8 @@ def remove(gateway: Gateway, arguments: Namespace) -> None:
     others = {each.name for each in configured_servers(document)} - {server.name}
     others |= gateway.service(Projects).server_names().keys()
     edit_document(path, {server.place: None})
-    notes = take_entries(gateway, {server.name, server.place[-1]} - others, keep=arguments.keep_entries)
-    if arguments.json:
-        print_json({"removed": server.name, "config": str(path), "notes": notes})
-    else:
-        say(f"Removed {server.name} from {path}.", *notes)
+    notes = take_entries(gateway, {server.name, server.place[-1]} - others, keep=keep_entries)
+    return {"removed": server.name, "config": str(path), "notes": notes}
 
 
 def _remove_from_project(gateway: Gateway, arguments: Namespace) -> None:

@@ -103,4 +103,10 @@ def kota_forget_user(bundle: Bundle) -> list[Callable[[str], object]]:
 
 @hookimpl
 def kota_hookspecs() -> list[Hook[Any]]:
-    return [Hook("kota_browser_sign_ins", str, "Return the issuer at which `/oidc/begin` signs a browser in.")]
+    maker: Any = Callable[[Gateway], object]
+    return [
+        Hook("kota_browser_sign_ins", str, "Return the issuer at which `/oidc/begin` signs a browser in."),
+        Hook("kota_server_editors", maker, "Return what gives the console a way to add, edit and remove servers."),
+        Hook("kota_server_listings", maker, "Return what gives the console a registry to add servers from."),
+        Hook("kota_server_versions", maker, "Return what gives the console a way to lock and update servers."),
+    ]

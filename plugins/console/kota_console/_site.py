@@ -2,8 +2,6 @@
 
 import hmac
 import inspect
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlencode
 
@@ -11,16 +9,29 @@ from kota_audit import History
 from kota_console._accounts import ACCOUNT_CHANGES, Accounts
 from kota_console._actions import CHANGES, Actions
 from kota_console._announcement import folder_of
-from kota_console._keys import Sessions
+from kota_console._keys import Sessions, Visit
 from kota_console._links import Links
+from kota_console._managing import MANAGING_CHANGES, Managing, Updates
+from kota_console._records import Records
+from kota_console._rights import rights_of
 from kota_console._waiting import Waiting
-from kota_core import JSON, Bundle, Caller, HttpRequest, HttpResponse, KotaError, current_connection, encode_json
+from kota_core import (
+    JSON,
+    Bundle,
+    Caller,
+    Connection,
+    HttpRequest,
+    HttpResponse,
+    KotaError,
+    current_connection,
+    encode_json,
+)
 from kota_policy import grants_of
 
 INSTANCE_HEADER = "x-kota-instance"
 _KEY_HEADER = "x-kota-console"
 _STATIC = Path(__file__).with_name("static")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".txt": "text/plain"}
 _POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'"
 _HEADERS = {
     "content-security-policy": f"{_POLICY}; form-action 'none'; frame-ancestors 'none'",
@@ -42,15 +53,21 @@ class Site:
         self._gateway = bundle.gateway
         self._secret = secret
         self._links = links
-        self._new_sessions = partial(Sessions, folder_of(bundle.gateway))
         self._own_sessions = self._new_sessions()
+        self._updates = Updates()
         self._files = {path.name: path for path in _STATIC.iterdir()}
+
+    def _new_sessions(self) -> Sessions:
+        return Sessions(folder_of(self._gateway), self._connection)
+
+    @property
+    def _connection(self) -> Connection | None:
+        return current_connection() if self._gateway.process.is_resident else None
 
     @property
     def _sessions(self) -> Sessions:
         """A key must end with its `kota ui`, since the page goes on sending it to whoever has the port next."""
-        connection = current_connection() if self._gateway.process.is_resident else None
-        return connection.state(self._new_sessions) if connection else self._own_sessions
+        return connection.state(self._new_sessions) if (connection := self._connection) else self._own_sessions
 
     def page(self, request: HttpRequest) -> HttpResponse:
         if request.path in ("/", "/ui/"):
@@ -73,12 +90,12 @@ class Site:
             if opened := len(key) < _LONGEST_SIGN_IN and self._sessions.begin(key):
                 return _answer({"key": opened})
             return _answer({"error": "This link has been used, or has expired. Run kota ui for a new one."}, 401)
-        if not self._sessions.is_open(key):
-            return _answer({"error": "You are not signed in. Run kota ui for a link."}, 401)
+        if not (visit := self._sessions.visit_of(key)):
+            return _answer({"error": "You are not signed in. Run kota ui for a link.", "signed_out": True}, 401)
         if action == "sign_out":
             self._sessions.end(key)
             return _answer({})
-        return await self._act(request, _OWNER, self._sessions.lineage_of(key))
+        return await self._act(request, _OWNER, visit)
 
     async def for_admin(self, request: HttpRequest) -> HttpResponse:
         caller = request.caller
@@ -107,12 +124,20 @@ class Site:
             return any(not any(glob.startswith("!") for glob in each.allow) for each in whole)
         return caller.permits is None or all(map(caller.permits, self._gateway.catalog.values()))
 
-    async def _act(self, request: HttpRequest, caller: Caller, lineage: Sequence[int] = ()) -> HttpResponse:
-        name, given = request.params["action"], request.json()
-        actions = Accounts(self._gateway, self._links, caller) if caller.user else Actions(self._bundle, caller)
-        action = getattr(actions, name, None) or getattr(Waiting(self._bundle, caller, lineage), name, None)
-        if name.startswith("_") or action is None:
+    async def _act(self, request: HttpRequest, caller: Caller, visit: Visit | None = None) -> HttpResponse:
+        name, given, bundle = request.params["action"], request.json(), self._bundle
+        rights = rights_of(visit, is_direct=request.is_direct)
+        groups: list[object] = [Waiting(bundle, caller, visit.lineage if visit else (), rights)]
+        if caller.user:
+            groups += [Accounts(self._gateway, self._links, caller)]
+        else:
+            groups += [Actions(bundle, caller, rights), Records(bundle), Managing(self._gateway, self._updates)]
+        group = next((each for each in groups if hasattr(each, name)), None)
+        if name.startswith("_") or group is None:
             return _answer({"error": "There is no such action."}, 404)
+        if isinstance(group, Managing) and rights.why_not_manage:
+            return _answer({"error": rights.why_not_manage}, 403)
+        action = getattr(group, name)
         types = {key: each.annotation for key, each in inspect.signature(action).parameters.items()}
         if not isinstance(given, dict) or {key: type(value) for key, value in given.items()} != types:
             return _answer({"error": f"{name} takes {', '.join(types) or 'an empty object'}. Reload the page."}, 400)
@@ -125,7 +150,7 @@ class Site:
         finally:
             if name in CHANGES:
                 await self._record(caller, name, given, outcome)
-            elif name in ACCOUNT_CHANGES:  # the rest of what was given is secret
+            elif name in (*ACCOUNT_CHANGES, *MANAGING_CHANGES):  # the rest of what was given is secret
                 await self._record(caller, name, {"name": given["name"][:200]}, outcome)
 
     async def _record(self, caller: Caller, action: str, given: JSON, outcome: str) -> None:

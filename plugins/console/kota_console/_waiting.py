@@ -3,22 +3,26 @@
 from collections.abc import Collection
 
 from kota_approvals import WaitingCalls
-from kota_core import JSON, Bundle, Caller
+from kota_console._rights import Rights
+from kota_core import JSON, Bundle, Caller, KotaError
 
 
 class Waiting:
-    def __init__(self, bundle: Bundle, caller: Caller, lineage: Collection[int]) -> None:
+    def __init__(self, bundle: Bundle, caller: Caller, lineage: Collection[int], rights: Rights) -> None:
         """`lineage` is that of the `kota ui` whose link has signed the page in."""
         self._run = bundle.run
         self._calls = bundle.gateway.service(WaitingCalls)
         self._caller = caller
         self._lineage = lineage
+        self._rights = rights
 
     async def waiting_calls(self) -> JSON:
         calls = await self._run(self._calls.list, self._caller)
         return {"calls": [{key: value for key, value in each.items() if key != "arguments"} for each in calls]}
 
     async def answer_call(self, id: str, allow: bool, for_session: bool, reason: str) -> JSON:
+        if self._rights.why_not_approve:
+            raise KotaError(self._rights.why_not_approve)
         return await self._run(
             self._calls.answer,
             id,

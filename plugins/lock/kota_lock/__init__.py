@@ -33,6 +33,11 @@ def kota_server_keys(bundle: Bundle) -> list[Launcher]:
 
 
 @hookimpl
+def kota_server_versions() -> list[Callable[[Gateway], object]]:
+    return [lambda gateway: gateway.service(Versions)]
+
+
+@hookimpl
 def kota_commands() -> list[Command]:
     return COMMANDS
 

@@ -14,6 +14,10 @@ class Approvals:
         self._bundle = bundle
         self._store = store
 
+    def pinned(self) -> list[str]:
+        """The servers whose changes are held back."""
+        return list(self._store.texts())
+
     def held_back(self) -> list[JSON]:
         """The changes of the servers that are pinned.
 

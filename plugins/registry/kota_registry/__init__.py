@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from kota_clients import EntrySource
@@ -77,3 +78,13 @@ def kota_commands() -> list[Command]:
 @hookimpl
 def kota_entry_sources() -> list[EntrySource]:
     return [_FromRegistry(), _FromBundle()]
+
+
+@hookimpl
+def kota_server_listings() -> list[Callable[[Gateway], object]]:
+    def listings(gateway: Gateway) -> object:
+        from kota_registry._forms import Listings
+
+        return Listings(gateway)
+
+    return [listings]

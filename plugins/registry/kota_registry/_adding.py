@@ -18,8 +18,8 @@ from kota_registry._inputs import Inputs, Unfit, ask
 from kota_registry._manifests import bundle_entry, refuse_another_platform
 from kota_secrets import WritableSecrets
 
-_BY_HAND = "Add it by hand as its README says, with `kota add NAME -- COMMAND` or `kota add NAME URL`."
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
+BY_HAND = "Add it by hand as its README says, with `kota add NAME -- COMMAND` or `kota add NAME URL`."
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
 @frozen
@@ -36,18 +36,18 @@ def listed_entry(gateway: Gateway, arguments: Namespace, name: str) -> JSON:
     heading = f"{listed} {server.get('version')}" + (", which is deprecated," if is_deprecated else "")
     refusals: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for kind, prepare in _forms(gateway, server, Path(scratch, "download")):
+        for kind, prepare in forms_of(gateway, server, Path(scratch, "download")):
             try:
                 if arguments.via in (None, kind):
                     (form := prepare()).entry(_inputs(arguments, name, asks=False))
                     _tell(*refusals)
                     break
-            except (Unfit, *_MALFORMED) as error:
-                refusals.append(f"Its {kind[:20]} form cannot be used: {_reason(error)}.")
+            except (Unfit, *MALFORMED) as error:
+                refusals.append(f"Its {kind[:20]} form cannot be used: {reason_of(error)}.")
         else:
             lacking = f"It has no {arguments.via or 'npm, pypi, oci, mcpb or remote'} form."
             other = ["Leave out --via to try the others."] if arguments.via else []
-            raise KotaError(printable(" ".join([*(dict.fromkeys(refusals) or [lacking]), *other, _BY_HAND])))
+            raise KotaError(printable(" ".join([*(dict.fromkeys(refusals) or [lacking]), *other, BY_HAND])))
         return _agreed(gateway, arguments, name, form, heading, server.get("description"))
 
 
@@ -55,18 +55,18 @@ def bundled_entry(gateway: Gateway, arguments: Namespace, name: str) -> JSON:
     try:
         form = _of_archive(archive := Archive(Path(arguments.mcpb).expanduser(), gateway.home))
         form.entry(_inputs(arguments, name, asks=False))
-    except (Unfit, *_MALFORMED) as error:
-        raise KotaError(printable(f"{arguments.mcpb} cannot be used: {_reason(error)}. {_BY_HAND}")) from None
+    except (Unfit, *MALFORMED) as error:
+        raise KotaError(printable(f"{arguments.mcpb} cannot be used: {reason_of(error)}. {BY_HAND}")) from None
     manifest = archive.manifest
     heading = f"{manifest.get('name')} {manifest.get('version')}"
     return _agreed(gateway, arguments, name, form, heading, manifest.get("description"))
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     return str(error) if isinstance(error, Unfit) else f"it is malformed ({error})"
 
 
-def _forms(gateway: Gateway, server: JSON, target: Path) -> Iterator[tuple[str, Callable[[], _Form]]]:
+def forms_of(gateway: Gateway, server: JSON, target: Path) -> Iterator[tuple[str, Callable[[], _Form]]]:
     """Bundles come last, since one must be downloaded before it can be judged."""
     packages = objects(server.get("packages"))
     for package in (each for each in packages if each.get("registryType") != "mcpb"):
@@ -105,7 +105,7 @@ def _agreed(gateway: Gateway, arguments: Namespace, name: str, form: _Form, head
     try:
         entry = form.entry(inputs := _inputs(arguments, name, asks=True))
     except Unfit as error:
-        raise KotaError(f"Nothing was written: {error}. {_BY_HAND}") from None
+        raise KotaError(f"Nothing was written: {error}. {BY_HAND}") from None
     if "url" in entry:
         for key in inputs.unused.keys() & dict(arguments.env or ()).keys():
             raise KotaError(f"Its remote form has no value named {key}. For a header of your own, use --header.")
@@ -130,7 +130,11 @@ def _agreed(gateway: Gateway, arguments: Namespace, name: str, form: _Form, head
             ]
     for key, value in inputs.secrets.items():
         gateway.service(WritableSecrets).set(key, value)
-    return entry | {"description": printable(str(about or ""))[:200].replace("${", "$ {")}
+    return entry | {"description": summary_of(about)}
+
+
+def summary_of(description: object) -> str:
+    return printable(str(description or ""))[:200].replace("${", "$ {")
 
 
 def _described(entry: JSON, merged: JSON, inputs: Inputs) -> Iterator[str]:

@@ -57,15 +57,17 @@ class Inputs:
     def is_given(self, name: str) -> bool:
         return name.lower() in map(str.lower, self._given)
 
+    def is_secret(self, name: str, wanted: JSON) -> bool:
+        holders = (wanted, *(wanted.get("variables") or {}).values())
+        return any(each.get("isSecret") is True for each in holders) or bool(_NAMES_A_SECRET.fullmatch(name))
+
     def value(self, name: str, wanted: JSON) -> str | None:
         """None for an optional one that nobody gave."""
-        variables = wanted.get("variables") or {}
-        is_secret = any(each.get("isSecret") is True for each in (wanted, *variables.values()))
         if "value" in wanted and not self.is_given(name):
             return self.filled(wanted["value"], wanted)
         if name in self._answers:
             return self._answers[name]
-        is_secret = is_secret or bool(_NAMES_A_SECRET.fullmatch(name))
+        is_secret = self.is_secret(name, wanted)
         if not (answer := self._take(name)) and not wanted.get("isRequired") and not self.is_given(name):
             self.left_out[name] = is_secret
             return None

@@ -47,6 +47,14 @@ def _host_glob(typed: str) -> str:
     return "!" * typed.startswith("!") + _host_name(typed.removeprefix("!").removesuffix(":*"))
 
 
+def is_direct(request: Request) -> bool:
+    """A proxy that adds no header still shows in a browser's Origin, which is then not the Host that it has sent."""
+    headers, peer = request.headers, request.scope.get("client") or ("",)
+    host, origin = headers.get("host", ""), headers.get("origin")
+    is_local = is_loopback(peer[0]) and is_loopback(_host_name(host))
+    return is_local and origin in (None, f"http://{host}") and _FORWARDING.isdisjoint(headers)
+
+
 class Admission:
     def __init__(self, gateway: Gateway, bound_to: str, token: str | None) -> None:
         self._gateway = gateway

@@ -9,6 +9,7 @@ from attrs import evolve
 from kota_core import JSON, Call, Caller, Entry, Gateway, HttpRequest, HttpResponse, KotaError, ProtocolError, acting_as
 from kota_core.transport import ROUTES, Route
 from kota_core.wire import ROUTE_METHOD
+from kota_serve._admission import is_direct
 from kota_serve._asgi import Refusal, Request
 from kota_serve._visits import Visits
 
@@ -46,7 +47,14 @@ class Routes:
                 raise Refusal(403, _FORBIDDEN)
         body = await request.body(gateway.process.settings.max_request_bytes) if permitted else b""
         asked = HttpRequest(
-            method=method, path=path, params=params, query=request.query, headers=headers, body=body, caller=caller
+            method=method,
+            path=path,
+            params=params,
+            query=request.query,
+            headers=headers,
+            body=body,
+            caller=caller,
+            is_direct=is_direct(request),
         )
         try:
             with acting_as(caller.user):

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from kota_core import JSON, Gateway, decode_json, made_visible, printable
+from kota_core import JSON, ConfigError, Gateway, decode_json, made_visible, printable
 from kota_toolbox._orders import ordered
 from kota_toolbox._status import running_gateways
 from kota_toolbox._upstream.frames import MOST_BYTES, frames_path
-from kota_toolbox._upstream.log import log_path
+from kota_toolbox._upstream.log import SIGNED_IN, ServerLog, log_path
 
 _LOOK_SECONDS = 0.05
 _TAKING_SECONDS, _RESTART_SECONDS = 10, 180
@@ -28,6 +28,15 @@ def restart_everywhere(gateway: Gateway, server: str) -> JSON:
         "runs": sum(each["runs"] for each in outcomes),
         "errors": sorted({e for each in outcomes for e in each["errors"]}),
     }
+
+
+def forgive_everywhere(gateway: Gateway, server: str) -> None:
+    """After a sign-in. It blocks."""
+    ServerLog(gateway, server, None).write(SIGNED_IN)
+    with contextlib.suppress(ConfigError, OSError):  # the sign-in has worked, also on a home that is read-only
+        if running_gateways(gateway.home):
+            with ordered(gateway.home, "forgive", server) as key:
+                _outcomes(gateway, key)
 
 
 def _outcomes(gateway: Gateway, key: str) -> list[JSON]:

@@ -62,6 +62,9 @@ class Orders:
         for key, order in ((key, each) for key, each in orders.items() if key not in self.outcomes):
             is_due = order["kind"] == "restart" and order["at"] > self._began
             self.outcomes[key] = None if is_due else {"runs": 0, "errors": []}
+            if order["kind"] == "forgive":
+                for run in (each for each in self._pool.all_runs() if each.config.label == order["server"]):
+                    run.forget_failures()
             if is_due:
                 self._tasks.add(task := asyncio.create_task(self._restart(key, order["server"])))
                 task.add_done_callback(self._tasks.discard)

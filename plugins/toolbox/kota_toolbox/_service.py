@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from functools import reduce
 from operator import getitem
 
@@ -25,7 +25,7 @@ from kota_toolbox._config.overrides import unused
 from kota_toolbox._config.servers import ServerConfig, pick
 from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._config.tool_filters import admitted, held_back
-from kota_toolbox._developing import restart_everywhere
+from kota_toolbox._developing import forgive_everywhere, restart_everywhere
 from kota_toolbox._names import label
 from kota_toolbox._orders import Orders
 from kota_toolbox._overview import BY_RANK, overview
@@ -147,14 +147,22 @@ class Toolboxes:
                 row |= {"tools": len(tools), "tokens": sum(tool.tokens for tool in tools)}
         return overview(self._gateway, self.config_path, self._workbench.config, rows)
 
-    def borrow_listings(self) -> None:
+    def borrow_listings(self, only: Collection[str] | None = None) -> None:
         """Take each server's tools to be those that it has last listed, for whichever client and folder.
 
         It is for a command or a connection that shows the owner everything. It starts nothing.
         """
-        for server in self._workbench.own.values():
-            if server.state == "stopped" and not server.turns:  # a shared one's listing is other sessions' too
+        for name, server in self._workbench.own.items():
+            # A shared one's listing is other sessions' too.
+            if server.state == "stopped" and not server.turns and (only is None or name in only):
                 server.offer.borrow_newest()
+
+    def rest_outdated(self) -> None:
+        """End this connection's own idle runs of servers that have since listed other tools in another session."""
+        for server in self._workbench.own.values():
+            cache = server.offer.cache if server.peers and not (server.turns or server.calls) else None
+            if cache and (newest := cache.read_newest()) and newest["tools"] != server.offer.items("tools"):
+                server.rest("it has listed other tools in another session.")
 
     def log_lines(self, server: str, count: int) -> list[str]:
         """The end of a server's log."""
@@ -177,6 +185,10 @@ class Toolboxes:
             return config.label
         rows = (row for each in running_gateways(self._gateway.home) for row in each["servers"])
         return next((label(server, row.get("project")) for row in rows if row["name"] == server), server)
+
+    async def note_sign_in(self, server: ServerConfig) -> None:
+        """No gateway on this home goes on counting it as failed."""
+        await asyncio.to_thread(forgive_everywhere, self._gateway, server.label)
 
     def enable_entry(self, server: str) -> None:
         """Take `"disabled": true` out of a server's entry."""

@@ -8,6 +8,7 @@ import subprocess
 from urllib.parse import urlsplit
 
 import pytest
+from support.fake_services.remote_server import RemoteServer
 from support.processes import KOTA, Process, Serving, StdioClient, eventually, fetch, run_kota, status
 from support.servers import free_port, is_listening, scripted, write_config
 from system.team.access_table import new_token
@@ -49,7 +50,7 @@ def test_it_shows_and_reaches_the_sessions_servers_and_leaves_them_when_it_ends(
             eventually(lambda: rows() == [("running", 12)] * 2)
             assert tab.facts("shared")["pids"] == shared
             assert tab.facts("own")["pids"] != own
-            eventually(lambda: len(tab.ask("history", hours=1, filters={})["records"]) == 4)
+            eventually(lambda: len(tab.ask("history", before=0, filters={})["records"]) == 4)
             assert [each["endpoint"] for each in status()["gateways"]] == ["stdio"]
         assert command.returncode == 0
         assert not is_listening(tab.port)
@@ -79,6 +80,7 @@ def test_it_is_back_on_its_port_after_the_resident_was_killed_and_closes_with_a_
         killed = eventually(lambda: status()["resident"])["pid"]
         os.kill(killed, signal.SIGKILL)
         eventually(lambda: (status()["resident"] or {"pid": killed})["pid"] != killed and is_listening(tab.port))
+        eventually(lambda: tab.post("overview")[0] == 200)
         again = Tab(run_kota("ui", "--no-browser").stdout)
         assert (again.port, again.facts("own")["label"]) == (tab.port, "own")
         command.kill()
@@ -95,3 +97,15 @@ def test_without_a_resident_it_serves_by_itself():
     with console("--port", str(port := free_port()), env={"KOTA_RESIDENT": "0"}) as (command, tab):
         assert (tab.port, tab.facts("own")["label"]) == (port, "own")
         assert eventually(lambda: status()["gateways"])[0]["pid"] == command.pid
+
+
+def test_a_server_is_no_longer_failed_after_a_sign_in(kota_home):
+    with RemoteServer(guarded=True) as remote:
+        write_config(kota_home, {"far": {"url": remote.url}})
+        with console() as (_, tab), StdioClient() as client:
+            row = lambda: tab.ask("overview")["servers"][0]  # noqa: E731
+            client.tools()
+            eventually(lambda: "kota auth" in (row()["last_error"] or ""))
+            remote.sign_in("far")
+            eventually(lambda: row()["last_error"] is None)
+            assert client.value("far__who") == "me"

@@ -5,6 +5,7 @@ import os
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from plugins.console.browsing import inspect
 from support.fake_services.gateways import toml
 from support.fake_services.remote_server import RemoteServer
 from support.fake_services.server import FakeService, KeyedService, route
@@ -215,6 +216,7 @@ def test_users_follow_their_links_in_chromium(kota_home):
             page.get_by_label("plant for up").fill("bamboo-key")
             page.get_by_label("Save up").click()
             page.get_by_label("Disconnect up").wait_for()
+            inspect(page, "accounts")
             assert bob.value("up__facts")["label"] == "bamboo"
             assert page.get_by_role("navigation").get_by_role("link").all_inner_texts() == ["Accounts"]
 
@@ -228,7 +230,9 @@ def test_users_follow_their_links_in_chromium(kota_home):
             page.get_by_label("Disconnect team/docs").wait_for()
             assert ann.value("team__docs__whoami")["name"] == "ann" and link_in(bob.error("team__docs__whoami"))
             assert "code=" not in page.url
+            inspect(page, "signed-in-account")
             page.get_by_label("Disconnect team/docs").click()
+            page.get_by_role("button", name="Disconnect it").click()
             expect(page.get_by_role("status")).to_have_text("team/docs is disconnected.", timeout=20_000)
             assert link_in(ann.error("team__docs__whoami"))
     assert "save_keys" in (history := run_kota("audit", "--json").stdout) and "bamboo" not in history

@@ -91,7 +91,7 @@ READS = [
     ),
 ]
 OWNERS_READS = [call("agenda_list_events"), call("workspace_map")]
-CONSOLE = [("history", {"hours": 1, "filters": {}}), ("call", {"name": "reminders_list", "arguments": {}})]
+CONSOLE = [("history", {"before": 0, "filters": {}}), ("call", {"name": "reminders_list", "arguments": {}})]
 
 
 def give_the_owner_files(home):

@@ -2,7 +2,7 @@
 
 import { ask } from "./api.js";
 import { leave, randomText } from "./away.js";
-import { el, fill, heading, labelled, list, say, state } from "./dom.js";
+import { confirmed, el, fill, heading, labelled, list, say, state } from "./dom.js";
 import { waitingCalls } from "./waiting.js";
 
 export async function finishConnecting({ name, session, query }) {
@@ -19,7 +19,7 @@ function keyForm({ name, title, fields, where, connected }, draw) {
   };
   return el("div.inset",
     el("form.bar", { submit }, fields.map((field, n) => labelled(field, inputs[n])),
-      el(connected ? "button" : "button.primary", { "aria-label": `Save ${title}` }, connected ? "Replace" : "Save")),
+      el(connected ? "button" : "button.primary", { "aria-label": `${connected ? "Replace" : "Save"} ${title}` }, connected ? "Replace" : "Save")),
     where && el("span.quiet", `Make one at ${where}.`));
 }
 
@@ -31,13 +31,14 @@ function row(account, draw) {
     leave(url, back, { name, session });
   };
   const disconnect = async () => {
+    if (!(await confirmed(`Disconnect ${title}?`, fields ? "Your keys for it are deleted." : "You would have to sign in again.", "Disconnect it"))) return;
     await ask("disconnect", { name, keys: Boolean(fields) });
     say(`${title} is disconnected.`);
     await draw();
   };
   return el("div.item",
     el("div.row", el("strong.grow", title), state(connected ? "connected" : "not connected"),
-      !fields && el(connected ? "button" : "button.primary", { "aria-label": `Connect ${title}`, click: connect }, connected ? "Sign in again" : "Connect"),
+      !fields && el(connected ? "button" : "button.primary", { "aria-label": `${connected ? "Sign in again to" : "Connect"} ${title}`, click: connect }, connected ? "Sign in again" : "Connect"),
       connected && el("button", { "aria-label": `Disconnect ${title}`, click: disconnect }, "Disconnect")),
     fields && keyForm(account, draw));
 }

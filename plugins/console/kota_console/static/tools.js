@@ -1,92 +1,84 @@
 // Searching as a model would, and trying a tool through a form made from its schema.
 
-import { ask } from "./api.js";
-import { code, count, el, fill, heading, labelled, list, state } from "./dom.js";
+import { ask, askExactly } from "./api.js";
+import { code, count, el, fill, form, heading, labelled, list, state } from "./dom.js";
+import { address, href, setParams } from "./place.js";
+import { waitingCalls } from "./waiting.js";
 
 const IMAGE_TYPES = /^image\/(png|jpeg|gif|webp)$/;
-const link = (name) => el("a.name", { href: `#tools/${encodeURIComponent(name)}` }, name);
+const MEANINGS = { hidden: "It runs, but is not listed.", ask: "It runs only after a yes.", off: "It is switched off.", deny: "It is denied." };
+/** What has been typed, by tool. It is only in memory, since it may hold a key. */
+const drafts = new Map();
 
 function shown({ result, tokens }) {
   const block = (each) => {
     if (each?.type === "image" && IMAGE_TYPES.test(each.mimeType)) return el("img", { alt: "The tool's image", src: `data:${each.mimeType};base64,${each.data}` });
     return code(each?.type === "text" ? each.text : each);
   };
-  const blocks = Array.isArray(result.content) && result.content.length ? result.content.map(block) : code(result.structuredContent ?? result);
-  return [el("div", state(result.isError ? "error" : "ok"), " ", el("span.number", `about ${count(tokens, "token")}`)), blocks];
+  const hasContent = Array.isArray(result.content) && result.content.length > 0;
+  return el("div.card.padded",
+    el("div", state(result.isError ? "error" : "ok"), " ", el("span.number", `about ${count(tokens, "token")}`)),
+    hasContent ? result.content.map(block) : code(result.structuredContent ?? result),
+    hasContent && result.structuredContent && el("details", el("summary", "Its structured content"), code(result.structuredContent)));
 }
 
-/** A control for one argument. `read` gives its value, or undefined when it is left empty. */
-function control(name, declared, required) {
-  const options = (declared?.anyOf ?? [declared ?? {}]).filter((option) => option.type !== "null");
-  const schema = { ...declared, ...(options.length === 1 && options[0]) };
-  const types = [schema.type].flat().filter((type) => type !== "null");
-  const type = types.length === 1 ? types[0] : undefined;
-  const choices = Array.isArray(schema.enum) ? schema.enum : type === "boolean" && [true, false];
-  const attributes = { name, required, placeholder: schema.default != null && JSON.stringify(schema.default) };
-  let input, parse;
-  if (choices) {
-    input = el("select", attributes, el("option", { value: "" }, "–"), choices.map((choice, index) => el("option", { value: index }, String(choice))));
-    parse = (index) => choices[index];
-  } else if (type === "integer" || type === "number") {
-    [input, parse] = [el("input", { ...attributes, type: "number", step: type === "integer" ? 1 : "any" }), Number];
-  } else {
-    input = el("textarea", { ...attributes, rows: type === "string" ? 1 : 3 });
-    parse = (text) => (type === "string" ? text : fromJson(name, text, type === undefined));
-  }
-  const kind = choices ? "" : type === "object" || type === "array" ? `${type}, as JSON` : (type ?? "text or JSON");
-  const title = el("span", el("span.name", name), " ", el("span.quiet", [kind, required && "required"].filter(Boolean).join(", ")));
-  const node = el("label.field", title, schema.description && el("span.quiet.prose", String(schema.description)), input);
-  return { name, node, read: () => (input.value === "" ? undefined : parse(input.value)) };
-}
-
-function fromJson(name, text, mayBeText) {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    if (mayBeText) return text;
-    throw new Error(`${name}: ${error.message}`);
-  }
-}
-
-async function trialPage(name) {
-  const { definition, readOnly } = await ask("tool", { name });
-  const { properties, required } = definition.inputSchema;
-  const fields = Object.entries(properties ?? {}).map(([key, schema]) => control(key, schema, Array.isArray(required) && required.includes(key)));
-  const free = !fields.length && definition.inputSchema.additionalProperties !== false && control("arguments", { type: "object" }, false);
-  const [output, run] = [el("div", { "aria-live": "polite" }), el("button.primary", "Run")];
-  const submit = async () => {
-    if (run.ariaBusy === "true") return;
-    const given = free ? (free.read() ?? {}) : Object.fromEntries(fields.map((field) => [field.name, field.read()]));
-    run.ariaBusy = "true";
-    fill(output, el("p.quiet", "Running…"));
-    try {
-      fill(output, el("div.card.padded", shown(await ask("call", { name, arguments: given }))));
-    } finally {
-      run.ariaBusy = "false";
-    }
+function why({ verdict, reasons, kind, source }) {
+  const link = (reason) => {
+    if (reason.name.includes("PinFilter")) return el("a", { href: "#home" }, "Read the change");
+    return reason.then === "off" && el("a", { href: href(kind === "bundle" || !source ? "bundles" : "servers", source) }, "Go to its switch");
   };
+  return verdict !== "allow" && el("div.warning", el("strong", MEANINGS[verdict]),
+    reasons.filter((reason) => reason.then !== "allow").map((reason) => el("div", `It is ${reason.says} (${reason.source}: ${reason.name}). `, link(reason))));
+}
+
+async function trial(name, { definition, readOnly }) {
+  const [{ argumentsForm }, { again }] = [await import("./form.js"), address().params];
+  const recorded = again && (await askExactly("record", { id: Number(again) })).arguments;
+  if (recorded?.constructor === Object) drafts.set(name, { data: recorded });
+  if (!drafts.has(name)) drafts.set(name, {});
+  const [fields, output] = [el("div.arguments"), el("div", { "aria-live": "polite" })];
+  const check = argumentsForm(fields, definition.inputSchema, drafts.get(name));
+  const submit = async () => {
+    const given = check();
+    fill(output, given && el("p.quiet", "Running…"));
+    if (!given) return fields.querySelector("[aria-invalid=true]")?.focus();
+    fill(output, shown(await askExactly("call", { name, arguments: given }).finally(() => fill(output))));
+  };
+  const node = form(".card.padded", submit, fields,
+    el("div.row.flush", el("button.primary", "Run"), el("span.quiet", readOnly ? "It only reads." : "This really runs the tool, which may change something.")));
+  node.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && node.requestSubmit());
+  return [node, await waitingCalls(), output];
+}
+
+async function toolPage(name) {
+  const tool = await askExactly("tool", { name });
+  const { definition, verdict } = tool;
   return [
-    heading(name),
-    el("p.prose", String(definition.description ?? "")),
-    el("form.card.padded", { submit }, [...fields, free].map((field) => field.node), run, " ",
-      el("span.quiet", readOnly ? "It only reads." : "This really runs the tool, which may change something.")),
-    output,
-    el("details", el("summary", "The definition that a model gets"), code(definition)),
+    heading(name), why(tool),
+    definition && [
+      el("p.prose", String(definition.description ?? "")),
+      !["off", "deny"].includes(verdict) && (await trial(name, tool)),
+      el("details", el("summary", "The definition that a model gets"), code(definition)),
+    ],
   ];
 }
 
 export async function toolsPage(name) {
-  if (name) return trialPage(name);
-  const tools = (await ask("overview")).tools.filter((tool) => tool.usable);
-  const [query, output] = [el("input", { type: "search", placeholder: "What do you want to do?" }), el("div", { "aria-live": "polite" })];
-  const row = (tool) => el("div.row.item", el("div.grow", link(tool.name), el("div.quiet", tool.summary ?? String(tool.description ?? "").split("\n")[0])));
-  const submit = async () => {
-    if (!query.value.trim()) return fill(output, list(tools.map(row), "No tools are known yet."));
-    const answer = await ask("call", { name: "kota_search", arguments: { query: query.value } });
+  if (name) return toolPage(name);
+  const { tools } = await ask("overview");
+  const [query, output] = [el("input", { name: "q", type: "search", placeholder: "What do you want to do?", value: address().params.q }), el("div")];
+  const row = (tool) => el("div.row.item", el("div.grow", el("a.name", { href: href("tools", tool.name) }, tool.name),
+    el("div.quiet", tool.summary ?? String(tool.description ?? "").split("\n")[0]), tool.why && el("div.quiet.blocked", `It is ${tool.why}.`)));
+  const search = async () => {
+    const words = query.value.trim();
+    setParams({ q: words || null });
+    if (!words) return fill(output, list([...tools].sort((a, b) => b.kind.localeCompare(a.kind)).map(row), "No tools are known yet."));
+    const answer = await ask("call", { name: "kota_search", arguments: { query: words } });
     const { tools: best = [], more = [] } = answer.result.structuredContent ?? {};
-    const found = [...best, ...more];
-    fill(output, list(found.map(row), "Nothing matched."), el("h2", "What a model gets"), el("div.card.padded", shown(answer)));
+    const unseen = tools.filter((tool) => !tool.usable && tool.name.toLowerCase().includes(words.toLowerCase()));
+    fill(output, list([...best, ...more].map(row), "Nothing matched."),
+      unseen.length > 0 && [el("h2", "What a model does not find"), list(unseen.map(row))], el("h2", "What a model gets"), shown(answer));
   };
-  await submit();
-  return [heading("Tools"), el("form.bar", { submit, role: "search" }, labelled("Search as a model would", query), el("button.primary", "Search")), output];
+  await search();
+  return [heading("Tools"), form(".bar", search, labelled("Search as a model would", query), el("button.primary", "Search")), output];
 }

@@ -1,7 +1,8 @@
 // Charts of calls, errors and token cost.
 
 import { ask } from "./api.js";
-import { count, el, fill, heading, labelled, number, periodPicker } from "./dom.js";
+import { count, el, fill, heading, number } from "./dom.js";
+import { SINCE, filterBar } from "./filters.js";
 
 const MOST_BARS = 10;
 const BYTES_PER_TOKEN = 4;
@@ -30,17 +31,17 @@ function bars(rows, key, valueOf) {
 
 export async function usagePage() {
   const node = el("div.charts");
-  const draw = async () => {
-    const [usage, { tools }] = await Promise.all([ask("usage", { hours: Number(period.value) }), ask("overview")]);
+  const draw = async (filters) => {
+    const [usage, { tools }] = await Promise.all([ask("usage", { filters }), ask("overview")]);
     fill(node,
       card("Calls", columns(usage.timeline, "calls", "call", "rect")),
-      card("Errors", columns(usage.timeline, "errors", "error", "rect.error")),
+      card("Failed or denied", columns(usage.timeline, "errors", "failure", "rect.error")),
       card("Tokens in every tool list", bars(tools.filter((tool) => tool.listed && tool.usable), "source", (tool) => tool.tokens)),
       card("Tokens in results", bars(usage.sources, "source", (row) => row.result_bytes / BYTES_PER_TOKEN)),
       card("Most called tools", bars(usage.tools, "name", (row) => row.calls)),
       card("Tokens of listed tools that were never used", bars(usage.unused, "source", (tool) => tool.tokens)));
   };
-  const period = periodPicker(draw);
-  await draw();
-  return [heading("Usage"), el("div.bar", labelled("Period", period)), node];
+  const bar = filterBar({ since: { ...SINCE, initial: "1d", placeholder: "1d" } }, draw);
+  await bar.run();
+  return [heading("Usage"), bar.node, node];
 }

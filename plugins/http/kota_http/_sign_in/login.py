@@ -24,6 +24,7 @@ class ServerLogin:
             raise KotaError(f"{self._place}.{cause}: with this, a sign-in would not be used. Remove it first.")
         with self._naming_the_place():
             await flow.sign_in(await self._account(), paste=paste)
+        await self._gateway.service(Toolboxes).note_sign_in(self._server)
 
     async def sign_out(self) -> None:
         from kota_http._sign_in import flow

@@ -7,6 +7,7 @@ from pathlib import Path
 from kota_core import Gateway, printable, user_folder
 from kota_toolbox._names import label, slug
 
+SIGNED_IN = "Signed in, with `kota auth`."
 MOST_BYTES = 1 << 20
 _MOST_AT_ONCE = 64 << 10
 
@@ -22,12 +23,14 @@ def last_lines(gateway: Gateway, server: str, count: int, user: str | None = Non
 
 
 def last_failure(gateway: Gateway, server: str, project: str | None) -> str | None:
-    """How it last failed in any gateway, unless it has started since."""
+    """How it last failed in any gateway, unless it has started or been signed in to since."""
     with contextlib.suppress(OSError):
         lines = last_lines(gateway, label(server, project), 200)
         for _date, _time, text in (line.split(" ", 2) for line in reversed(lines) if line.count(" ") > 1):
-            if text.startswith(("Started, in the ", f"The server {server} ")):
-                return None if text.startswith("Started") else text
+            if text.startswith(("Started, in the ", SIGNED_IN)):
+                return None
+            if text.startswith(f"The server {server} "):
+                return text
     return None
 
 

@@ -419,6 +419,12 @@ class Server:
         task.add_done_callback(self._closing.discard)
         return task
 
+    def forget_failures(self) -> None:
+        """The owner has mended their cause, so the next call need not wait."""
+        if self.user is None and self.state == "failed" and not self.config.error:
+            self.failures, self._retry_at, self.last_error = 0, 0.0, None
+            self.host.state_changed()
+
     def _record_failure(self, problem: object) -> None:
         self.failures += 1
         self._retry_at = time.monotonic() + backoff(self.failures)
