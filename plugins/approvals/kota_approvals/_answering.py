@@ -24,7 +24,7 @@ class WaitingCalls:
         self._gateway = gateway
         self._questions = questions
 
-    def list(self, caller: Caller = _OWNER) -> list[JSON]:
+    def pending(self, caller: Caller = _OWNER) -> list[JSON]:
         """Those that this caller may see, the oldest first. `lines` has the arguments, fit to be shown."""
         rows = (row for row in self._questions.waiting() if _has_a_session(row))
         return [_shown(row, caller) for row in rows if is_admin(caller) or _is_own(row, caller)]

@@ -35,8 +35,8 @@ def run(gateway: Gateway, arguments: Namespace) -> None:
     elif arguments.follow:
         _follow(calls, arguments)
     elif arguments.json:
-        print_json(calls.list())
-    elif waiting := calls.list():
+        print_json(calls.pending())
+    elif waiting := calls.pending():
         print(*map(_described, waiting), "Answer with `kota approvals allow ID`, or `deny ID`.", sep="\n\n")
     else:
         print("No call waits.")
@@ -58,7 +58,7 @@ def _follow(calls: WaitingCalls, arguments: Namespace) -> None:
     seen: set[str] = set()
     print("Waiting for calls. Ctrl-C ends this.", file=sys.stderr, flush=True)
     while True:
-        if (call := next((each for each in calls.list() if each["id"] not in seen), None)) is None:
+        if (call := next((each for each in calls.pending() if each["id"] not in seen), None)) is None:
             time.sleep(_FOLLOW_SECONDS)
             continue
         seen.add(call["id"])

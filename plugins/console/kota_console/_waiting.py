@@ -17,7 +17,7 @@ class Waiting:
         self._rights = rights
 
     async def waiting_calls(self) -> JSON:
-        calls = await self._run(self._calls.list, self._caller)
+        calls = await self._run(self._calls.pending, self._caller)
         return {"calls": [{key: value for key, value in each.items() if key != "arguments"} for each in calls]}
 
     async def answer_call(self, id: str, allow: bool, for_session: bool, reason: str) -> JSON:

@@ -150,16 +150,16 @@ def test_a_question_that_its_client_leaves_open_can_be_answered_elsewhere(kota, 
     answers = {"elicitation/create": lambda _: is_back.wait(60) and {"action": "decline"}}
     client = HttpClient(f"{running.serve()}/mcp", HANDSHAKE, answers).greet()
     response = push(client)
-    calls.answer(eventually(calls.list)[0]["id"], allow=True, by="a test")
+    calls.answer(eventually(calls.pending)[0]["id"], allow=True, by="a test")
     eventually(lambda: pushes_seen(client))
     is_back.set()
     assert text_of(response) == "{}"
     is_back.clear()
     response = push(client)
-    eventually(calls.list)
+    eventually(calls.pending)
     is_back.set()
     assert "declined" in text_of(response)
-    eventually(lambda: not calls.list())
+    eventually(lambda: not calls.pending())
 
 
 def test_a_script_waits_longer_than_it_may_run(kota_home):
