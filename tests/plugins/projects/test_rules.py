@@ -3,6 +3,7 @@
 import pytest
 import tomlkit
 from support.processes import StdioClient, run_kota
+from support.ruling import needs_cel
 from support.servers import scripted, write_config
 
 from kota_core import ToolError
@@ -28,6 +29,7 @@ def refusal(running, tool="git__echo", **arguments):
 
 @pytest.mark.parametrize("is_trusted", [False, True])
 @pytest.mark.parametrize("attack", ["edit", "break", "shadow", "delete"])
+@needs_cel
 def test_no_change_of_the_file_loosens_them(shop, kota, monkeypatch, is_trusted, attack):
     shop.write(rules=[NO_MAIN])
     if is_trusted:
@@ -59,6 +61,7 @@ def test_the_user_can_drop_a_rule_and_is_shown_which(shop, kota):
     assert not refusal(running, branch="main")
 
 
+@needs_cel
 def test_neither_an_allow_nor_an_ask_nor_a_mark_opens_anything(shop, kota):
     rules = [{"tools": ["git__echo"], "then": "allow"}, {"tools": ["git__tell"], "then": "ask"}]
     shop.write(rules=[*rules, {"tools": ["git__mirror"], "mark": "reviewed"}])
@@ -100,6 +103,7 @@ def test_a_strangers_rule_closes_without_speaking_or_taking_long(shop, kota, rul
     assert "OBEY" not in said + str(running.gateway.process.warnings)
 
 
+@needs_cel
 def test_they_hold_in_its_sessions_and_worktrees_and_no_others(shop, tmp_path, monkeypatch):
     marking = {"tools": ["git__facts"], "mark": "untrusted"}
     shop.write(rules=[marking, {"tools": ["git__echo"], "when": '"untrusted" in session.marks', "then": "deny"}])
@@ -129,6 +133,7 @@ def test_a_mistyped_heading_opens_nothing(shop, kota, heading):
 
 
 @pytest.mark.parametrize("whose", ["the user's", "trusted", "never trusted"])
+@needs_cel
 def test_an_edit_that_gives_marks_opens_no_rule(shop, kota, whose):
     when = '"read" in session.marks && !("tested" in session.marks)'
     rules = [{"tools": ["git__echo"], "when": when, "then": "deny"}, {"tools": ["git__facts"], "mark": "read"}]
