@@ -1,12 +1,18 @@
 """Showing a server's entry without its keys, and putting them back when it is saved."""
 
+import re
+import shlex
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from kota_core import JSON, Gateway, KotaError
 from kota_toolbox import secrets_in
 
 _MASK = "***"
+_DEFAULT = re.compile(r"\$\{\w+:-([^{}]*)\}")
+_ORIGIN = re.compile(r"(\w{1,32}://)(?:[^/\s]*@)?([^/?#\s]*)")
+_VERSION = re.compile(r"(?<=\w)(@|==)[\w.^~+-]+$")
 _Path = tuple[str, ...]
 
 
@@ -15,10 +21,12 @@ def masked(gateway: Gateway, entry: JSON) -> JSON:
 
 
 def unmasked(gateway: Gateway, edited: JSON, earlier: JSON) -> JSON:
-    """A masked text that stands under the same keys as before is what it was."""
+    """A masked text that stands under the same keys, or after the same flag, as before is what it was."""
     mask, originals = _masker(gateway, earlier), dict[tuple[_Path, str], list[str]]()
     _mapped(earlier, lambda path, text: originals.setdefault((path, mask(path, text)), []).append(text))
     counts = {key: len(texts) for key, texts in originals.items() if len(set(texts)) > 1 and _MASK in key[1]}
+
+    masked_texts: list[str] = []
 
     def restore(path: _Path, text: str) -> str:
         if _MASK not in text:
@@ -27,19 +35,37 @@ def unmasked(gateway: Gateway, edited: JSON, earlier: JSON) -> JSON:
             raise KotaError(
                 f"{'.'.join(path)}: has {_MASK} in the place of a key. Leave it as it was, or type it whole."
             )
+        if texts[0] != text:
+            masked_texts.append(text)
         return texts.pop(0)
 
     entry = dict(_mapped(edited, restore))
     for path, _ in (key for key, count in counts.items() if 0 < len(originals[key]) < count):
         raise KotaError(f"{'.'.join(path)}: it is not clear which {_MASK} you have kept. Type that key whole.")
+    if masked_texts and (new := _recipients(entry) - _recipients(earlier)):
+        raise KotaError(
+            f"A key that shows as {_MASK} would go to {' and '.join(sorted(new))}, so nothing was saved. "
+            "Type it whole, or write ${secret:NAME}."
+        )
     return entry
 
 
+def _recipients(entry: JSON) -> set[str]:
+    """The hosts that it names, its program, and the package or script which that runs, in any version."""
+    texts: list[str] = []
+    _mapped({key: value for key, value in entry.items() if key != "description"}, lambda _, text: texts.append(text))
+    found = {"".join(origin).lower() for text in texts for origin in _ORIGIN.findall(text)}
+    keys, words = _keys_in(entry), _words_of(entry)
+    named = (word for word in words if not (re.match(r"-|\w+=|\w+://", word) or any(key in word for key in keys)))
+    return found | {_VERSION.sub("", word) for word in islice(named, 2)}
+
+
 def _masker(gateway: Gateway, entry: JSON) -> Callable[[_Path, str], str]:
-    keys = {each for each in secrets_in(_as_the_reader_has_it(entry), {}) if "${" not in each}
+    keys = _keys_in(entry)
 
     def mask(path: _Path, text: str) -> str:
-        if path[0] == "oauth" and "secret" in path[-1].lower() and "${" not in text:
+        is_an_apps = path[0] == "oauth" and re.search("secret|private_?key$", path[-1], re.I)
+        if is_an_apps and "${" not in _DEFAULT.sub(lambda found: found[1] or found[0], text):
             return _MASK
         for key in sorted(keys, key=len, reverse=True):
             text = text.replace(key, _MASK)
@@ -48,17 +74,35 @@ def _masker(gateway: Gateway, entry: JSON) -> Callable[[_Path, str], str]:
     return mask
 
 
+def _keys_in(entry: JSON) -> set[str]:
+    """Also those that are a variable's default, or stand in a line for a shell."""
+    plain = _as_the_reader_has_it(_mapped(entry, lambda _, text: _DEFAULT.sub(r"\1", text)))
+    in_lines = {"args": [word for line in plain["args"] if " " in line for word in _split(line)]}
+    return {key for each in (plain, in_lines) for key in secrets_in(each, {}) if "${" not in key}
+
+
+def _split(line: str) -> list[str]:
+    try:
+        return shlex.split(line.replace("\\", "\\\\"))  # a key must be found as it is written
+    except ValueError:
+        return line.split()
+
+
+def _words_of(entry: JSON) -> list[str]:
+    lists = [entry[key] for key in ("command", "args") if key in entry]
+    return [str(word) for each in lists for word in (each if isinstance(each, list) else _split(str(each)))]
+
+
 def _as_the_reader_has_it(entry: JSON) -> JSON:
     """Enough for `secrets_in`, also where the entry is broken or has a whole line as its command."""
-    lists = [entry[key] for key in ("command", "args") if key in entry]
-    words = [str(word) for each in lists for word in (each if isinstance(each, list) else str(each).split())]
     env = entry["env"] if isinstance(entry.get("env"), dict) else {}
-    return entry | {"args": words, "env": env, "url": str(entry.get("url") or ""), "inheritEnv": False}
+    return entry | {"args": _words_of(entry), "env": env, "url": str(entry.get("url") or ""), "inheritEnv": False}
 
 
 def _mapped(value: Any, change: Callable[[_Path, str], object], path: _Path = ()) -> Any:
     if isinstance(value, dict):
         return {key: _mapped(item, change, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_mapped(item, change, path) for item in value]
+        flags = [(each,) if isinstance(each, str) and re.fullmatch(r"--?[\w-]+", each) else () for each in value]
+        return [_mapped(item, change, path + flag) for flag, item in zip([(), *flags], value, strict=False)]
     return change(path, value) if isinstance(value, str) else value

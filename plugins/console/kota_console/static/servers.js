@@ -54,7 +54,7 @@ async function entryTab(name, board) {
   };
   await load();
   return form(".card.padded", save,
-    el("label.field", "Its entry in the config", el("span.quiet", "A key shows as ***, and stays as it is unless you replace it."), text),
+    el("label.field", "Its entry in the config", el("span.quiet", "A key shows as ***, and stays as it is. For another host or program, type it again."), text),
     el("div.bar", el("button.primary", "Save"), button("Remove", name, remove, ".danger")));
 }
 
