@@ -12,6 +12,7 @@ __all__ = ["client_above", "clients_above", "has_a_person", "own_lineage"]
 # These stay between a client and the `kota` that they start.
 _LAUNCHERS = ("kota", "uv", "uvx", "pipx", "cmd")
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish")
+_INITS = ("init", "systemd", "launchd", "tini", "docker-init", "dumb-init")
 _STARTS_A_STUB = re.compile(r"""kota["']?\s+stdio\b""")
 
 
@@ -40,7 +41,8 @@ def clients_above(pid: int) -> list[int]:
     """Those of a process's ancestors that have a `kota stdio` running. So it comes from a model's shell."""
     line = [pid, *_ancestors(pid)]
     others = (each.info for each in psutil.process_iter(["pid", "ppid", "cmdline"]))
-    parents = {each["ppid"] for each in others if each["pid"] not in line and _is_a_stub(each["cmdline"] or [])}
+    stubs = (each for each in others if each["pid"] not in line and _is_a_stub(each["cmdline"] or []))
+    parents = {each["ppid"] for each in stubs if not _is_adopted(each["pid"], each["ppid"])}
     return [each for each in line[1:] if each in parents]
 
 
@@ -53,6 +55,14 @@ def _is_a_stub(words: list[str]) -> bool:
     if words and os.path.basename(words[0]) in _SHELLS and any(map(_STARTS_A_STUB.search, words[1:])):
         return True
     return "stdio" in words and any("kota" in os.path.basename(each).lower() for each in words[: words.index("stdio")])
+
+
+def _is_adopted(pid: int, parent: int) -> bool:
+    """An orphan's new parent is above every terminal. Its number does not tell, since a container's client is 1 too."""
+    if sys.platform != "win32":
+        with contextlib.suppress(psutil.Error, OSError):
+            return psutil.Process(parent).name() in _INITS or os.getsid(pid) not in (pid, os.getsid(parent))
+    return False
 
 
 def _is_launcher(process: psutil.Process) -> bool:
