@@ -154,7 +154,7 @@ def crowd(session):
 
 @nox.session
 def rules(session):
-    """Time a call under twenty rules, beside one under none."""
+    """Time a call under twenty rules, the history and masking, beside one under none."""
     run(session, "python", "tests/benchmarks/rules.py")
 
 

@@ -1,4 +1,4 @@
-"""What twenty rules add to a call through `kota stdio --server`, beside a gateway with none.
+"""What twenty rules, the history and masking add to a call through `kota stdio --server`.
 
 python tests/benchmarks/rules.py
 """
@@ -19,7 +19,9 @@ from support.processes import KOTA
 from support.ruling import toml
 from support.servers import scripted, write_config
 
-ROUNDS, CALLS = 15, 200
+ROUNDS = 15
+CALLS = {"same": 200, "new": 200, "large": 8}
+ALL_ON = "Twenty about this tool, with the history and a secret to mask"
 CONDITIONS = [
     'args.branch in ["main", "release-{}"]',
     '"mark-{}" in session.marks',
@@ -34,7 +36,7 @@ def twenty(conditions, folder, about_this_tool=20):
     """None of them matches, so each must be worked out."""
     return [
         {
-            "tools": ["up__echo" if number < about_this_tool else f"other{number}__*"],
+            "tools": ["up__*" if number < about_this_tool else f"other{number}__*"],
             "when": conditions[number % len(conditions)].format(number, folder=folder),
             "then": "deny",
         }
@@ -50,30 +52,29 @@ def main(folder):
         "Twenty, of which three are about this tool": twenty([FUNCTIONS[0], *CONDITIONS], folder, 3),
         "Twenty about this tool": twenty(CONDITIONS, folder),
         "Twenty about this tool, of which seven call a function": twenty([*FUNCTIONS, *CONDITIONS], folder),
+        ALL_ON: twenty(CONDITIONS, folder),
     }
     arguments = {"branch": "topic", "path": f"{folder}/src/a.py", "url": "https://example.com/a", "query": "SELECT 1"}
     clients, numbers = {}, itertools.count()
-    times = {(name, is_new): [] for name in setups for is_new in (False, True)}
+    times = {(name, kind): [] for name in setups for kind in CALLS}
     with contextlib.ExitStack() as stack:
         for number, (name, rules) in enumerate(setups.items()):
             (home := folder / f"home{number}").mkdir()
-            write_config(home, {"up": scripted()})
-            (home / "kota.toml").write_text(toml(*rules))
+            write_config(home, {"up": scripted({"env": {"TOKEN": "made-up-shop-token"}} if name == ALL_ON else {})})
+            (home / "kota.toml").write_text(toml(*rules, audit={"record": "all" if name == ALL_ON else "team"}))
             clients[name] = Piped(stack.enter_context(launched([KOTA, "stdio", "--server", "up"], home))).greet()
-        for name, is_new in [*times] * (ROUNDS + 1):
-            own = []
-            for _ in range(CALLS):
-                given = arguments | {"branch": f"topic-{next(numbers) * is_new}"}
+        for name, kind in [*times] * (ROUNDS + 1):
+            own, (tool, more) = [], ("bulk", {"size": 1 << 20}) if kind == "large" else ("echo", {})
+            for _ in range(CALLS[kind]):
+                given = arguments | more | {"branch": f"topic-{next(numbers) * (kind == 'new')}"}
                 began = time.perf_counter()
-                assert not clients[name].request("tools/call", name="echo", arguments=given).get("isError")
+                assert not clients[name].request("tools/call", name=tool, arguments=given).get("isError")
                 own.append(time.perf_counter() - began)
-            times[name, is_new].append(statistics.median(own) * 1000)
+            times[name, kind].append(statistics.median(own) * 1000)
     medians = {key: statistics.median(each[1:]) for key, each in times.items()}
-    print("| Rules | A call with the same values as the last, ms | With a new value, ms |\n|---|---|---|")
+    print("| Rules | A call like the last, ms | With a new value, ms | A 1 MB result, ms |\n|---|---|---|---|")
     for name in setups:
-        cells = (
-            f"{medians[name, new]:.3f} ({medians[name, new] / medians['No rules', new]:.2f})" for new in (False, True)
-        )
+        cells = (f"{medians[name, kind]:.3f} ({medians[name, kind] / medians['No rules', kind]:.2f})" for kind in CALLS)
         print(f"| {name} | {' | '.join(cells)} |")
 
 
