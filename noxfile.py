@@ -47,7 +47,7 @@ def tests(session):
 
 @nox.session
 def slow(session):
-    """Run the tests that need an environment, a browser, a database server or a download, and the long stress tests."""
+    """Run the tests that need an environment, a browser, a database server or a download, or many processes."""
     run(session, "pytest", "-m", "slow", "-n", "auto", *session.posargs)
 
 

@@ -9,7 +9,7 @@ from support.client_files import give, kota, launch, load, save
 from support.processes import KOTA, Process, eventually, run_kota
 from support.servers import scripted
 
-pytestmark = pytest.mark.plugins()
+pytestmark = [pytest.mark.slow, pytest.mark.plugins()]
 
 
 def keyed(key):

@@ -7,7 +7,7 @@ from support.client_files import CLIENTS, give, in_terms_of, kota, launch, load,
 from support.processes import StdioClient, run_kota
 from support.servers import scripted
 
-pytestmark = pytest.mark.plugins("scripts")
+pytestmark = [pytest.mark.slow, pytest.mark.plugins("scripts")]
 
 RENAME = {"toolOverrides": {"echo": {"name": "say"}, "facts": {"name": "about"}}}
 

@@ -9,7 +9,7 @@ from support.processes import StdioClient, eventually, is_running, resident_pid,
 from support.servers import scripted, write_config
 from support.stored_secrets import store
 
-pytestmark = pytest.mark.plugins("memory")
+pytestmark = [pytest.mark.slow, pytest.mark.plugins("memory")]
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from support.packages import PING, install_plugin
 from support.processes import StdioClient, eventually, is_running, resident_pid, run_kota, status
 from support.servers import scripted, write_config
 
-pytestmark = pytest.mark.plugins("memory")
+pytestmark = [pytest.mark.slow, pytest.mark.plugins("memory")]
 
 UPDATED = "notifications/resources/updated"
 MARKER = """
@@ -120,7 +120,6 @@ def test_answers_that_a_slow_client_has_not_had_become_errors():
         client.close()
 
 
-@pytest.mark.slow
 def test_killed_under_load_it_loses_crosses_and_repeats_nothing(kota_home, tmp_path):
     write_config(kota_home, {"up": scripted()})
     is_over, chance = threading.Event(), random.Random(1)
@@ -219,7 +218,6 @@ def test_nothing_is_served_without_a_guard_that_crashes(site):
     assert "shaky failed to load" in done.stderr
 
 
-@pytest.mark.slow
 def test_a_stub_gives_up_on_residents_that_keep_dying(site, tmp_path):
     later = f"""
     import os

@@ -10,7 +10,7 @@ import pytest
 from support.processes import KOTA, STATELESS, Process, Serving, StdioClient, eventually, is_running, run_kota
 from support.servers import scripted, write_config
 
-pytestmark = pytest.mark.plugins()
+pytestmark = [pytest.mark.slow, pytest.mark.plugins()]
 
 
 def lines(path):

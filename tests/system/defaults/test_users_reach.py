@@ -18,6 +18,8 @@ import pathlib, time
 import kota_core, sqlalchemy as sa
 from kota_storage import Storage
 
+pytestmark = pytest.mark.slow
+
 MIGRATIONS = [lambda op: op.create_table("slow_notes", sa.Column("id", sa.Integer, primary_key=True))]
 drafts = {}
 

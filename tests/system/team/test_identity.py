@@ -11,6 +11,8 @@ from system.team.issuer import RESOURCE, Issuer
 from kota_core import Call, Entry, Tool, hookimpl
 from kota_policy import Grant, caller_with
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def issuer(kota_home):

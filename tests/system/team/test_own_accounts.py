@@ -15,6 +15,8 @@ from support.users import KEY, AccountsPage, link_in, user_token
 from system.team.access_table import new_token
 from system.team.issuer import Issuer
 
+pytestmark = pytest.mark.slow
+
 PER_USER = {"oauth": {"perUser": True}}
 
 
@@ -192,7 +194,6 @@ def test_sharing_the_calendar_does_not_share_the_mail_of_the_same_sign_in(kota_h
         assert [each.headers["Authorization"] == "Bearer the-owners" for each in google.requests] == [False, True]
 
 
-@pytest.mark.slow
 def test_users_follow_their_links_in_chromium(kota_home):
     token = user_token("ann")
     with Issuer().running() as issuer, sdk_server("streamable-http", None, "oauth", "people") as remote:

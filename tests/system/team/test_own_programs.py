@@ -14,6 +14,8 @@ from support.stored_secrets import holders
 from support.users import KEY, AccountsPage, link_in, user_token
 from system.team.access_table import new_token
 
+pytestmark = pytest.mark.slow
+
 PERSONAL = {"env": {"LABEL": "${user_secret:plant}"}}
 FOR_USERS = {"forUsers": True}
 OPENS_URLS = {"elicitation": {"url": {}}}
