@@ -13,12 +13,12 @@ from system.team.issuer import Issuer
 
 from kota_core import Caller, ProtocolError
 
+pytestmark = pytest.mark.slow
+
 SLOW_PLUGIN = '''
 import pathlib, time
 import kota_core, sqlalchemy as sa
 from kota_storage import Storage
-
-pytestmark = pytest.mark.slow
 
 MIGRATIONS = [lambda op: op.create_table("slow_notes", sa.Column("id", sa.Integer, primary_key=True))]
 drafts = {}
