@@ -122,6 +122,8 @@ def disturb(home, port, stop, events):
 
 def at_rest(process, client):
     time.sleep(4.5)  # until unused connections to the remote server have closed
+    client.close()
+    client.connect()  # the gateway may have closed it as idle
     for server in ("steady", "killed", "edited"):
         value(client, f"{server}__echo")
     time.sleep(0.5)
