@@ -91,7 +91,8 @@ class Settings:
             # TOML puts a key that is appended to the file into the last table, where it would protect nothing.
             for key in filter(_protects, values) if isinstance(values, dict) else ():
                 raise ConfigError(f"{self._path}: {table}.{key}: belongs at the top of the file, above every [table].")
-        scalars = {key: value for key, value in self.document.items() if key in known or key not in self.tables()}
+        tables = self.tables()
+        scalars = {key: value for key, value in self.document.items() if key in known or key not in tables}
         for key in scalars.keys() - known.keys():
             for file in (file for meant, file in _IN_OTHER_FILES.items() if scalars[key] and is_slip(key, meant)):
                 raise ConfigError(f"{self._path}: {key}: has no effect here. Write it in {file}.")
