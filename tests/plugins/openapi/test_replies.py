@@ -3,19 +3,13 @@
 import json
 
 import pytest
-from support.fake_services.raw_replies import RawReplies, reply
+from support.fake_services.raw_replies import reply
 from support.processes import StdioClient
 from support.servers import write_config
 
 pytestmark = pytest.mark.plugins()
 
 JSON = "application/json"
-
-
-@pytest.fixture
-def service():
-    with RawReplies() as service:
-        yield service
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import json
 from urllib.parse import parse_qs
 
 import pytest
-from support.fake_services.raw_replies import RawReplies, reply
+from support.fake_services.raw_replies import reply
 from support.processes import StdioClient
 from support.servers import write_config
 
@@ -55,12 +55,6 @@ PATHS = {
         "get": operation("whole_query", {"name": "all", "in": "querystring", "content": books(FORM)}),
     },
 }
-
-
-@pytest.fixture
-def service():
-    with RawReplies() as service:
-        yield service
 
 
 @pytest.fixture
