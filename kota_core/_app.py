@@ -26,7 +26,6 @@ from kota_core._api.users import acting_as, begin_as_owner, current_user, is_act
 from kota_core._base.errors import ConfigError, KotaError, did_you_mean
 from kota_core._base.json import JSON
 from kota_core._base.secrets import Secrets
-from kota_core._base.slips import is_slip
 from kota_core._config.environment import read_dotenv
 from kota_core._config.settings import Refuse, Settings
 from kota_core._config.watch import Watch
@@ -158,11 +157,10 @@ class App:
                 self.warn(f"{path}: {setting}: no bundle named {key} is installed.{did_you_mean(key, installed)}")
         try:
             self._settings.refuse_unclaimed(installed)
+            self._settings.refuse_misspelled([key for key, plugin in installed.items() if plugin.guard], installed)
         except ConfigError as error:
             refuse(error)
         for table in self.process.settings_tables - installed.keys():
-            for guard in (key for key, plugin in installed.items() if plugin.guard and is_slip(table, key)):
-                refuse(ConfigError(f"{path}: [{table}]: no such plugin. Did you mean [{guard}]?"))
             self.warn(f"{path}: [{table}]: no such plugin is installed.{did_you_mean(table, installed)}")
 
     @cached_property

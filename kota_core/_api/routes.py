@@ -25,7 +25,7 @@ class HttpRequest:
     body: bytes
     caller: Caller
     """On a public route, one that may use nothing."""
-    is_direct: bool = False
+    is_local: bool = False
     """Whether it comes from this machine to a loopback address, with no sign of a proxy or of another site's page."""
 
     def json(self) -> Any:

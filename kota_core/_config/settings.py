@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
@@ -112,8 +112,11 @@ class Settings:
             fix = did_you_mean(key.lower(), plugins) or " Install it, or take those tables out."
             raise ConfigError(f"{self._path}: [[{key}]]: no such plugin is installed.{fix}")
 
-    def refuse_table(self, table: str, guard: str) -> NoReturn:
-        raise ConfigError(f"{self._path}: [{table}]: no such plugin. Did you mean [{guard}]?")
+    def refuse_misspelled(self, guards: Collection[str], plugins: Collection[str]) -> None:
+        """Under a heading that is nearly a guard's, its settings would protect nothing."""
+        for table in (key for key, value in self.document.items() if isinstance(value, dict) and key not in plugins):
+            for guard in (each for each in guards if is_slip(table, each)):
+                raise ConfigError(f"{self._path}: [{table}]: no such plugin. Did you mean [{guard}]?")
 
     def as_now(self) -> "Settings":
         """From the file as it is after an edit. Raises `ConfigError`."""

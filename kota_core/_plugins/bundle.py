@@ -229,9 +229,12 @@ class Bundle:
         The file counts as it was at the start, unless `fresh`: that is for a plugin that watches it.
         """
         settings = self._host.settings
-        if not fresh:
+        if fresh:
+            settings = settings.as_now()
+            settings.refuse_misspelled([self.key] if self._own.info.guard else [], self.gateway.bundles.installed)
+        else:
             self._own.settings_classes.append(cls)
-        return (settings.as_now() if fresh else settings).read(cls, self.key, strict=self._own.info.guard)
+        return settings.read(cls, self.key, strict=self._own.info.guard)
 
     def watch(self, path: Path, on_change: Callable[[], object]) -> None:
         """Call a plain or async function, on the event loop, after each edit of a file. Watch first, then read."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kota_core._base.slips import is_slip
 from kota_core._config.environment import read_dotenv
 from kota_core._config.settings import Settings, refuse_at_once
 from kota_core._dispatch.registry import Registry
@@ -17,8 +16,9 @@ def old_settings(
 ) -> dict[str, bool]:
     """Each that differs from its file, and whether it bears on a guard. Raises what would refuse a new start."""
     fresh, variables = settings.as_now(), read_dotenv(home / ".env", refuse_at_once)
-    fresh.refuse_unclaimed(registry.active.keys() | settings.tables())
-    guards = [key for key in registry.active if is_guard(key)]
+    guards, known = [key for key in registry.active if is_guard(key)], registry.active.keys() | settings.tables()
+    fresh.refuse_unclaimed(known)
+    fresh.refuse_misspelled(guards, known)
     found = {}
     for key in _differing(settings.document, fresh.document):
         plugin = registry.active.get(key)
@@ -26,8 +26,6 @@ def old_settings(
             continue  # it follows its table
         for cls in plugin.settings_classes if plugin and plugin.info.guard else ():
             fresh.read(cls, key, strict=True)
-        for guard in (each for each in guards if not plugin and key in fresh.tables() and is_slip(key, each)):
-            fresh.refuse_table(key, guard)
         found[key] = key in guards or key in _PROTECTING
     # Any of KOTA's own variables may be a guard's setting, its key, or the database that has its rules.
     return found | {name: name.startswith("KOTA_") for name in _differing(dotenv, variables)}

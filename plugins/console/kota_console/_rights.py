@@ -20,8 +20,8 @@ class Rights:
     why_not_approve: str | None
 
 
-def rights_of(visit: Visit | None, *, is_direct: bool) -> Rights:
+def rights_of(visit: Visit | None, *, is_local: bool) -> Rights:
     """A token has no `visit`."""
     if visit and visit.is_a_models:
         return Rights(_BY_A_MODEL, _BY_A_MODEL)
-    return Rights(None if visit and is_direct else _NOT_HERE, None)
+    return Rights(None if visit and is_local else _NOT_HERE, None)

@@ -126,7 +126,7 @@ class Site:
 
     async def _act(self, request: HttpRequest, caller: Caller, visit: Visit | None = None) -> HttpResponse:
         name, given, bundle = request.params["action"], request.json(), self._bundle
-        rights = rights_of(visit, is_direct=request.is_direct)
+        rights = rights_of(visit, is_local=request.is_local)
         groups: list[object] = [Waiting(bundle, caller, visit.lineage if visit else (), rights)]
         if caller.user:
             groups += [Accounts(self._gateway, self._links, caller)]

@@ -23,9 +23,12 @@ class Coverage:
     def has(self, entry: Entry, catalog: Tools) -> bool:
         if self.names(entry):
             return True
-        if self._opens or entry.kind != "tool" or entry.name in catalog or not entry.original_name:
-            return False
         # A name that its server does not list may be another spelling of one that it does.
+        is_unlisted = entry.kind == "tool" and entry.original_name and entry.name not in catalog
+        # An unknown method may bring in whatever one of its server's tools does.
+        may_bring_in = entry.kind == "method" and self.rule.then is None
+        if self._opens or not (is_unlisted or may_bring_in):
+            return False
         return any(self.names(each) for each in catalog.values() if each.source == entry.source)
 
     def names(self, entry: Entry) -> bool:

@@ -69,8 +69,11 @@ class RuleFile:
 
     def _take(self, text: str) -> None:
         rules = read_rules(text, self.path)
-        default = self._gateway.service(Policy).default()
         self._problem = next((rule.fault for rule in rules if rule.fault), None)
+        try:
+            default = self._gateway.service(Policy).default()
+        except ConfigError as error:
+            self._problem, default = self._problem or str(error), self._good.default
         if self._problem is None:
             self._good = self.last_book = Book(self._gateway, rules, default)
             return

@@ -47,12 +47,12 @@ def _host_glob(typed: str) -> str:
     return "!" * typed.startswith("!") + _host_name(typed.removeprefix("!").removesuffix(":*"))
 
 
-def is_direct(request: Request) -> bool:
+def is_local(request: Request) -> bool:
     """A proxy that adds no header still shows in a browser's Origin, which is then not the Host that it has sent."""
     headers, peer = request.headers, request.scope.get("client") or ("",)
     host, origin = headers.get("host", ""), headers.get("origin")
-    is_local = is_loopback(peer[0]) and is_loopback(_host_name(host))
-    return is_local and origin in (None, f"http://{host}") and _FORWARDING.isdisjoint(headers)
+    on_loopback = is_loopback(peer[0]) and is_loopback(_host_name(host))
+    return on_loopback and origin in (None, f"http://{host}") and _FORWARDING.isdisjoint(headers)
 
 
 class Admission:

@@ -9,7 +9,7 @@ from attrs import evolve
 from kota_core import JSON, Call, Caller, Entry, Gateway, HttpRequest, HttpResponse, KotaError, ProtocolError, acting_as
 from kota_core.transport import ROUTES, Route
 from kota_core.wire import ROUTE_METHOD
-from kota_serve._admission import is_direct
+from kota_serve._admission import is_local
 from kota_serve._asgi import Refusal, Request
 from kota_serve._visits import Visits
 
@@ -54,7 +54,7 @@ class Routes:
             headers=headers,
             body=body,
             caller=caller,
-            is_direct=is_direct(request),
+            is_local=is_local(request),
         )
         try:
             with acting_as(caller.user):

@@ -218,6 +218,16 @@ def test_an_edit_holds_from_the_next_call_and_a_broken_one_opens_nothing(ruled, 
     assert refusal(running, "git__push", branch="main") is None
 
 
+@pytest.mark.parametrize("heading", ["[polcy]", "[Policy]", "[policy]\ndefualt = 'deny'"])
+def test_a_slip_in_the_policys_table_opens_nothing_and_a_new_rule_still_closes(ruled, kota_home, heading):
+    running = ruled({"tools": ["git__*"], "then": "allow"}, policy={"default": "deny"})
+    path = kota_home / "kota.toml"
+    path.write_text(path.read_text().replace("[policy]", heading) + "\n" + toml(NO_MAIN))
+    assert "no rule allows it" in refusal(running, "web__echo")
+    assert "no main" in refusal(running, "git__push", branch="main")
+    assert refusal(running, "git__log") is None
+
+
 @pytest.mark.parametrize("heading", ["[[rule]]", "[[Rules]]", "[rule]"])
 def test_a_rule_that_is_added_under_a_misspelled_heading_closes_its_tools(ruled, kota_home, heading):
     running = ruled()

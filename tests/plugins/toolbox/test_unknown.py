@@ -7,6 +7,7 @@ import socket
 
 import pytest
 from support.processes import META, STATELESS, Serving, StdioClient, eventually, run_kota
+from support.ruling import IS_MARKED, needs_cel, write_rules
 from support.servers import puppet, received_by_puppet, scripted, write_config
 
 from kota_core import Origin
@@ -44,6 +45,17 @@ def test_an_unknown_method_is_on_record_and_no_way_round_a_guard(kota_home, log)
     records = json.loads(run_kota("audit", "--json").stdout)["records"]
     assert sorted(each["name"] for each in records if each["outcome"] == "ok") == ["s__acme/poke", "s__acme/run"]
     assert sum(each["outcome"] == "denied" for each in records) == 6
+
+
+@needs_cel
+def test_an_unknown_method_gets_the_marks_of_its_servers_tools(kota_home):
+    write_config(kota_home, {"s": puppet(results=TOOLS)})
+    marking = {"tools": ["s__look"], "mark": "untrusted"}
+    write_rules(kota_home, marking, {"name": "not now", "tools": ["s__wipe"], "when": IS_MARKED, "then": "deny"})
+    with StdioClient("--server", "s") as client:
+        assert client.result("tools/call", name="wipe", cue=DONE) == {"done": True}
+        assert client.result("acme/browse", cue=DONE) == {"done": True}
+        assert "not now" in client.error("wipe")
 
 
 def test_a_token_needs_the_whole_server_for_an_unknown_method(kota_home, log):
