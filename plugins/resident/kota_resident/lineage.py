@@ -61,7 +61,19 @@ def _is_adopted(pid: int, parent: int) -> bool:
     """An orphan's new parent is above every terminal. Its number does not tell, since a container's client is 1 too."""
     if sys.platform != "win32":
         with contextlib.suppress(psutil.Error, OSError):
-            return psutil.Process(parent).name() in _INITS or os.getsid(pid) not in (pid, os.getsid(parent))
+            is_foreign = psutil.Process(parent).name() in _INITS or os.getsid(pid) not in (pid, os.getsid(parent))
+            return is_foreign or (sys.platform == "linux" and not _may_write_to(pid, parent))
+    return False
+
+
+def _may_write_to(pid: int, parent: int) -> bool:
+    """False if the process reads a pipe of which its parent holds no end. Of a socket, Linux does not tell."""
+    if not (stdin := os.readlink(f"/proc/{pid}/fd/0")).startswith("pipe:"):
+        return True
+    for descriptor in os.listdir(f"/proc/{parent}/fd"):
+        with contextlib.suppress(FileNotFoundError):  # it has just been closed
+            if os.readlink(f"/proc/{parent}/fd/{descriptor}") == stdin:
+                return True
     return False
 
 

@@ -1,32 +1,52 @@
 """A `kota stdio` that has outlived its client makes nobody else a client."""
 
-import os
-import signal
+import json
 import subprocess
 import sys
 
-import psutil
 import pytest
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there can a program adopt orphans")
+
+# It adopts orphans, as a container's first process or a CI runner does, and prints whether it counts as a client.
+ADOPTER = """
+import ctypes, json, os, socket, subprocess, sys
 from kota_resident.lineage import clients_above
 
-LIKE_A_STUB = [sys.executable, "-S", "-c", "input()", "kota", "stdio"]
+ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+starter, stream, session = sys.argv[1:]
+waiting = [sys.executable, "-S", "-c", "import sys; sys.stdin.read()"]
+reading, writing = os.pipe() if stream == "pipe" else [each.detach() for each in socket.socketpair()]
+options = {"stdin": reading, "start_new_session": session == "own"}
+if starter == "itself":
+    subprocess.Popen([*waiting, "kota", "stdio"], **options)
+else:
+    if (client := os.fork()) == 0:
+        if session == "clients":
+            os.setsid()
+        subprocess.Popen([*waiting, "kota", "stdio"], **options)
+        os._exit(0)
+    os.waitpid(client, 0)
+shell = subprocess.Popen(waiting, stdin=subprocess.PIPE, pass_fds=[writing])  # which keeps the stub's input open
+os.close(reading)
+if starter != "itself":
+    os.close(writing)
+print(json.dumps(os.getpid() in clients_above(shell.pid)))
+if starter == "itself":
+    os.close(writing)
+shell.communicate()
+os.wait()  # for the stub, or it would be an orphan beside other tests
+"""
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows gives an orphan no new parent")
-def test_whoever_adopts_a_stub_is_not_its_client(monkeypatch):
-    starter = f"import subprocess; print(subprocess.Popen({LIKE_A_STUB}).pid)"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with (
-        subprocess.Popen([sys.executable, "-S", "-c", starter], start_new_session=True, **pipes) as client,
-        subprocess.Popen(LIKE_A_STUB, start_new_session=True, **pipes) as own,
-        subprocess.Popen([sys.executable, "-S", "-c", "input()"], **pipes) as shell,
-    ):
-        pids = int(client.stdout.readline()), own.pid
-        client.wait()
-        stubs = [each for each in psutil.process_iter(["pid", "ppid", "cmdline"]) if each.pid in pids]
-        monkeypatch.setattr(psutil, "process_iter", lambda _: stubs)  # without those of other tests
-        found = clients_above(shell.pid)
-        for pid in (*pids, shell.pid):
-            os.kill(pid, signal.SIGKILL)
-    assert (len(stubs), found) == (2, [os.getpid()])
+@pytest.mark.parametrize(
+    ("starter", "stream", "session", "is_client"),
+    [
+        *(("itself", stream, session, True) for stream in ("pipe", "socket") for session in ("own", "same")),
+        *(("another", "pipe", session, False) for session in ("own", "same", "clients")),
+        ("another", "socket", "clients", False),
+    ],
+)
+def test_whoever_starts_a_stub_is_its_client_and_whoever_adopts_it_is_not(starter, stream, session, is_client):
+    done = subprocess.run([sys.executable, "-c", ADOPTER, starter, stream, session], capture_output=True, check=True)
+    assert json.loads(done.stdout) is is_client
