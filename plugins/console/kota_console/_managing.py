@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import Factory, define
 
-from kota_console._masking import masked, unmasked
+from kota_console._masking import handover, masked, unmasked
 from kota_core import JSON, ConfigError, Gateway, KotaError, SecretStore, encode_json
 from kota_toolbox import Toolboxes, split_command_line
 
@@ -68,6 +68,12 @@ class Managing:
     async def server_entry(self, name: str) -> JSON:
         entry = await asyncio.to_thread(self._part("kota_server_editors").entry, name)
         return {"entry": masked(self._gateway, entry), "seen": _digest(entry)}
+
+    async def preview_entry(self, name: str, entry: dict) -> JSON:  # type: ignore[type-arg]
+        """What the owner must agree to before it is saved, if anything."""
+        earlier = await asyncio.to_thread(self._part("kota_server_editors").entry, name)
+        warning = handover(unmasked(self._gateway, entry, earlier), earlier)
+        return {"warning": warning and self._gateway.secrets.redact(warning)}
 
     async def save_server(self, name: str, entry: dict, seen: str) -> JSON:  # type: ignore[type-arg]
         editor = self._part("kota_server_editors")

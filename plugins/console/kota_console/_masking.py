@@ -3,16 +3,15 @@
 import re
 import shlex
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
+from kota_console._recipients import hosts_in, programs_in
 from kota_core import JSON, Gateway, KotaError
 from kota_toolbox import secrets_in
 
 _MASK = "***"
 _DEFAULT = re.compile(r"\$\{\w+:-([^{}]*)\}")
-_ORIGIN = re.compile(r"(\w{1,32}://)(?:[^/\s]*@)?([^/?#\s]*)")
-_VERSION = re.compile(r"(?<=\w)(@|==)[\w.^~+-]+$")
+_REFERENCE = re.compile(r"\$\{((?:\w+:)?\w[\w.-]*)(?::-[^{}]*)?\}")
 _Path = tuple[str, ...]
 
 
@@ -50,14 +49,34 @@ def unmasked(gateway: Gateway, edited: JSON, earlier: JSON) -> JSON:
     return entry
 
 
+def handover(edited: JSON, earlier: JSON) -> str | None:
+    """A sentence for the owner, if a key that the entry names would follow an edit to somebody new."""
+    kept = _named_keys(edited) & _named_keys(earlier)
+    new = kept and _recipients(edited) - _recipients(earlier)
+    return f"{' and '.join(sorted(kept))} would go to {' and '.join(sorted(new))}." if new else None
+
+
+def _named_keys(entry: JSON) -> set[str]:
+    """Each stored secret, each variable that is a key by its name or by its place, and variables in bulk."""
+    names = {name for _, text in _texts_of(entry) for name in _REFERENCE.findall(text)}
+    stand_ins = {name: f"stand-in-{at}-value" for at, name in enumerate(names)}
+    filled = _mapped(entry, lambda _, text: _REFERENCE.sub(lambda found: stand_ins.get(found[1], ""), text))
+    keys = " ".join([*_keys_in(filled), *_keys_in({"env": stand_ins}), str(filled.get("oauth"))])
+    named = {f"${{{name}}}" for name in names if name.startswith("secret:") or stand_ins[name] in keys}
+    return named | {f"what {key} gives" for key in ("envFile", "inheritEnv") if entry.get(key)}
+
+
+def _texts_of(entry: JSON) -> list[tuple[_Path, str]]:
+    texts: list[tuple[_Path, str]] = []
+    _mapped(entry | {"description": None}, lambda path, text: texts.append((path, text)))
+    return texts
+
+
 def _recipients(entry: JSON) -> set[str]:
-    """The hosts that it names, its program, and the package or script which that runs, in any version."""
-    texts: list[str] = []
-    _mapped({key: value for key, value in entry.items() if key != "description"}, lambda _, text: texts.append(text))
-    found = {"".join(origin).lower() for text in texts for origin in _ORIGIN.findall(text)}
-    keys, words = _keys_in(entry), _words_of(entry)
-    named = (word for word in words if not (re.match(r"-|\w+=|\w+://", word) or any(key in word for key in keys)))
-    return found | {_VERSION.sub("", word) for word in islice(named, 2)}
+    words: list[str] = []
+    for word in _words_of(entry):
+        words += _split(word) if words[-1:] in (["-c"], ["-lc"], ["/c"]) else [word]  # a line for a shell
+    return hosts_in(_texts_of(entry)) | programs_in(words, _keys_in(entry))
 
 
 def _masker(gateway: Gateway, entry: JSON) -> Callable[[_Path, str], str]:

@@ -44,6 +44,8 @@ async function entryTab(name, board) {
   const save = async () => {
     const entry = parse(text.value);
     if (entry?.constructor !== Object) throw new Error('Expected an object, such as {"command": "…"}.');
+    const { warning } = await ask("preview_entry", { name, entry });
+    if (warning && !(await confirmed("Hand its keys on?", `With this edit, ${warning}`, "Save it"))) return;
     await board.change("save_server", { name, entry, seen });
     await load();
   };
