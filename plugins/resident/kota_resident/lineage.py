@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+from collections.abc import Iterator
 
 import psutil
 
@@ -14,6 +15,7 @@ _LAUNCHERS = ("kota", "uv", "uvx", "pipx", "cmd")
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish")
 _INITS = ("init", "systemd", "launchd", "tini", "docker-init", "dumb-init")
 _STARTS_A_STUB = re.compile(r"""kota["']?\s+stdio\b""")
+_RUNS_A_SCRIPT = re.compile(r"(-[elux]+ |--login )*[^-]")
 
 
 def client_above(parent: int) -> psutil.Process | None:
@@ -42,8 +44,8 @@ def clients_above(pid: int) -> list[int]:
     line = [pid, *_ancestors(pid)]
     others = (each.info for each in psutil.process_iter(["pid", "ppid", "cmdline"]))
     stubs = (each for each in others if each["pid"] not in line and _is_a_stub(each["cmdline"] or []))
-    parents = {each["ppid"] for each in stubs if not _is_adopted(each["pid"], each["ppid"])}
-    return [each for each in line[1:] if each in parents]
+    starters = {starter for each in stubs for starter in _starters(each["pid"], each["ppid"])}
+    return [each for each in line[1:] if each in starters]
 
 
 def has_a_person() -> bool:
@@ -55,6 +57,25 @@ def _is_a_stub(words: list[str]) -> bool:
     if words and os.path.basename(words[0]) in _SHELLS and any(map(_STARTS_A_STUB.search, words[1:])):
         return True
     return "stdio" in words and any("kota" in os.path.basename(each).lower() for each in words[: words.index("stdio")])
+
+
+def _starters(pid: int, parent: int) -> Iterator[int]:
+    """A stub's parent, and above each wrapper script whoever has started that."""
+    with contextlib.suppress(psutil.Error, OSError):
+        while not _is_adopted(pid, parent):
+            yield parent
+            if not _is_a_wrapper(process := psutil.Process(parent)):
+                return
+            pid, parent = parent, process.ppid()
+
+
+def _is_a_wrapper(process: psutil.Process) -> bool:
+    """A shell that runs a script for a program, and not for a person at a terminal."""
+    with contextlib.suppress(psutil.Error, OSError):
+        words = process.cmdline()  # its name may be the script's
+        if words and os.path.basename(words[0]) in _SHELLS and _RUNS_A_SCRIPT.match(" ".join(words[1:])):
+            return sys.platform != "linux" or os.readlink(f"/proc/{process.pid}/fd/0").startswith(("pipe:", "socket:"))
+    return False
 
 
 def _is_adopted(pid: int, parent: int) -> bool:
@@ -70,6 +91,8 @@ def _may_write_to(pid: int, parent: int) -> bool:
     """False if the process reads a pipe of which its parent holds no end. Of a socket, Linux does not tell."""
     if not (stdin := os.readlink(f"/proc/{pid}/fd/0")).startswith("pipe:"):
         return True
+    if parent != 1 and _is_a_wrapper(psutil.Process(parent)):  # a shell keeps no end of its pipelines
+        return True
     for descriptor in os.listdir(f"/proc/{parent}/fd"):
         with contextlib.suppress(FileNotFoundError):  # it has just been closed
             if os.readlink(f"/proc/{parent}/fd/{descriptor}") == stdin:
@@ -80,6 +103,7 @@ def _may_write_to(pid: int, parent: int) -> bool:
 def _is_launcher(process: psutil.Process) -> bool:
     if sys.platform == "win32" and sys.prefix != sys.base_prefix and process.exe().lower() == sys.executable.lower():
         return any("kota" in word.lower() for word in process.cmdline()[1:2])  # a venv's python.exe starts the real one
-    if (name := process.name().lower().removesuffix(".exe")) in _SHELLS:  # as in bash -lc 'kota stdio 2>log'
-        return any(map(_STARTS_A_STUB.search, process.cmdline()[1:]))
-    return name in _LAUNCHERS
+    name = process.name().lower().removesuffix(".exe")
+    if name in _SHELLS and any(map(_STARTS_A_STUB.search, process.cmdline()[1:])):  # as in bash -lc 'kota stdio 2>log'
+        return True
+    return name in _LAUNCHERS or _is_a_wrapper(process)

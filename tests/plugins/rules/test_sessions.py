@@ -36,11 +36,10 @@ def test_a_mark_crosses_a_clients_entries_while_its_call_runs_and_outlasts_them(
         assert not may_push(reconnected, "push")
 
 
-def test_a_mark_crosses_entries_that_a_shell_starts():
-    def entry(server):
-        return StdioClient(command=("sh", "-c", f"'{KOTA}' stdio --server {server}; exit"))
-
-    with entry("web") as web, entry("git") as git:
+def test_a_mark_crosses_entries_that_a_shell_or_a_script_starts(tmp_path):
+    (script := tmp_path / "git.sh").write_text(f"'{KOTA}' stdio --server git\nexit\n")
+    line = f"'{KOTA}' stdio --server web; exit"
+    with StdioClient(command=("sh", "-c", line)) as web, StdioClient(command=("sh", str(script))) as git:
         web.call("fetch")
         assert not may_push(git, "push")
 
