@@ -124,7 +124,9 @@ class Book:
             if fault:
                 self._gateway.warn(fault)
             elif not coverage.has(entry, catalog):
-                continue
+                if not coverage.lends_marks(entry, catalog):
+                    continue
+                rule = evolve(rule, then=None)
             if fault := fault or rule.fault:
                 always += [_faulty(rule, fault)] * (rule.then != "allow" or bool(rule.marks))
             elif rule.condition:

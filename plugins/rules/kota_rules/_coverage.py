@@ -24,11 +24,15 @@ class Coverage:
         if self.names(entry):
             return True
         # A name that its server does not list may be another spelling of one that it does.
-        is_unlisted = entry.kind == "tool" and entry.original_name and entry.name not in catalog
-        # An unknown method may bring in whatever one of its server's tools does.
-        may_bring_in = entry.kind == "method" and self.rule.then is None
-        if self._opens or not (is_unlisted or may_bring_in):
-            return False
+        is_unlisted = entry.kind == "tool" and bool(entry.original_name) and entry.name not in catalog
+        return is_unlisted and not self._opens and self._names_a_sibling(entry, catalog)
+
+    def lends_marks(self, entry: Entry, catalog: Tools) -> bool:
+        """An unknown method may bring in whatever one of its server's tools does."""
+        can_mark = bool(self.rule.marks) and self.rule.then != "deny"
+        return entry.kind == "method" and can_mark and self._names_a_sibling(entry, catalog)
+
+    def _names_a_sibling(self, entry: Entry, catalog: Tools) -> bool:
         return any(self.names(each) for each in catalog.values() if each.source == entry.source)
 
     def names(self, entry: Entry) -> bool:

@@ -48,9 +48,10 @@ def test_an_unknown_method_is_on_record_and_no_way_round_a_guard(kota_home, log)
 
 
 @needs_cel
-def test_an_unknown_method_gets_the_marks_of_its_servers_tools(kota_home):
+@pytest.mark.parametrize("deciding", [{}, {"then": "allow"}, {"then": "ask"}])
+def test_an_unknown_method_gets_the_marks_of_its_servers_tools(kota_home, deciding):
     write_config(kota_home, {"s": puppet(results=TOOLS)})
-    marking = {"tools": ["s__look"], "mark": "untrusted"}
+    marking = {"tools": ["s__look"], "mark": "untrusted", **deciding}
     write_rules(kota_home, marking, {"name": "not now", "tools": ["s__wipe"], "when": IS_MARKED, "then": "deny"})
     with StdioClient("--server", "s") as client:
         assert client.result("tools/call", name="wipe", cue=DONE) == {"done": True}
