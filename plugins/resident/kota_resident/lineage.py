@@ -74,7 +74,7 @@ def _is_a_wrapper(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error, OSError):
         words = process.cmdline()  # its name may be the script's
         if words and os.path.basename(words[0]) in _SHELLS and _RUNS_A_SCRIPT.match(" ".join(words[1:])):
-            return sys.platform != "linux" or os.readlink(f"/proc/{process.pid}/fd/0").startswith(("pipe:", "socket:"))
+            return sys.platform != "linux" or _input_of(process.pid).startswith(("pipe:", "socket:"))
     return False
 
 
@@ -89,7 +89,7 @@ def _is_adopted(pid: int, parent: int) -> bool:
 
 def _may_write_to(pid: int, parent: int) -> bool:
     """False if the process reads a pipe of which its parent holds no end. Of a socket, Linux does not tell."""
-    if not (stdin := os.readlink(f"/proc/{pid}/fd/0")).startswith("pipe:"):
+    if not (stdin := _input_of(pid)).startswith("pipe:"):
         return True
     if parent != 1 and _is_a_wrapper(psutil.Process(parent)):  # a shell keeps no end of its pipelines
         return True
@@ -106,4 +106,17 @@ def _is_launcher(process: psutil.Process) -> bool:
     name = process.name().lower().removesuffix(".exe")
     if name in _SHELLS and any(map(_STARTS_A_STUB.search, process.cmdline()[1:])):  # as in bash -lc 'kota stdio 2>log'
         return True
-    return name in _LAUNCHERS or _is_a_wrapper(process)
+    return name in _LAUNCHERS or _is_a_wrapper(process) or _hands_on_its_input(process)
+
+
+def _hands_on_its_input(process: psutil.Process) -> bool:
+    """As `timeout 9 kota stdio` does. A client that is given the same words talks to the stub itself."""
+    if sys.platform == "linux":
+        with contextlib.suppress(psutil.Error, OSError):
+            children = process.children() if _is_a_stub(process.cmdline()) else []
+            return any(_input_of(each.pid) == _input_of(process.pid) for each in children)
+    return False
+
+
+def _input_of(pid: int) -> str:
+    return os.readlink(f"/proc/{pid}/fd/0")

@@ -1,6 +1,7 @@
-"""A script between a client and its `kota stdio` is not the client."""
+"""A script or a program between a client and its `kota stdio` is not the client."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -33,9 +34,10 @@ STUB = f"'{sys.executable}' -S -c 'import os; print(os.getppid(), flush=True); i
         ("pipe", ["./wrap"], STUB, True),
         ("socket", ["sh", "-e", "wrap"], f"head -n 1 | {STUB}", True),
         ("socket", ["sh", "outer"], STUB, True),
+        ("pipe", ["timeout", "600", *shlex.split(STUB)], "", True),
         ("terminal", ["./wrap"], STUB, False),
     ],
-    ids=["script", "pipeline", "nested", "by hand"],
+    ids=["script", "pipeline", "nested", "program", "by hand"],
 )
 def test_the_client_is_whoever_talks_to_the_script(tmp_path, stream, command, line, is_client):
     (script := tmp_path / "wrap").write_text(f"#!/bin/sh\n{line}\ntrue\n")
