@@ -127,7 +127,8 @@ def at_rest(process, client):
     for server in ("steady", "killed", "edited"):
         value(client, f"{server}__echo")
     time.sleep(0.5)
-    return megabytes(process), len(os.listdir(f"/proc/{process.pid}/fd")), value(client, "probe_tasks")["result"]
+    are_databases = Counter(each.resolve().suffix == ".db" for each in Path(f"/proc/{process.pid}/fd").iterdir())
+    return megabytes(process), are_databases[False], value(client, "probe_tasks")["result"], are_databases[True]
 
 
 def soak(home, port, process, client, tokens):
@@ -147,12 +148,14 @@ def soak(home, port, process, client, tokens):
             disturbing.result()
         outcomes["edits"], outcomes["kills"] = events["edits"], outcomes["kills"] + events["kills"]
         readings.append(at_rest(process, client))
-        print("{:.1f} MB, {} descriptors, {} tasks".format(*readings[-1]), flush=True)
+        print("{:.1f} MB, {} descriptors, {} tasks, {} descriptors of databases".format(*readings[-1]), flush=True)
     print(dict(outcomes))
     # Pools and caches fill in the first half. Peaks are compared, since the processes of scripts come and go.
     halves = readings[: STAGES // 2], readings[STAGES // 2 :]
     warm, last = ([max(column) for column in zip(*half, strict=True)] for half in halves)
     flat = last[0] <= warm[0] * 1.05 and last[1] <= warm[1] + 2 and last[2] <= warm[2] + 2
+    # SQLite keeps a closed connection's descriptor for the next one, so these follow the most that were open at once.
+    flat = flat and last[3] <= CLIENTS
     return flat and sum(n for key, n in outcomes.items() if key.startswith(("right", "explained"))) == CALLS
 
 
