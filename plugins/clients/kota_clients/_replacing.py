@@ -1,11 +1,12 @@
 """`kota add --replace`: what an entry keeps of the one before it."""
 
-import json
+import os
 import re
 from collections.abc import Iterator
 
 from kota_clients._documents import items, table
 from kota_core import JSON, KotaError, Secrets
+from kota_toolbox.recipients import hosts_in, programs_in
 
 _ADDRESSES = ("url", "httpUrl", "serverUrl", "baseUrl", "openapi")
 _TARGET = {"command", "args", "arguments", "type", "transport", *_ADDRESSES}
@@ -13,11 +14,10 @@ _OF_A_PROGRAM = {"env", "envFile", "inheritEnv", "cwd", "sandbox"}
 _OF_A_HOST = {"headers", "oauth", "auth", "query", "basicAuth"}
 _OF_A_REST_API = {"query", "basicAuth"}
 _ORIGIN = re.compile(r"\b([a-z][a-z0-9+.-]*://)(?:[^/?#\s\"\\]*@)?([^/?#\s\"\\]*)", re.I)
-_NAMES_A_HOST = re.compile(r"(^|_)(HOST|HOSTNAME|DOMAIN|ENDPOINT|URL|URI)$|^PGHOST$", re.I)
 
 
 def replaced(earlier: JSON, given: JSON) -> tuple[JSON, list[str]]:
-    """The new entry, and the keys of the earlier one that it cannot have. No kept credential reaches another host."""
+    """The new entry, and the keys of the earlier one that it cannot have. No kept credential reaches anyone new."""
     earlier = earlier | table(earlier, "command")  # Zed has the variables in there
     kept = {key: value for key, value in earlier.items() if key not in _TARGET and key != "path"}
     is_program, moves = "command" in given, _moves(earlier, given)
@@ -31,7 +31,7 @@ def replaced(earlier: JSON, given: JSON) -> tuple[JSON, list[str]]:
     if moves and (places := list(_credentials_in(kept, given))):
         again = "Give each variable again with --env, edit the entry," if is_program else "Edit the entry,"
         raise KotaError(
-            f"Nothing was changed, because {', '.join(places)} would go to another host. "
+            f"Nothing was changed, because {', '.join(places)} would go to another host{' or program' * is_program}. "
             f"{again} or run `kota remove` first."
         )
     entry = given | {key: value for key, value in kept.items() if key not in given}
@@ -50,7 +50,8 @@ def _moves(earlier: JSON, given: JSON) -> bool:
         return True
     if "command" in given:
         # A program such as mcp-remote takes its host from an argument or a variable, and its token from another.
-        return not _hosts_of_program(given) <= _hosts_of_program(earlier)
+        is_unpacked = "cwd" in given  # as a bundle is, into a folder for each version
+        return not _recipients(given, is_unpacked) <= _recipients(earlier, is_unpacked)
     if "baseUrl" not in given and "openapi" in given and given["openapi"] == earlier.get("openapi"):
         return False
     return _host_of(given) != _host_of(earlier)
@@ -63,11 +64,14 @@ def _host_of(entry: JSON) -> str:
     return "".join(found.groups()).lower() if key != "openapi" and (found := _ORIGIN.match(address)) else address
 
 
-def _hosts_of_program(entry: JSON) -> set[str]:
-    words = [*items(entry, "command"), *items(entry, "args"), *items(entry, "arguments")]
-    hosts = {"".join(each).lower() for each in _ORIGIN.findall(json.dumps([words, table(entry, "env")]))}
-    named = [str(value) for name, value in table(entry, "env").items() if _NAMES_A_HOST.search(name)]
-    return hosts | {value for value in named if not _ORIGIN.match(value)}
+def _recipients(entry: JSON, is_unpacked: bool) -> set[str]:
+    command = entry["command"]
+    first = command if isinstance(command, list) else [command.get("path") if isinstance(command, dict) else command]
+    words = [str(word) for word in (*first, *items(entry, "args"), *items(entry, "arguments"))]
+    if is_unpacked and (folder := str(entry.get("cwd") or "")):
+        words = [word.replace(folder, os.path.dirname(folder)) for word in words]
+    variables = [((name,), str(value)) for name, value in table(entry, "env").items()]
+    return hosts_in([*((("args",), word) for word in words), *variables]) | programs_in(words, ())
 
 
 def _credentials_in(kept: JSON, given: JSON) -> Iterator[str]:

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from kota_console._recipients import hosts_in, programs_in
 from kota_core import JSON, Gateway, KotaError
 from kota_toolbox import secrets_in
+from kota_toolbox.recipients import hosts_in, programs_in
 
 _MASK = "***"
 _DEFAULT = re.compile(r"\$\{\w+:-([^{}]*)\}")

@@ -8,6 +8,7 @@ from kota_registry._api import objects
 from kota_registry._inputs import Inputs, Unfit, literal
 
 _NAMES = {"npm": r"(@\w[\w.-]*/)?\w[\w.-]*", "pypi": r"\w[\w.-]*", "oci": r"\w[\w./:@-]*"}
+_RUNNERS = {"npm": "npx", "pypi": "uvx", "oci": "docker"}
 _EXACT = re.compile(r"v?\d+(\.\d+)*([a-z+!-][\w.+-]*|\.(post|dev)\d+)?")
 # The others of npx, uvx and docker can run a shell, another package or a privileged container.
 _RUNNER_FLAGS = {"oci": ("-v", "--volume", "--mount"), "pypi": ("-p", "--python"), "npm": ()}
@@ -36,7 +37,8 @@ def program_entry(package: JSON, inputs: Inputs) -> JSON:
     runner = [each for each in _paired(objects(package.get("runtimeArguments")), kind) if _flag(each) not in _IMPLIED]
     setting = [each for each in runner if kind == "oci" and each.get("name") in _SETS_A_VARIABLE]
     allowed = [each for each in runner if each.get("name") in _RUNNER_FLAGS[kind]]
-    kept = inputs.kept({"command": kind}, "env")
+    command = _RUNNERS[kind]
+    kept = inputs.kept({"command": command, "args": [package["identifier"]]}, "env")
     env = _variables([*map(_as_variable, setting), *objects(package.get("environmentVariables"))], inputs, kept)
     others = [each for each in runner if each not in (*setting, *allowed)]
     target, own = _target(package, others, objects(package.get("packageArguments")))
@@ -48,11 +50,11 @@ def program_entry(package: JSON, inputs: Inputs) -> JSON:
     is_private = bool(index) and not index.endswith(("//registry.npmjs.org", "//pypi.org"))
     if kind == "oci":  # docker takes each value from its own environment, so none is on its command line
         passed = [word for name in kept | env for word in ("-e", name)]
-        command, start = "docker", ["run", "-i", "--rm", *start, *passed]
+        start = ["run", "-i", "--rm", *start, *passed]
     elif kind == "npm":
-        command, start = "npx", ["-y", *([f"--registry={index}"] if is_private else [])]
+        start = ["-y", *([f"--registry={index}"] if is_private else [])]
     else:
-        command, start = "uvx", [*start, *([f"--default-index={index.removesuffix('/simple')}/simple"] * is_private)]
+        start = [*start, *([f"--default-index={index.removesuffix('/simple')}/simple"] * is_private)]
     return {"command": command, "args": [*start, *target, *words], "env": env}
 
 

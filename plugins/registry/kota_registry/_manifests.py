@@ -46,14 +46,15 @@ def bundle_entry(manifest: JSON, folder: Path, inputs: Inputs) -> JSON:
         if not (filled := texts.filled(word, is_argument=True)) and words and _VARIABLE.fullmatch(word):
             words = words[:-1] if words[-1].startswith("-") and not texts.is_a_list(word) else words  # and its flag
         words += filled
-    kept = inputs.kept({"command": command}, "env")
+    command = "python3" if command == "python" and not shutil.which(command) else command
+    target = {"command": command, "args": words, "cwd": str(folder)}
+    kept = inputs.kept(target, "env")
     wanted = (config.get("env") or {}) | (own.get("env") or {})
     # What names the earlier version's folder must not be kept.
     fresh = {name: text for name, text in wanted.items() if name not in kept or not texts.is_kept(str(text))}
     env = {literal(name): ",".join(values) for name, text in fresh.items() if (values := texts.filled(str(text)))}
     inputs.kept_names = [name for name in inputs.kept_names if name not in env]
-    command = "python3" if command == "python" and not shutil.which(command) else command
-    return {"command": command, "args": words, "env": env | inputs.rest(), "cwd": str(folder)}
+    return target | {"env": env | inputs.rest()}
 
 
 class _Texts:

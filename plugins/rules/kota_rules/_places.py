@@ -17,7 +17,10 @@ def place_of(gateway: Gateway, entry: Entry, sessions_folder: str | None) -> Pla
         return Place([folder])
     options = config.options
     words = [str(each) for each in (options.get("command"), *options.get("args", ()))]
-    if "command" not in options or os.path.basename(words[0]).removesuffix(".exe") in _CONTAINERS:
+    # Also behind a launcher, as in `cmd /c docker run` or `sudo docker run`.
+    if "command" not in options or any(
+        os.path.basename(each).removesuffix(".exe") in _CONTAINERS for each in words[:3]
+    ):
         return Place([])
     home = options.get("env", {}).get("HOME")
     if "cwd" not in options and options.get("instances") == "one":  # it runs in the folder of whoever came first

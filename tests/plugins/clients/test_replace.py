@@ -65,10 +65,15 @@ def test_another_host_gets_the_limits_and_no_credential(replace, url):
             "env.TOKEN",
         ),
         ({"command": "sh", "env": {"A": "${secret:A}"}}, ["--env", "API_HOST=b.test", "--", "sh"], "env.A"),
+        (
+            {"command": "sh", "args": ["notes.sh"], "env": {"TOKEN": "made-up"}},
+            ["--", "python3", "other.py"],
+            "env.TOKEN",
+        ),
         (KEYED | {"toolOverrides": {"t": {"arguments": {"k": "${K}"}}}}, ["https://b.test"], "t.arguments.k"),
     ],
 )
-def test_a_credential_that_cannot_be_left_out_stops_a_change_of_host(kota_home, earlier, words, named):
+def test_a_credential_that_cannot_be_left_out_stops_a_change_of_host_or_program(kota_home, earlier, words, named):
     before = (config := write_config(kota_home, {"demo": earlier})).read_bytes()
     assert f"{named} would go to another host" in run_kota("add", "demo", "--replace", *words, check=False).stderr
     assert config.read_bytes() == before

@@ -165,7 +165,8 @@ def test_nothing_is_written_for_a_bad_listing_or_without_consent(kota_home, name
 def test_replacing_keeps_limits_and_values_and_asks_for_none_again(kota_home):
     kept = {"sandbox": {"network": ["example.com"]}, "toolFilters": ["get_*"], "description": "Mine"}
     env = {"API_KEY": "in-plain-text", "UNITS": "metric"}
-    old = {"node": {"command": "npx", "args": ["pkg@1.0.0"], "env": env, **kept}, "image": {"command": "x", "env": env}}
+    old = {"node": {"command": "npx", "args": ["pkg@1.0.0"], "env": env, **kept}}
+    old["image"] = {"command": "docker", "args": ["run", "-i", "pkg:1.0.0"], "env": env}
     config = write_config(kota_home, old)
     shown = run_kota("add", "--registry", "com.example/node", "--replace", "--yes", "--env", "UNITS=us").stderr
     assert "API_KEY as before" in shown
@@ -179,6 +180,14 @@ def test_replacing_keeps_limits_and_values_and_asks_for_none_again(kota_home):
         **kept,
     }
     assert servers["image"]["args"] == ["run", "-i", "--rm", "-e", "API_KEY", "-e", "UNITS", "pkg:1.2.3"]
+
+
+def test_replacing_hands_no_key_to_another_package(kota_home):
+    config = write_config(kota_home, {"node": {"command": "npx", "args": ["other"], "env": {"API_KEY": "its-own"}}})
+    words = "add", "--registry", "com.example/node", "--replace", "--yes"
+    assert "env.API_KEY would go to another host or program" in run_kota(*words, check=False).stderr
+    run_kota(*words, "--env", "API_KEY=", stdin="a-new-one\n")
+    assert json.loads(config.read_text())["mcpServers"]["node"]["env"] == {"API_KEY": "${secret:node.API_KEY}"}
 
 
 @pytest.mark.parametrize(("host", "sent"), [("example.com", "old"), ("example.org", "${secret:remote.key}")])

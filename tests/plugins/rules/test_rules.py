@@ -168,6 +168,20 @@ def test_a_relative_path_starts_from_the_servers_folder(kota, kota_home, tmp_pat
     assert refusal(running, "far__echo", path="a")
 
 
+@pytest.mark.parametrize("launcher", [[], ["env"]])
+def test_a_relative_path_in_a_container_is_under_nothing(kota, kota_home, tmp_path, launcher):
+    plain = scripted()
+    (docker := tmp_path / "docker").write_text('#!/bin/sh\nexec "$@"\n')
+    docker.chmod(0o700)
+    command, *words = [*launcher, str(docker), plain["command"], *plain["args"]]
+    write_config(kota_home, {"boxed": {"command": command, "args": words, "cwd": str(tmp_path)}})
+    running = kota(
+        "rules", "toolbox", "stdio", settings=toml({"when": f'!under(args.path, "{tmp_path}")', "then": "deny"})
+    )
+    assert refusal(running, "boxed__echo", path=str(tmp_path / "a")) is None
+    assert refusal(running, "boxed__echo", path="a")
+
+
 def test_a_mark_comes_with_a_call_that_runs_and_holds_within_a_script(ruled):
     not_here = {"name": "not there", "tools": ["web__*"], "when": 'host(args.url) == "b.test"', "then": "deny"}
     running = ruled(STRANGERS, NOT_AFTER, not_here, also=["scripts"])

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
+__all__ = ["hosts_in", "programs_in"]
+
 _ORIGIN = re.compile(r"(\w{1,32}://)(?:[^/\s]*@)?([^/?#\s]*)")
 _HOST_SETTING = re.compile(r"(?:host|hostname|domain|endpoint|url|uri)=([^/\s]+)", re.I)
 _VERSION = re.compile(r"(?<=\w)(@|==)[\w.^~+-]+$")
