@@ -223,6 +223,12 @@ class StdioClient(Process, RawClient):
             eventually(lambda: Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2][1] not in "RD", 2)
         return super().stderr
 
+    def close(self):
+        """A stub that a shell has started outlives that shell, until its input ends."""
+        super().close()
+        with contextlib.suppress(OSError):
+            self.process.stdin.close()
+
     def write(self, data):
         with self._writing:
             self.process.stdin.write(data)

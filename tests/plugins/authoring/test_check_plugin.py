@@ -4,6 +4,8 @@ import pytest
 from support.packages import PING, install_plugin
 from support.processes import run_kota
 
+pytestmark = pytest.mark.slow
+
 SLOPPY = """
 import time
 time.sleep(0.15)

@@ -10,7 +10,7 @@ from support.client_files import CLIENTS, give, imported, in_terms_of, kota, lau
 from support.processes import KOTA, run_kota
 from support.servers import scripted, sdk_server, write_config
 
-pytestmark = pytest.mark.plugins("memory")
+pytestmark = [pytest.mark.slow, pytest.mark.plugins("memory")]
 
 
 def setup(*flags, **options):

@@ -10,6 +10,8 @@ from support.client_files import give, imported, kota, launch, load
 from support.processes import KOTA, run_kota
 from support.servers import scripted
 
+pytestmark = pytest.mark.slow
+
 
 def ways(home):
     return {name: entry.get("instances") for name, entry in imported(home).items()}

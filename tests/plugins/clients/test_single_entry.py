@@ -8,6 +8,8 @@ from support.servers import scripted, write_config
 
 from kota_core import estimate_tokens
 
+pytestmark = pytest.mark.slow
+
 TWO = {"one": scripted(), "two": scripted(label="two")}
 
 

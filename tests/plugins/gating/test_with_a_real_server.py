@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 from plugins.search.catalogs import write_filters
 from support.processes import HANDSHAKE, KOTA, STATELESS, StdioClient, run_kota
 
-pytestmark = pytest.mark.plugins()
+pytestmark = [pytest.mark.slow, pytest.mark.plugins()]
 
 SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("docker_server.py"))]}
 QUERY = "I need to check the logs of my running containers"

@@ -10,7 +10,7 @@ from support.fake_services.remote_server import RemoteServer, answer
 from support.processes import StdioClient, run_kota
 from support.servers import write_config
 
-pytestmark = pytest.mark.plugins()
+pytestmark = [pytest.mark.slow, pytest.mark.plugins()]
 
 UNATTENDED = {"grant": "client_credentials", "clientId": "robot", "clientSecret": "the-robots-secret"}
 

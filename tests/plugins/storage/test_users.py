@@ -16,6 +16,8 @@ from kota_core import ToolError, acting_as
 from kota_storage import Storage
 from kota_storage._user_files import MOST_CLOSING
 
+pytestmark = pytest.mark.slow
+
 ODD_NAME = 'auth0|../Zoë "x"; DROP SCHEMA public --%s'
 
 
@@ -237,7 +239,6 @@ def test_open_files_stay_bounded(kota, kota_home, monkeypatch, bound):
     assert {path.stat().st_mode & 0o777 for path in (kota_home / "kota.db.users").glob("*.db")} == {0o600}
 
 
-@pytest.mark.slow
 def test_every_user_travels_to_postgresql_and_back(kota, tmp_path):
     on_postgresql = {"KOTA_DATABASE_URL": postgresql().new_database()}
     elsewhere = {"KOTA_HOME": str(tmp_path / "elsewhere")}

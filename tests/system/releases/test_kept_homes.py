@@ -17,6 +17,8 @@ from system.releases.write_home import KEY, SET_UP_FILE, sign_in
 
 from kota_core import JsonFile
 
+pytestmark = pytest.mark.slow
+
 GUARDS = ("audit", "pinning", "policy", "replicas", "tokens")
 first_release = pytest.mark.parametrize("kept", ["0.1.0"], indirect=True)
 later_releases = pytest.mark.parametrize("kept", list(COMMITS)[1:], indirect=True)
@@ -169,7 +171,6 @@ def test_an_install_is_undone_to_the_byte(kept, home, expected, tmp_path):
     assert (tmp_path / "user/.cursor/mcp.json").read_text() == expected["client_file"]
 
 
-@pytest.mark.slow
 def test_replicas_find_their_context_and_credentials(kept):
     with replica_variables() as variables:
         run_kota("restore", kept / "export.jsonl", env={"KOTA_DATABASE_URL": variables["KOTA_DATABASE_URL"]})

@@ -13,6 +13,8 @@ from support.servers import scripted, write_config
 from system.team.access_table import POST, call, new_token, protected_routes, succeeded
 from system.team.issuer import Issuer
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = """
 [agenda]
 sources = ["owner.ics"]
