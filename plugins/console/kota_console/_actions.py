@@ -42,6 +42,11 @@ class Actions:
     async def discover(self) -> JSON:
         return {"pending": await self._gateway.discover(_DISCOVER_SECONDS)}
 
+    async def left_out(self, server: str) -> JSON:
+        """The tools that its entry keeps out of the catalog."""
+        held_back = self._gateway.service(Toolboxes).held_back(server)
+        return {"tools": [each for each in held_back if each["tool"] not in self._gateway.catalog]}
+
     async def logs(self, server: str) -> JSON:
         return {"lines": await self._run(self._gateway.service(Toolboxes).log_lines, server, _LOG_LINES)}
 

@@ -11,9 +11,7 @@ from kota_core import JSON, Command, Gateway, KotaError, print_json, print_table
 from kota_projects import Projects
 from kota_toolbox._config.servers import pick
 from kota_toolbox._developing import follow
-from kota_toolbox._held_back import held_back_tools
 from kota_toolbox._names import label
-from kota_toolbox._routing.benches import Benches
 from kota_toolbox._service import Toolboxes
 from kota_toolbox._sessions import children_by_parent, memory_of
 from kota_toolbox._status import running_gateways
@@ -96,10 +94,9 @@ async def _list(gateway: Gateway, arguments: Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         async with gateway:
             (toolboxes := gateway.service(Toolboxes)).borrow_listings()
-            workbench, context = gateway.service(Benches).of(), gateway.bundles.context or {}
-            servers = toolboxes.overview()
+            servers, context = toolboxes.overview(), gateway.bundles.context or {}
             for server in servers:
-                server["held_back"] = held_back_tools(workbench, server["name"])
+                server["held_back"] = toolboxes.held_back(server["name"])
     tools_off = context.get("disabled_tools") or []
     if arguments.json:
         print_json({"servers": servers, "disabled_tools": tools_off})

@@ -1,4 +1,4 @@
-"""For `kota list`: the tools that a server offers and no client gets, each with why."""
+"""The tools that a server offers and no client gets, each with why."""
 
 from collections.abc import Iterator
 

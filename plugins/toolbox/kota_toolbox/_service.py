@@ -26,6 +26,7 @@ from kota_toolbox._config.servers import ServerConfig, pick
 from kota_toolbox._config.source import ConfigSource
 from kota_toolbox._config.tool_filters import admitted, held_back
 from kota_toolbox._developing import forgive_everywhere, restart_everywhere
+from kota_toolbox._held_back import held_back_tools
 from kota_toolbox._names import label
 from kota_toolbox._orders import Orders
 from kota_toolbox._overview import BY_RANK, overview
@@ -146,6 +147,10 @@ class Toolboxes:
                 tools = self._workbench.tools[row["name"]]  # what enabling it would bring
                 row |= {"tools": len(tools), "tokens": sum(tool.tokens for tool in tools)}
         return overview(self._gateway, self.config_path, self._workbench.config, rows)
+
+    def held_back(self, server: str) -> list[JSON]:
+        """The tools that it offers and no client gets. Each has its `tool` and a `reason`."""
+        return held_back_tools(self._workbench, server)
 
     def borrow_listings(self, only: Collection[str] | None = None) -> None:
         """Take each server's tools to be those that it has last listed, for whichever client and folder.

@@ -222,6 +222,10 @@ def test_sessions_and_the_history_are_live_whole_and_keep_the_place():
             press(page, "Export CSV")
         rows = [row for row in csv.DictReader(download.value.path().open()) if row["kind"] == "call"]
         assert (len(rows), rows[0]["arguments"], rows[-1]["name"]) == (215, '{"text": "0"}', "github__facts")
+        with page.expect_download() as download:
+            press(page, "Export JSON lines")
+        records = map(json.loads, download.value.path().read_text().splitlines())
+        assert [each["name"] for each in records if each["kind"] == "call"] == [row["name"] for row in rows]
 
         go(page, "Usage")
         expect(page.get_by_role("img", name="214 calls")).to_be_visible()
@@ -297,13 +301,22 @@ def test_a_server_is_added_mended_updated_and_removed(kota_home, tmp_path):
         eventually(lambda: "demo__push" in client.tools())
         follow(page, "Edit")
         entry = json.loads(page.get_by_label("Its entry").input_value())
-        page.get_by_label("Its entry").fill(json.dumps(entry | {"prefix": "shop"}, indent=2))
+        page.get_by_label("Its entry").fill(json.dumps(entry | {"prefix": "shop", "toolFilters": ["!push"]}, indent=2))
         press(page, "Save")
-        eventually(lambda: "shop__push" in client.tools())
+        eventually(lambda: "shop__version" in client.tools())
         inspect(page, "edit")
+        page.get_by_label("This server").get_by_role("link", name="Tools").press("Enter")
+        expect(page.locator(".row", has_text="shop__push")).to_contain_text("left out by its toolFilters")
+        inspect(page, "left-out")
+        follow(page, "Version")
+        press(page, "Roll back")
+        press(page, "Roll it back")
+        says(page, "1.0.0")
+        eventually(lambda: client.call("shop__version")["content"][0]["text"] == "1.0.0")
+        follow(page, "Edit")
         press(page, "Remove demo")
         press(page, "Remove it")
-        eventually(lambda: "shop__push" not in client.tools())
+        eventually(lambda: "shop__version" not in client.tools())
 
         follow(page, "Add a server")
         page.get_by_label("Search the registry").fill("node")

@@ -2,7 +2,7 @@
 
 import { ask, askExactly } from "./api.js";
 import { Board } from "./board.js";
-import { button, code, confirmed, count, el, fill, form, heading, say, state, titled } from "./dom.js";
+import { button, code, confirmed, count, el, fill, form, heading, list, say, state, titled } from "./dom.js";
 import { parse, stringify } from "./exact.js";
 import { live, rows } from "./live.js";
 import { address, href } from "./place.js";
@@ -22,6 +22,15 @@ function serverRows(board, whenEmpty) {
     state(server.state),
     !board.data.why_not_manage && server.state !== "disabled" && button(server.state === "failed" ? "Retry" : "Restart", name, () => board.change("restart_server", { name })),
   ), { whenEmpty });
+}
+
+async function leftOut(server) {
+  const node = el("div");
+  await live(node, () => ask("left_out", { server }), ({ tools }) => fill(node, tools.length > 0 && [
+    el("h2", "Left out by its entry"),
+    list(tools.map(({ tool, reason }) => el("div.row.item", el("div.grow", el("span.name", tool), el("div.quiet.blocked", `It is ${reason}.`)))), ""),
+  ]));
+  return node;
 }
 
 async function logTab(server) {
@@ -69,7 +78,7 @@ async function serverPage(name) {
   });
   const project = board.data.servers.find((server) => server.name === name)?.project;
   const content = async () => {
-    if (tab === "tools" || tab === "log") return tab === "log" ? logTab(name) : tools;
+    if (tab === "tools" || tab === "log") return tab === "log" ? logTab(name) : [tools, await leftOut(name)];
     if (board.data.why_not_manage) return el("p.warning", board.data.why_not_manage);
     if (tab === "entry") return project ? el("p.warning", `It is a project's server. Edit kota.project.toml in ${project}, and run kota trust.`) : entryTab(name, board);
     return tab === "secrets" ? secretList(name) : versionTab(name, board);
