@@ -5,6 +5,7 @@ import getpass
 import importlib.util
 import json
 import shutil
+import sys
 
 import pytest
 import tomlkit
@@ -36,13 +37,26 @@ def write_rules(home, *rules, **tables):
     (home / "kota.toml").write_text(toml(*rules, **tables))
 
 
+# It holds the stub's input, as a real client does. A process that only hands its own input on counts as a launcher.
+_CLIENT = """
+import json, os, subprocess, sys
+command, then = json.loads(sys.argv[1])
+subprocess.Popen(["bash", "-c", then], stdin=subprocess.DEVNULL, stdout=2)
+with subprocess.Popen(command, stdin=subprocess.PIPE) as stub:
+    while data := os.read(0, 1 << 16):
+        stub.stdin.write(data)
+        stub.stdin.flush()
+sys.exit(stub.returncode)
+"""
+
+
 class OwnClient(StdioClient):
     """Its client is a process of its own, so the test's commands do not descend from it."""
 
     def __init__(self, *flags, then="", **options):
         """That process also runs the shell's words in `then`."""
-        script = f'({then or ":"}) >&2 </dev/null & "$@"; exit $?'
-        super().__init__(*flags, command=("bash", "-c", script, "client", KOTA, "stdio"), **options)
+        order = json.dumps([[KOTA, "stdio", *flags], then])
+        super().__init__(command=(sys.executable, "-I", "-S", "-c", _CLIENT, order), **options)
 
     def close(self):
         with contextlib.suppress(OSError):
