@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import threading
@@ -22,9 +23,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from running import residents, wait_for_end
-from support.processes import eventually, run_kota
+from support.processes import KOTA, Process, eventually, run_kota
 from support.registries import Registries, tool
-from support.ruling import IS_MARKED, OwnClient, waiting, write_rules
+from support.ruling import IS_MARKED, OwnClient, write_rules
 from support.servers import scripted, write_config
 
 VERSIONS = ("1.0.0", "2.0.0")
@@ -56,6 +57,8 @@ def verdict_on(kind, mine, may_run, is_error, text, runs):
         return f"RAN {runs} TIMES: {kind}"
     if is_error and "gateway ended" in text:
         return "UNTRUE: it ran" if runs and "was not run" in text else "interrupted, and told so"
+    if is_error and kind == "locked" and ("reconfigured" in text or "its config changed" in text):
+        return "met a switch of versions, and told so"
     if is_error == may_run:
         return f"WRONG: {kind} got {text[:200]}"
     if kind == "locked":
@@ -65,11 +68,14 @@ def verdict_on(kind, mine, may_run, is_error, text, runs):
     return f"right: {kind}, {'ran' if may_run else 'refused'}"
 
 
-def answer_questions(is_over):
-    while not is_over.is_set():
-        for call in waiting():
-            answer = "allow" if call["arguments"]["kind"] == "yes" else "deny"
-            run_kota("approvals", answer, call["id"], check=False)  # a kill may have withdrawn it
+def answer_questions(terminal):
+    """A kill may have withdrawn one meanwhile."""
+    shown = b""
+    while data := terminal.stdout.read1():
+        if (shown := shown + data).endswith(b"skip. "):
+            terminal.stdin.write(b"y\n" if b'"yes"' in shown else b"n\n")
+            terminal.stdin.flush()
+            shown = b""
 
 
 def disturb(home, rounds):
@@ -106,9 +112,10 @@ def main(folder, arguments):
         clients = [stack.enter_context(OwnClient()) for _ in range(arguments.sessions)]
         for client in clients[1::2]:
             client.call("own__facts")
-        stop, is_over = threading.Event(), threading.Event()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        stop, terminal = threading.Event(), stack.enter_context(Process([KOTA, "approvals", "--follow"], **pipes))
         with ThreadPoolExecutor(len(clients) + 1) as pool:
-            approver = pool.submit(answer_questions, is_over)
+            approver = pool.submit(answer_questions, terminal.process)
             jobs = [pool.submit(work, client, number, stop) for number, client in enumerate(clients)]
             try:
                 try:
@@ -117,7 +124,7 @@ def main(folder, arguments):
                     stop.set()
                 calls = [call for job in jobs for call in job.result()]
             finally:
-                is_over.set()
+                terminal.close()
             approver.result()
     runs = Counter((folder / "ledger").read_text().split())
     outcomes = Counter(verdict_on(*call, runs[call[1]]) for call in calls)

@@ -260,8 +260,10 @@ class Server:
         for _ in range(3):
             if peer := self.running_peer(stateless):
                 return peer
-            if self.config.error or self._stopped:
-                raise self.error(f"cannot start. {self.config.error or 'It was stopped or reconfigured.'}")
+            if self.config.error:
+                raise self.error(f"cannot start. {self.config.error}")
+            if self._stopped:
+                raise self.error("has just been stopped or reconfigured, so nothing was sent to it. Try again.")
             if self._starting is None:
                 if (wait := self._retry_at - time.monotonic()) > _LONGEST_WAIT_SECONDS:
                     raise ToolError(f"{self.last_error}\nIt keeps failing. The next start is in {wait:.0f} s.")
