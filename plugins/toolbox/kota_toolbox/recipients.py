@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 __all__ = ["hosts_in", "programs_in"]
 
 _ORIGIN = re.compile(r"(\w{1,32}://)(?:[^/\s]*@)?([^/?#\s]*)")
-_HOST_SETTING = re.compile(r"(?:host|hostname|domain|endpoint|url|uri)=([^/\s]+)", re.I)
+_HOST_SETTING = re.compile(r"(?:host|hostname|domain|endpoint|url|uri)=(/.*|[^/\s]+)", re.I)  # a path names a socket
 _VERSION = re.compile(r"(?<=\w)(@|==)[\w.^~+-]+$")
 _TAG = re.compile(r"(:[\w.-]+)?(@sha256:\w+)?$")
 _CONTAINERS = re.compile(r"(.*[/\\])?(docker|podman|nerdctl)(\.exe)?", re.I)

@@ -66,6 +66,11 @@ def test_another_host_gets_the_limits_and_no_credential(replace, url):
         ),
         ({"command": "sh", "env": {"A": "${secret:A}"}}, ["--env", "API_HOST=b.test", "--", "sh"], "env.A"),
         (
+            {"command": "sh", "env": {"PGHOST": "/run/a", "A": "${secret:A}"}},
+            ["--env", "PGHOST=/run/b", "--", "sh"],
+            "env.A",
+        ),
+        (
             {"command": "sh", "args": ["notes.sh"], "env": {"TOKEN": "made-up"}},
             ["--", "python3", "other.py"],
             "env.TOKEN",
