@@ -69,7 +69,7 @@ def verdict_on(kind, mine, may_run, is_error, text, runs):
 
 
 def answer_questions(terminal):
-    """A kill may have withdrawn one meanwhile."""
+    """As a person does at `kota approvals --follow`."""
     shown = b""
     while data := terminal.stdout.read1():
         if (shown := shown + data).endswith(b"skip. "):
